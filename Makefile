@@ -33,7 +33,7 @@ test-install: .venv/dev.installed
 
 ## Run the operators and the example DAG under a real Airflow, which has an environment of its own.
 test-airflow: .airflow/installed
-	.airflow/bin/pytest tests/airflow $(PYTEST_FLAGS)
+	.airflow/bin/pytest tests/integrations/airflow $(PYTEST_FLAGS)
 
 ## Run the behaviour suite on a private Spark, and then on a private Trino. Needs Java 17 and micromamba.
 test-engines: $(ENGINES:%=.engines/%.installed)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from pathlib import Path
 
-from dq_dagster.project.settings import ProjectSettings, TableSettings
+from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 from dq_dagster.wording import counted
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -34,7 +34,7 @@ def table(heading, model):
 
 def page():
     return f"""\
-<!-- Written by `make docs`, from dq_dagster/project/settings.py. -->
+<!-- Written by `make docs`, from dq_dagster/project/config/settings.py. -->
 # Settings reference
 
 [Settings](settings.md) says where these go.

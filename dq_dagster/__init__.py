@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from dq_dagster.integrations.dagster.diff import build_dq_diff_job, build_dq_diff_op, build_dq_diff_sensor
     from dq_dagster.integrations.dagster.diff_config import DiffConfig
     from dq_dagster.integrations.dagster.resource import DqResource
+    from dq_dagster.model.results import Finding, MonitorResult, TableResult, WindowResult
     from dq_dagster.monitoring.readings import MetricValue, MetricValues
-    from dq_dagster.monitoring.results import Finding, MonitorResult, TableResult, WindowResult
 
 # Imported on first use, so that the command line never pays for Dagster.
 _HOMES = {

@@ -10,6 +10,7 @@ from tests.engines.mirrors import MIRRORS
 from tests.stand_ins.gaps import GAPS as STAND_IN_GAPS
 from tests.stand_ins.gaps import LEFT_OUT
 from tests.support import postgres as postgres_server
+from tests.support.alert_fixtures import mailbox, pager, send_to, web  # noqa: F401
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.queries import sent, served  # noqa: F401
 from tests.support.revealing import revealing  # noqa: F401

@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import Engine, event
 
 from dq_dagster.onboarding.yaml_edits import Entries
-from dq_dagster.project.manifest import Manifest
-from dq_dagster.project.selection import select_by_var, select_tables
-from dq_dagster.project.shapes import shape_of
+from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.project.artifacts.selection import select_by_var, select_tables
+from dq_dagster.project.lineage.shapes import shape_of
 from tests.support.branch import model_node
 from tests.support.site import day
 

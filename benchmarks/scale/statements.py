@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from dq_dagster.warehouse.base import Warehouse
+from dq_dagster.warehouse.connection import Warehouse
 from tests.engines import servers
 from tests.engines.mirrors import MIRRORS
 from tests.support import postgres

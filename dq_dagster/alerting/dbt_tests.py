@@ -14,9 +14,9 @@ from dq_dagster.history.dbt_tests import (
     write_test_results,
 )
 from dq_dagster.history.store import Store
+from dq_dagster.model.results import Finding
 from dq_dagster.monitoring.dbt_tests import finding_of
-from dq_dagster.monitoring.failing_rows import with_failing_rows, without_private_error
-from dq_dagster.monitoring.results import Finding
+from dq_dagster.monitoring.scan.failing_rows import with_failing_rows, without_private_error
 
 
 def record_test_results(

@@ -11,15 +11,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dq_dagster.alerting import outbox
 from dq_dagster.alerting.destinations.base import REQUEST_SECONDS, Destination, Envelope, Undelivered
-from dq_dagster.alerting.message import Message, shortened
 from dq_dagster.alerting.muting import withdraw_muted
-from dq_dagster.alerting.outbox import Waiting
-from dq_dagster.alerting.records import Notice, now
 from dq_dagster.alerting.routing import Router
+from dq_dagster.history import outbox
+from dq_dagster.history.outbox import Waiting
 from dq_dagster.history.store import Store
-from dq_dagster.warehouse.base import redact
+from dq_dagster.model.incident import Notice, now
+from dq_dagster.rendering.messages import Message, shortened
+from dq_dagster.warehouse.connection import redact
 from dq_dagster.wording import listed
 
 logger = logging.getLogger(__name__)

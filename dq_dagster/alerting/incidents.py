@@ -8,10 +8,10 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, bindparam, or_, select
 
-from dq_dagster.alerting.records import Incident, Notice, from_json, now, to_json
 from dq_dagster.alerting.tracking import close, window_bounds
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.history import schema
+from dq_dagster.model.incident import Incident, Notice, from_json, now, to_json
 
 _c = schema.incidents.c
 _ALL = select(_c.id, _c.body).where(_c.environment == bindparam("environment")).order_by(_c.id)

@@ -2,12 +2,11 @@
 
 from sqlalchemy import Connection
 
-from dq_dagster.alerting import outbox
 from dq_dagster.alerting.incidents import read_incidents
-from dq_dagster.alerting.records import from_json, to_json
 from dq_dagster.alerting.routing import Position
-from dq_dagster.history import schema
+from dq_dagster.history import outbox, schema
 from dq_dagster.history.positions import read_position, write_position
+from dq_dagster.model.incident import from_json, to_json
 
 
 def withdraw_muted(connection: Connection, environment: str, destination: str) -> list[int]:

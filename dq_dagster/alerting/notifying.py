@@ -6,8 +6,8 @@ from dataclasses import replace
 from dq_dagster.alerting.delivery import Drain, NotifyResult
 from dq_dagster.alerting.destinations.base import Preview
 from dq_dagster.alerting.destinations.settings import NO_DESTINATION, AlertSettings
-from dq_dagster.alerting.records import Notice
 from dq_dagster.history.store import Store
+from dq_dagster.model.incident import Notice
 from dq_dagster.project.project import Project
 
 

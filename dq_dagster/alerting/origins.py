@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dq_dagster.alerting.records import Notice
+from dq_dagster.model.incident import Notice
 
 
 def by_lineage(notices: Sequence[Notice]) -> list[Notice]:

@@ -10,21 +10,21 @@ from uuid import uuid4
 from sqlalchemy import Connection
 
 from dq_dagster.alerting.incidents import incidents_concerning, write_incident, write_notice
-from dq_dagster.alerting.records import Check, Incident, Notice, Subject, now
 from dq_dagster.alerting.tracking import Tracker
 from dq_dagster.errors import SettingsError, StoreError
 from dq_dagster.history.asset_owners import write_asset_owners
 from dq_dagster.history.columns import read_columns
-from dq_dagster.history.records import Baseline, Need
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.literals import without_literals
-from dq_dagster.monitoring.results import Finding, TableResult
-from dq_dagster.project.manifest import Node
-from dq_dagster.project.owners import Owners, written_setting
+from dq_dagster.model.incident import DagsterCheck, Incident, IncidentTable, Notice, now
+from dq_dagster.model.results import Finding, TableResult
+from dq_dagster.model.window import Baseline, RequiredHistory
+from dq_dagster.privacy.literals import without_literals
+from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.config.owners import Owners, written_setting
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.validation import validate
+from dq_dagster.project.lineage.reach import exposures_by_table, upstream_of
 from dq_dagster.project.project import Project
-from dq_dagster.project.reach import exposures_by_table, upstream_of
-from dq_dagster.project.settings import TableSettings
-from dq_dagster.project.validation import validate
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +41,12 @@ class Recorder(ExitStack):
         *,
         run_id: str | None = None,
         asset_owners: Mapping[str, Sequence[str]] | None = None,
-        locate: Callable[[Finding], Check | None] = lambda finding: None,
+        locate: Callable[[Finding], DagsterCheck | None] = lambda finding: None,
     ) -> None:
         super().__init__()
         self.project, self._asset_owners = project, asset_owners
         self._run_id, self._locate = run_id or uuid4().hex, locate
-        self._needs: dict[Baseline, Need] = {}
+        self._needs: dict[Baseline, RequiredHistory] = {}
         self._has_tests = False
         self.push(self._prune)
 
@@ -86,7 +86,7 @@ class Recorder(ExitStack):
         if failure or not (self._needs or self._has_tests):
             return
         if days := self.project.settings.history_retention_days:
-            from dq_dagster.alerting.retention import prune
+            from dq_dagster.history.retention import prune
 
             try:
                 with Store(self.project.store_url) as store, store.writing() as connection:
@@ -111,7 +111,7 @@ class Recorder(ExitStack):
 
     def _tracker(self, table_id: str, name: str, known: Sequence[Incident]) -> Tracker:
         node = self._node(table_id)
-        subject = Subject(
+        subject = IncidentTable(
             table_id,
             name,
             upstream=tuple(sorted(upstream_of(self.project.manifest, node))),

@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from dq_dagster.alerting.destinations.base import Destination
 from dq_dagster.alerting.incidents import read_incidents
 from dq_dagster.alerting.origins import by_lineage
-from dq_dagster.alerting.outbox import add_message, discard, fill_message, waiting_messages
-from dq_dagster.alerting.records import Incident, Notice, from_json, now, to_json
 from dq_dagster.history import schema
+from dq_dagster.history.outbox import add_message, discard, fill_message, waiting_messages
 from dq_dagster.history.positions import read_position, write_position
+from dq_dagster.model.incident import Incident, Notice, from_json, now, to_json
 
 #: After a pause this long, alerts are as good as switched on anew: what has ended since is not told.
 STALE_AFTER = timedelta(days=7)

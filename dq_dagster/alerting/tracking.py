@@ -9,16 +9,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 
-from dq_dagster.alerting.records import Check, Event, Incident, Problem, Subject, now
-from dq_dagster.history.records import Baseline, Window
-from dq_dagster.monitoring.results import Finding, TableResult, WindowResult
-from dq_dagster.monitoring.stories import Story, stories
+from dq_dagster.model.incident import DagsterCheck, Event, Incident, IncidentTable, Problem, now
+from dq_dagster.model.results import Finding, TableResult, WindowResult
+from dq_dagster.model.window import Baseline, Window
+from dq_dagster.rendering.stories import Story, stories
 
 _ENDED_KEPT = 10
 
 
 @dataclass
-class Change:
+class IncidentChange:
     """What this run did to one incident."""
 
     incident: Incident
@@ -40,10 +40,13 @@ class Tracker:
     """`known` are the table's open incident, and the resolved ones that cover the run's windows or are muted."""
 
     def __init__(
-        self, subject: Subject, known: Sequence[Incident], locate: Callable[[Finding], Check | None]
+        self,
+        subject: IncidentTable,
+        known: Sequence[Incident],
+        locate: Callable[[Finding], DagsterCheck | None],
     ) -> None:
         self._subject, self._locate = subject, locate
-        self.changes = [Change(incident) for incident in known]
+        self.changes = [IncidentChange(incident) for incident in known]
         self._open = next((change for change in self.changes if not change.incident.resolved_at), None)
         self._baseline: Baseline | None = None
         if self._open:
@@ -152,11 +155,13 @@ class Tracker:
             fresh.newest = problem.newest = max(filter(None, (problem.newest, window)), default=None)
         return incident
 
-    def _new_incident(self) -> Change:
+    def _new_incident(self) -> IncidentChange:
         # A mute outlasts the incident, or a table that comes and goes could not be silenced.
         mutes = [c.incident.muted_until for c in self.changes if c.incident.muted_until]
         muted_until = max((until for until in mutes if until > now()), default=None)
-        self.changes.append(Change(Incident(self._subject, now(), muted_until=muted_until), is_new=True))
+        self.changes.append(
+            IncidentChange(Incident(self._subject, now(), muted_until=muted_until), is_new=True)
+        )
         return self.changes[-1]
 
     def _end(self, is_over: Callable[[Problem], bool], resolution: str, *, settled: bool = False) -> None:

@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 from typing_extensions import Unpack
 
 from dq_dagster.alerting import incidents
-from dq_dagster.alerting.records import Incident
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import samples
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.calendar import UTC, Moment, parse_moment
+from dq_dagster.model.incident import Incident
+from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
+from dq_dagster.project.config.validation import duration
 from dq_dagster.project.project import Project
-from dq_dagster.project.validation import duration
 
 if TYPE_CHECKING:
     from dq_dagster.alerting.delivery import NotifyResult

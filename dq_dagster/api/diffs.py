@@ -7,17 +7,17 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from dq_dagster.api.options import ProjectOptions
-from dq_dagster.diffing.checklist import BrokenCheck, Check, read_checklists
+from dq_dagster.diffing.checklist.file import BrokenCheck, Check, read_checklists
+from dq_dagster.diffing.columns.top_k import DEFAULT_K
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.options import Request, diff_names
+from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult
 from dq_dagster.diffing.run import Progress, Selection, run_diff
-from dq_dagster.diffing.top_k import DEFAULT_K
 from dq_dagster.errors import SettingsError
-from dq_dagster.project.builds import Build
+from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.project import PathLike
-from dq_dagster.warehouse.cost import DEFAULT_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
 Words = str | Sequence[str] | None
 
@@ -49,7 +49,7 @@ def diff(
     the verdict `error`. `DqError` is raised only if nothing could be done. `with_page` puts what `--html` writes
     in the result's `page`.
     """
-    request = Request(diff_names(diffs), samples, top_k)
+    request = DiffRequest(diff_names(diffs), samples, top_k)
     selection = selection_of(select, exclude, package, all)
     if key and query is None:
         raise SettingsError("--key goes with --query. For a model, set dq_diff_key in its meta.")
@@ -65,7 +65,7 @@ def diff(
     ) as comparison:
         checks: list[Check | BrokenCheck] = []
         if query is not None:
-            from dq_dagster.diffing.queries import diff_query
+            from dq_dagster.diffing.compare.queries import diff_query
 
             names = tuple(name.strip() for word in _words(key) for name in word.split(","))
             result = diff_query(comparison, query, names or None, request)

@@ -12,16 +12,16 @@ from typing_extensions import Unpack
 from dq_dagster.alerting.recording import Recorder
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids, words
 from dq_dagster.errors import ProjectError, SettingsError
-from dq_dagster.history.records import Window
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.calendar import UTC, Moment, parse_moment
+from dq_dagster.model.results import MonitorResult
+from dq_dagster.model.window import Window
 from dq_dagster.monitoring.readings import MetricValue, MetricValues, stored_metrics
-from dq_dagster.monitoring.results import MonitorResult
 from dq_dagster.monitoring.run import Progress, run_monitoring
-from dq_dagster.monitoring.schedule import Request, parse_interval, read_range
+from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
+from dq_dagster.monitoring.windows.schedule import WindowRequest, parse_interval, read_range
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.project import PathLike, Project
-from dq_dagster.project.tables import BrokenTable, Table
-from dq_dagster.warehouse.cost import DEFAULT_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
 if TYPE_CHECKING:
     from dq_dagster.history.dbt_tests import DbtTestResult
@@ -67,7 +67,7 @@ def monitor(
     check_moments(start, end)
     if data_interval and start:
         raise SettingsError("Give a data_interval or a range, not both.")
-    request = Request(
+    request = WindowRequest(
         data_interval=_read_interval(*data_interval) if data_interval else None,
         start=start,
         end=end,
@@ -114,7 +114,7 @@ def backtest(
     with tempfile.TemporaryDirectory(prefix="dq-backtest-") as folder:
         options["store"] = f"sqlite:///{folder}/history.db"
         project = _project_at(as_of, threads, options)
-        request = Request(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
+        request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
         check_moments(request.start, end)
         tables = chosen_tables(project, select, exclude)
         return run_monitoring(project, tables, request, progress=progress, command="backtest")

@@ -12,11 +12,11 @@ from dq_dagster.api.monitoring import check_moments
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.errors import SettingsError, StoreError
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.calendar import UTC, Moment, parse_moment
+from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
 from dq_dagster.project.files import replace_file
 from dq_dagster.project.project import PathLike, Project
 from dq_dagster.web.page import document
-from dq_dagster.web.report.content import Content
+from dq_dagster.web.report.content import ReportContent
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,9 @@ def write_report(
     project.file  # noqa: B018 - in the wrong folder, "the history is empty" would mislead
     with Store(project.store_url) as store:
         content = (
-            Content(project, store, start, end, with_rows=with_rows) if store.prepare(create=False) else None
+            ReportContent(project, store, start, end, with_rows=with_rows)
+            if store.prepare(create=False)
+            else None
         )
         if content is None or content.is_empty:
             raise StoreError(

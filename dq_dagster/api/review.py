@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 from dq_dagster.api.diffs import Words, open_comparison, selection_of
 from dq_dagster.api.options import ProjectOptions
 from dq_dagster.project.project import PathLike
-from dq_dagster.warehouse.cost import DEFAULT_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS
 from dq_dagster.web.review.server import ReviewServer
 from dq_dagster.web.review.session import Session
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dq_dagster.diffing.measures import Both
-from dq_dagster.project.manifest import Manifest, Node, dependencies, physical_name, reachable
+from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, physical_name, reachable
 
 #: Where a table is built says nothing of what is in it.
 _PLACEMENT = frozenset({"database", "schema", "target_database", "target_schema"})

@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING
 
 from typing_extensions import Self
 
-from dq_dagster.diffing.connections import Connections
-from dq_dagster.diffing.keys import Key, declared_keys
+from dq_dagster.diffing.compare.connections import Connections
+from dq_dagster.diffing.compare.keys import Key, declared_keys
+from dq_dagster.diffing.compare.sides import Side
+from dq_dagster.diffing.compare.table_pair import Declared, TablePair, absent
+from dq_dagster.diffing.compare.verdicts import compare
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.options import Request, Scope
+from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import ModelDiff, NotCompared
-from dq_dagster.diffing.sides import Side
-from dq_dagster.diffing.table_pair import Declared, TablePair, absent
-from dq_dagster.diffing.verdicts import compare
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.project.builds import EDITED, Build, LastRun
-from dq_dagster.project.privacy import Privacy, PrivateNames
-from dq_dagster.project.private_flow import PrivateFlow
-from dq_dagster.project.tables import settings_of
-from dq_dagster.warehouse.base import Credentials, MissingRelation, OtherDatabase
-from dq_dagster.warehouse.columns import Columns
-from dq_dagster.warehouse.cost import on_behalf_of
+from dq_dagster.privacy.declarations import Privacy, PrivateNames
+from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.project.artifacts.builds import EDITED, Build, RunResults
+from dq_dagster.project.config.tables import settings_of
+from dq_dagster.warehouse.connection import Credentials, MissingRelation, OtherDatabase
+from dq_dagster.warehouse.execution import on_behalf_of
+from dq_dagster.warehouse.types import Columns
 
 if TYPE_CHECKING:
     from dq_dagster.diffing.impact import Impacts, Traced
@@ -50,7 +50,7 @@ class Comparison:
         *,
         base_credentials: Credentials | None = None,
         allow_download: bool = False,
-        last_run: LastRun | None = None,
+        last_run: RunResults | None = None,
     ) -> None:
         self.builds = builds
         self.lineage = Lineage(builds)
@@ -128,7 +128,7 @@ class Comparison:
             return usual
         return self._pair(key, self._scope(key, scope))
 
-    def model(self, name: str, request: Request | None = None, scope: Scope | None = None) -> ModelDiff:
+    def model(self, name: str, request: DiffRequest | None = None, scope: Scope | None = None) -> ModelDiff:
         """One model's result. Whatever goes wrong with it is in the result."""
         node = self.lineage.nodes[self.lineage.find(name)]
         code_diff = self.lineage.changes.code_diff(node.id) if node.change == "modified" else ""
@@ -149,10 +149,12 @@ class Comparison:
         return self.judge(lambda: self.table(node.id, scope), request, heading)
 
     @staticmethod
-    def judge(make_pair: Callable[[], TablePair], request: Request | None, heading: ModelDiff) -> ModelDiff:
+    def judge(
+        make_pair: Callable[[], TablePair], request: DiffRequest | None, heading: ModelDiff
+    ) -> ModelDiff:
         try:
             with on_behalf_of(heading.id):
-                return compare(make_pair(), request or Request(), heading)
+                return compare(make_pair(), request or DiffRequest(), heading)
         except NotCompared as reason:
             return replace(heading, verdict="not_compared", reason=str(reason), notes=())
         except DqError as error:

@@ -10,11 +10,11 @@ from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.results import Impact, ImpactKind
 from dq_dagster.errors import DqError
-from dq_dagster.project.builds import Build
-from dq_dagster.project.jinja_sql import SqlRenderer
-from dq_dagster.project.manifest import Node, dependencies
-from dq_dagster.project.shapes import Shape, shape_of
-from dq_dagster.warehouse.base import Warehouse
+from dq_dagster.project.artifacts.builds import Build
+from dq_dagster.project.artifacts.manifest import Node, dependencies
+from dq_dagster.project.jinja.model_sql import SqlRenderer
+from dq_dagster.project.lineage.shapes import Shape, shape_of
+from dq_dagster.warehouse.connection import Warehouse
 
 #: Config that cannot change what a table holds.
 _HARMLESS_CONFIG = frozenset(

@@ -8,9 +8,9 @@ from dq_dagster.diffing.changes import Changes
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.results import Change, Graph, GraphNode
 from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.project.builds import Build
-from dq_dagster.project.manifest import Node, dependencies, display_name, materialization, reachable
-from dq_dagster.project.selection import select_tables
+from dq_dagster.project.artifacts.builds import Build
+from dq_dagster.project.artifacts.manifest import Node, dependencies, display_name, materialization, reachable
+from dq_dagster.project.artifacts.selection import select_tables
 
 
 class Lineage:

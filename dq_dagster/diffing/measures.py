@@ -110,7 +110,7 @@ class ValueDiff:
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnProfile:
     """A statistic is None where the type has none, the column is private or there are no values."""
 
     rows: int
@@ -137,8 +137,8 @@ class Profile:
 
 @dataclass(frozen=True)
 class ProfileDiff:
-    base: Profile | None
-    current: Profile | None
+    base: ColumnProfile | None
+    current: ColumnProfile | None
     #: The statistics that differ.
     changed: tuple[str, ...]
 

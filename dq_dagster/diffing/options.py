@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dq_dagster.diffing.histograms import DEFAULT_BINS
-from dq_dagster.diffing.top_k import DEFAULT_K
+from dq_dagster.diffing.columns.histograms import DEFAULT_BINS
+from dq_dagster.diffing.columns.top_k import DEFAULT_K
 from dq_dagster.errors import SettingsError, unknown
 
 TABLE_DIFFS = ("schema", "row_count", "value")
@@ -28,7 +28,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Request:
+class DiffRequest:
     #: None runs the table diffs, and the column diffs on the columns that differ or are new.
     diffs: tuple[str, ...] | None = None
     #: Rows to show of each kind. Any at all also lets text and rare values be named.

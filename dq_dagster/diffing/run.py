@@ -7,14 +7,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dq_dagster.diffing.checklist import BrokenCheck, Check
-from dq_dagster.diffing.checks import run_check
+from dq_dagster.diffing.checklist.checks import run_check
+from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.options import Request, Scope
+from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import BuildLabel, DiffResult, ModelDiff
 from dq_dagster.errors import SettingsError
-from dq_dagster.project.manifest import Manifest
-from dq_dagster.warehouse.cost import DEFAULT_THREADS
+from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
 #: Takes how many are done, and how many there are.
 Progress = Callable[[int, int], None]
@@ -31,7 +31,7 @@ class Selection:
 def run_diff(
     comparison: Comparison,
     selection: Selection,
-    request: Request,
+    request: DiffRequest,
     checks: Sequence[Check | BrokenCheck] = (),
     *,
     threads: int = DEFAULT_THREADS,

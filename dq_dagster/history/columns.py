@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection, select
 
 from dq_dagster.history import schema
-from dq_dagster.history.records import SchemaChange, StoredColumn
 from dq_dagster.history.store import upsert
+from dq_dagster.model.window import SchemaChange, StoredColumn
 
 
 def read_columns(connection: Connection, environment: str, table_id: str) -> list[StoredColumn] | None:

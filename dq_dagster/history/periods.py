@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, case, func, null, select
 
 from dq_dagster.history import schema
-from dq_dagster.history.records import SchemaChange, Series, WindowRecord
 from dq_dagster.history.windows import RECORD_AND_VERDICT, records_of
+from dq_dagster.model.window import SchemaChange, Series, WindowRecord
 
 _c = schema.windows.c
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select
 
 from dq_dagster.history import schema
-from dq_dagster.history.records import Baseline
+from dq_dagster.model.window import Baseline
 
 _w = schema.windows.c
 

@@ -13,8 +13,8 @@ import numpy as np
 from sqlalchemy import Connection, bindparam, null, select
 
 from dq_dagster.history import schema
-from dq_dagster.history.records import Baseline, Layout, Series, Window, WindowRecord
 from dq_dagster.history.store import upsert
+from dq_dagster.model.window import Baseline, Series, SeriesLayout, Window, WindowRecord
 
 _c = schema.windows.c
 _RECORD = (_c.window_start, _c.window_end, _c.layout_id, _c.numbers, _c.segments, _c.left_out, _c.complete)
@@ -154,12 +154,12 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[WindowRe
         )
 
 
-def _encode_layout(layout: Layout) -> tuple[str, str]:
+def _encode_layout(layout: SeriesLayout) -> tuple[str, str]:
     text = json.dumps(layout._asdict())
     return hashlib.sha256(text.encode()).hexdigest()[:24], text
 
 
 @lru_cache(maxsize=64)
-def _decode_layout(text: str) -> Layout:
+def _decode_layout(text: str) -> SeriesLayout:
     fields = json.loads(text)
-    return Layout(tuple(Series(*series) for series in fields["series"]), tuple(fields["dimensions"]))
+    return SeriesLayout(tuple(Series(*series) for series in fields["series"]), tuple(fields["dimensions"]))

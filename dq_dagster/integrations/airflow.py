@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from croniter import croniter
 
 from dq_dagster.errors import DqError, SettingsError, unknown
-from dq_dagster.warehouse.cost import DEFAULT_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS
 from dq_dagster.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -222,8 +222,8 @@ class DqDiffOperator(_DqOperator):
 
     def _perform(self, context: Context, options: "ProjectOptions") -> _Outcome:
         from dq_dagster.api.diffs import diff
-        from dq_dagster.rendering.diff_markdown import diff_markdown
-        from dq_dagster.rendering.diff_sentences import headline
+        from dq_dagster.rendering.diff.markdown import diff_markdown
+        from dq_dagster.rendering.diff.sentences import headline
 
         names = ("base", "base_target", "allow_download", "select", "exclude", "all", "diffs", "samples")
         given = {name: getattr(self, name) for name in (*names, "threads")}

@@ -9,12 +9,12 @@ from typing import Any
 
 from dq_dagster.errors import ProjectError
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.monitoring.calendar import UTC, parse_moment
-from dq_dagster.monitoring.literals import without_literals
-from dq_dagster.monitoring.results import Finding, MonitorResult, TableResult
-from dq_dagster.project.manifest import Manifest, Node, display_name, meta_of
+from dq_dagster.model.results import Finding, MonitorResult, TableResult
+from dq_dagster.monitoring.windows.calendar import UTC, parse_moment
+from dq_dagster.privacy.literals import without_literals
+from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
+from dq_dagster.project.lineage.reach import upstream_of
 from dq_dagster.project.project import Project
-from dq_dagster.project.reach import upstream_of
 from dq_dagster.wording import counted
 
 _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", "skipped": "skipped"}

@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from dq_dagster.history.records import WindowRecord
 from dq_dagster.history.store import Store
 from dq_dagster.history.windows import StoredTable, read_latest_windows, stored_tables
-from dq_dagster.monitoring.calendar import Moment, parse_moment
-from dq_dagster.monitoring.results import as_frame, as_json
+from dq_dagster.model.results import as_frame, as_json
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.monitoring.windows.calendar import Moment, parse_moment
 
 if TYPE_CHECKING:
     import pandas as pd

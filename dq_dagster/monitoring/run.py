@@ -11,17 +11,17 @@ from sqlalchemy import Connection
 from dq_dagster.errors import DqError, StoreError, WarehouseError
 from dq_dagster.history.samples import write_sample
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.results import MonitorResult, TableResult
-from dq_dagster.monitoring.samples import take_sample
-from dq_dagster.monitoring.schedule import Request
+from dq_dagster.model.results import MonitorResult, TableResult
+from dq_dagster.monitoring.scan.samples import take_sample
 from dq_dagster.monitoring.table_run import Run, TableRun, failed
-from dq_dagster.project.macros import Macros
-from dq_dagster.project.privacy import PrivateNames
-from dq_dagster.project.private_flow import PrivateFlow
+from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.privacy.declarations import PrivateNames
+from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.project import Project
-from dq_dagster.project.tables import BrokenTable, Table
-from dq_dagster.warehouse.cost import Cancelled, on_behalf_of
 from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.execution import Cancelled, on_behalf_of
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ OnStored = Callable[[Connection, TableResult], None]
 def run_monitoring(
     project: Project,
     tables: Sequence[Table | BrokenTable],
-    request: Request,
+    request: WindowRequest,
     *,
     dry_run: bool = False,
     progress: Progress | None = None,

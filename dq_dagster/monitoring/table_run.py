@@ -8,27 +8,28 @@ from sqlalchemy import Connection
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.columns import read_columns, write_columns
-from dq_dagster.history.records import Baseline, Segment, StoredColumn, Window, WindowRecord
 from dq_dagster.history.store import Store
 from dq_dagster.history.windows import StoredTable, has_moved_past, now, read_windows, write_windows
-from dq_dagster.monitoring import look_back, schema_changes
+from dq_dagster.model.results import Finding, Outcome, ScanExtent, TableResult, WindowResult
+from dq_dagster.model.window import Baseline, Segment, StoredColumn, Window, WindowRecord
+from dq_dagster.monitoring.checks import schema_changes
+from dq_dagster.monitoring.checks.grid import Grid
+from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import detectors_for
-from dq_dagster.monitoring.grid import Grid
-from dq_dagster.monitoring.judging import judge
-from dq_dagster.monitoring.measuring import measure
-from dq_dagster.monitoring.metric_macros import MetricMacros
-from dq_dagster.monitoring.plan import Plan, Planner, definition_of
-from dq_dagster.monitoring.results import Finding, Outcome, ScanExtent, TableResult, WindowResult
-from dq_dagster.monitoring.scan import Scan
-from dq_dagster.monitoring.schedule import Request, Schedule, schedule_for
-from dq_dagster.monitoring.segments import add_absent_segments, patience
-from dq_dagster.monitoring.time_axis import joined, time_axis
+from dq_dagster.monitoring.metrics.macros import MetricMacros
+from dq_dagster.monitoring.metrics.plan import Plan, Planner, definition_of
+from dq_dagster.monitoring.scan.measuring import measure
+from dq_dagster.monitoring.scan.queries import Scan
+from dq_dagster.monitoring.scan.segments import add_absent_segments, patience
+from dq_dagster.monitoring.scan.time_axis import joined, time_axis
+from dq_dagster.monitoring.windows import look_back
+from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest, schedule_for
+from dq_dagster.privacy.declarations import PrivateNames
+from dq_dagster.project.config.tables import Table
 from dq_dagster.project.deployment import branch_deployment
-from dq_dagster.project.macros import Macros
-from dq_dagster.project.privacy import PrivateNames
+from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.project import Project
-from dq_dagster.project.tables import Table
-from dq_dagster.warehouse.base import Warehouse
+from dq_dagster.warehouse.connection import Warehouse
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Run:
     """What the tables of a run share."""
 
     project: Project
-    request: Request
+    request: WindowRequest
     warehouse: Warehouse
     macros: Macros
     #: None in a dry run before there is any history.

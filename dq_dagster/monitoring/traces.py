@@ -7,9 +7,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from dq_dagster.history.records import Baseline, Series, WindowRecord
 from dq_dagster.history.windows import read_windows
-from dq_dagster.monitoring.results import Finding
+from dq_dagster.model.results import Finding
+from dq_dagster.model.window import Baseline, Series, WindowRecord
 
 WINDOWS_SHOWN = 42
 

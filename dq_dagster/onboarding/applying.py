@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 
 from dq_dagster.errors import ProjectError
 from dq_dagster.onboarding.properties import FileChange
+from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.project.artifacts.parsing import source_files
+from dq_dagster.project.config.tables import keys_on
 from dq_dagster.project.files import read_text, read_yaml, replace_file
-from dq_dagster.project.manifest import Manifest
-from dq_dagster.project.parsing import source_files
 from dq_dagster.project.project import Project
-from dq_dagster.project.tables import keys_on
 from dq_dagster.wording import listed
 
 

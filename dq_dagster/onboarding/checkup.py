@@ -8,21 +8,21 @@ from platform import python_version
 from typing import Any, Literal
 from uuid import uuid4
 
-from dq_dagster.alerting import outbox
 from dq_dagster.alerting.delivery import as_failure
 from dq_dagster.alerting.destinations.base import Destination, Envelope
 from dq_dagster.alerting.destinations.settings import NO_DESTINATION, AlertSettings
-from dq_dagster.alerting.message import Message
-from dq_dagster.alerting.records import Subject
 from dq_dagster.errors import DqError, WarehouseError
+from dq_dagster.history import outbox
 from dq_dagster.history.store import Store
+from dq_dagster.model.incident import IncidentTable
 from dq_dagster.monitoring.run import run_monitoring
-from dq_dagster.monitoring.schedule import Request
-from dq_dagster.project.owners import Owners
+from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.project.config.owners import Owners
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.project import Project
-from dq_dagster.project.tables import BrokenTable, Table
-from dq_dagster.warehouse.cost import on_behalf_of
+from dq_dagster.rendering.messages import Message
 from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.execution import on_behalf_of
 from dq_dagster.wording import counted
 
 #: `skipped` could not be checked, and says why.
@@ -129,7 +129,7 @@ class Checkup:
         sound = [table for table in self._tables if isinstance(table, Table)]
         if not sound:
             return
-        results = run_monitoring(self._project, sound, Request(), dry_run=True, command="debug").tables
+        results = run_monitoring(self._project, sound, WindowRequest(), dry_run=True, command="debug").tables
         ready = 0
         with closing(connect(self._project.credentials.used_by("debug"))) as warehouse:
             for result in results:
@@ -161,7 +161,7 @@ class Checkup:
 
     def _sent_test(self, destination: Destination) -> tuple[Health, str]:
         default = () if "settings" in self._unusable else Owners(self._project).default
-        addresses = destination.addresses(Subject("", "", default_owners=default))
+        addresses = destination.addresses(IncidentTable("", "", default_owners=default))
         if not addresses:
             return "error", "There is nobody to send a test to. Set the var default_owners, or DQ_MAIL_TO."
         message = Message(uuid4().hex, self._project.environment, ())

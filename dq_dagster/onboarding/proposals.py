@@ -6,7 +6,7 @@ from datetime import date, datetime, timezone
 from typing import Any
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.monitoring.time_axis import time_axis
+from dq_dagster.monitoring.scan.time_axis import time_axis
 from dq_dagster.onboarding.time_columns import (
     DAY_SECONDS,
     TimeColumn,
@@ -14,14 +14,14 @@ from dq_dagster.onboarding.time_columns import (
     sample_times,
     time_as_text,
 )
-from dq_dagster.project.manifest import Manifest, Node, display_name, materialization
+from dq_dagster.privacy.value_flow import mentioned_in
+from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, materialization
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import keys_on
 from dq_dagster.project.project import Project
-from dq_dagster.project.settings import TableSettings
-from dq_dagster.project.tables import keys_on
-from dq_dagster.project.value_flow import mentioned_in
-from dq_dagster.warehouse.base import MissingRelation, Warehouse
-from dq_dagster.warehouse.columns import TIMES, Column, Columns
-from dq_dagster.warehouse.cost import on_behalf_of
+from dq_dagster.warehouse.connection import MissingRelation, Warehouse
+from dq_dagster.warehouse.execution import on_behalf_of
+from dq_dagster.warehouse.types import TIMES, Column, Columns
 
 #: With fewer rows in a window, an outage cannot be told from a slow day.
 _FEWEST_ROWS = 5

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from dq_dagster.project.settings import (
+from dq_dagster.project.config.settings import (
     PREFIXES,
     DetectorSettings,
     MetricRequest,

@@ -10,7 +10,7 @@ from typing import Any
 
 from dq_dagster.onboarding.properties import FileChange, file_changes
 from dq_dagster.onboarding.proposals import Proposal, propose, qualified_name, reason_to_leave_out
-from dq_dagster.project.private_flow import PrivateFlow
+from dq_dagster.privacy.private_flow import PrivateFlow
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.engines import connect
 

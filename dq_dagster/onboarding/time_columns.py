@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from dq_dagster.project.manifest import Node
-from dq_dagster.warehouse.base import Warehouse
-from dq_dagster.warehouse.columns import Column, Kind
+from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.types import Column, Kind
 
 #: A look at this many rows shows a column that is empty or constant.
 SAMPLED_ROWS = 100_000

@@ -17,21 +17,21 @@ from typing import Any
 from typing_extensions import Self
 
 from dq_dagster.errors import ProjectError, SettingsError
-from dq_dagster.project.dbt_cli import DbtCli
+from dq_dagster.project.artifacts.dbt_cli import DbtCli
+from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.project.artifacts.parsing import current_manifest
+from dq_dagster.project.artifacts.selection import select_by_var, select_tables
+from dq_dagster.project.config.profile import Profile, find_profiles_file, read_profile, secrets_in
+from dq_dagster.project.config.settings import ProjectSettings
+from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
+from dq_dagster.project.config.validation import validate
+from dq_dagster.project.config.variables import Variables, WrittenSetting, parse_overrides
 from dq_dagster.project.deployment import branch_deployment, throwaway_platform
 from dq_dagster.project.files import read_yaml
-from dq_dagster.project.manifest import Manifest
-from dq_dagster.project.parsing import current_manifest
-from dq_dagster.project.profile import Profile, find_profiles_file, read_profile, secrets_in
-from dq_dagster.project.selection import select_by_var, select_tables
-from dq_dagster.project.settings import ProjectSettings
-from dq_dagster.project.tables import BrokenTable, Table, monitored_tables
-from dq_dagster.project.templates import base_context, render, secret_env_values
-from dq_dagster.project.validation import validate
-from dq_dagster.project.variables import Variables, Written, parse_overrides
-from dq_dagster.warehouse.base import Credentials
-from dq_dagster.warehouse.cost import DEFAULT_THREADS, Limits
+from dq_dagster.project.jinja.templates import base_context, render, secret_env_values
+from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import credentials_from_url
+from dq_dagster.warehouse.execution import DEFAULT_THREADS, QueryLimits
 
 PathLike = str | os.PathLike[str]
 
@@ -102,7 +102,7 @@ class Project:
         return self._settings_from_vars[0]
 
     @property
-    def table_defaults(self) -> Mapping[str, Written]:
+    def table_defaults(self) -> Mapping[str, WrittenSetting]:
         return self._settings_from_vars[1]
 
     @cached_property
@@ -124,14 +124,14 @@ class Project:
         return f"sqlite:///{self._home / '.dq' / 'history.db'}"
 
     @cached_property
-    def limits(self) -> Limits:
+    def limits(self) -> QueryLimits:
         given = os.environ.get("DQ_QUERY_TIMEOUT")
         settings = (
             validate(ProjectSettings, {"query_timeout": given}, lambda _: "DQ_QUERY_TIMEOUT")
             if given
             else self.settings
         )
-        return Limits(self.threads, settings.query_timeout, self._cancel)
+        return QueryLimits(self.threads, settings.query_timeout, self._cancel)
 
     @cached_property
     def credentials(self) -> Credentials:
@@ -171,7 +171,7 @@ class Project:
         return {**base_context(self.variables.var), "run_started_at": self.clock, "target": target}
 
     @cached_property
-    def _settings_from_vars(self) -> tuple[ProjectSettings, dict[str, Written]]:
+    def _settings_from_vars(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
         return self.variables.settings()
 
     @cached_property

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dq_dagster.monitoring.plan import known_groups
-from dq_dagster.project.owners import Owners
+from dq_dagster.monitoring.metrics.plan import known_groups
+from dq_dagster.project.config.owners import Owners
+from dq_dagster.project.config.settings import MetricGroup, MetricRequest
 from dq_dagster.project.project import Project
-from dq_dagster.project.settings import MetricGroup, MetricRequest
-from dq_dagster.publishing.subjects import Subject
-from dq_dagster.warehouse.base import Row
+from dq_dagster.publishing.subjects import PublishedTable
+from dq_dagster.warehouse.connection import Row
 
 
-def settings_row(project: Project, owners: Owners, subject: Subject) -> Row:
+def settings_row(project: Project, owners: Owners, subject: PublishedTable) -> Row:
     settings = subject.settings
     assert settings is not None
     extras = {

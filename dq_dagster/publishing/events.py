@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.history.records import SchemaChange
+from dq_dagster.model.window import SchemaChange
+from dq_dagster.monitoring.checks.schema_changes import describe
 from dq_dagster.monitoring.dbt_tests import finding_of
-from dq_dagster.monitoring.schema_changes import describe
 from dq_dagster.project.project import Project
-from dq_dagster.publishing.subjects import Subject, Subjects, in_utc, row_id
-from dq_dagster.warehouse.base import Row
+from dq_dagster.publishing.subjects import PublishedTable, PublishedTables, in_utc, row_id
+from dq_dagster.warehouse.connection import Row
 
 _OPERATIONS = {"added": "column_added", "removed": "column_removed"}
 
 
 class SchemaChanges:
-    def __init__(self, changes: Sequence[tuple[Subject, datetime, SchemaChange]]) -> None:
+    def __init__(self, changes: Sequence[tuple[PublishedTable, datetime, SchemaChange]]) -> None:
         self._changes = changes
 
     def rows(self) -> Iterator[Row]:
@@ -33,8 +33,8 @@ class SchemaChanges:
                 yield "schema_change", subject.plain, describe(change), "", in_utc(seen_at)
 
 
-class DbtTests:
-    def __init__(self, project: Project, subjects: Subjects, results: Sequence[DbtTestResult]) -> None:
+class DbtTestRows:
+    def __init__(self, project: Project, subjects: PublishedTables, results: Sequence[DbtTestResult]) -> None:
         """`results` are oldest first."""
         self._project = project
         # Dagster times each test by itself, but dashboards know an invocation by its one time.
@@ -78,7 +78,7 @@ class DbtTests:
                 )
 
 
-def _described(subject: Subject, change: SchemaChange, state: str | None) -> Row:
+def _described(subject: PublishedTable, change: SchemaChange, state: str | None) -> Row:
     """A name, a type and nullability. Only what changed is logged, so the rest is as the column is now."""
     if state is None:
         return None, None, None

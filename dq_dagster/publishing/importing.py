@@ -13,22 +13,22 @@ import numpy as np
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.periods import read_whole_history
-from dq_dagster.history.records import Baseline, Layout, Window, WindowRecord
 from dq_dagster.history.store import Store
 from dq_dagster.history.windows import StoredTable, write_windows
-from dq_dagster.monitoring.calendar import UTC
-from dq_dagster.monitoring.plan import Plan, definition_of
-from dq_dagster.monitoring.schedule import Request, schedule_of
+from dq_dagster.model.window import Baseline, SeriesLayout, Window, WindowRecord
+from dq_dagster.monitoring.metrics.plan import Plan, definition_of
 from dq_dagster.monitoring.table_run import Run, TableRun
-from dq_dagster.project.macros import Macros
-from dq_dagster.project.private_flow import PrivateFlow
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.monitoring.windows.schedule import WindowRequest, schedule_of
+from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.project import Project
-from dq_dagster.project.tables import BrokenTable, Table
 from dq_dagster.publishing.old_metrics import OldMetrics, OldSeries, OldValue
 from dq_dagster.publishing.subjects import in_utc
-from dq_dagster.warehouse.cost import on_behalf_of
 from dq_dagster.warehouse.engines import connect
-from dq_dagster.warehouse.writing import Schema
+from dq_dagster.warehouse.execution import on_behalf_of
+from dq_dagster.warehouse.writer import Schema
 
 #: About how many values are fetched at once.
 _BATCH_VALUES = 500_000
@@ -81,7 +81,7 @@ def import_metrics(
     ):
         old = OldMetrics(warehouse, source)
         history = store if store.prepare(create=not dry_run) else None
-        run = Run(project, Request(), warehouse, Macros(project, warehouse), history, dry_run)
+        run = Run(project, WindowRequest(), warehouse, Macros(project, warehouse), history, dry_run)
         privacy, jobs, matched = PrivateFlow.in_warehouse(project, warehouse), [], set()
         relations = [name for node in project.manifest.tables.values() if (name := node.get("relation_name"))]
         for table in tables:
@@ -162,7 +162,7 @@ def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: dat
         if metric in _COUNTS_OF_DISTINCT
     }
     records: list[WindowRecord] = []
-    layouts: dict[tuple[int, ...], Layout] = {}
+    layouts: dict[tuple[int, ...], SeriesLayout] = {}
     for edges, numbers in sorted(spans.items()):
         for at in distinct.keys() & numbers.keys():
             if numbers.get(distinct[at]) != 0:
@@ -178,7 +178,7 @@ def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: dat
         else:
             order = tuple(sorted(numbers))
             if order not in layouts:
-                layouts[order] = Layout(tuple(plan.layout.series[at] for at in order), ())
+                layouts[order] = SeriesLayout(tuple(plan.layout.series[at] for at in order), ())
             records.append(WindowRecord(window, layouts[order], np.array([[numbers[at] for at in order]])))
     return records
 

@@ -1,7 +1,7 @@
 """The published tables' columns: re_data's, and then ours. The dbt package lists them too."""
 
-from dq_dagster.warehouse.columns import Kind
-from dq_dagster.warehouse.writing import Layout
+from dq_dagster.warehouse.types import Kind
+from dq_dagster.warehouse.writer import TableColumns
 
 _KINDS = {
     "": Kind.TEXT,
@@ -12,7 +12,7 @@ _KINDS = {
 }
 
 
-def _layout(written: str) -> Layout:
+def _layout(written: str) -> TableColumns:
     """A name alone is text."""
     return {name: _KINDS[kind] for name, _, kind in (entry.partition(":") for entry in written.split())}
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.monitoring.calendar import UTC
-from dq_dagster.warehouse.writing import Writer
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.warehouse.writer import Writer
 
 
 class Reach(NamedTuple):

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dq_dagster.history.records import Layout, WindowRecord
+from dq_dagster.model.window import SeriesLayout, WindowRecord
 from dq_dagster.monitoring.detectors.classic import quantile
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
-from dq_dagster.monitoring.sentences import number, unit_of
+from dq_dagster.privacy.redaction import Redactor
 from dq_dagster.publishing.losses import Reach
-from dq_dagster.publishing.subjects import Subject, in_utc, row_id
-from dq_dagster.rendering.redaction import Redactor
-from dq_dagster.warehouse.base import Row
+from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id
+from dq_dagster.rendering.sentences import number, unit_of
+from dq_dagster.warehouse.connection import Row
 
 #: Older windows have scores only if they have a finding. Scores take five times the room of the values.
 SCORED_WINDOWS = 30
@@ -47,9 +47,12 @@ class _Window:
         return int((self.end - self.start).total_seconds())
 
 
-class Measured:
+class MetricRows:
     def __init__(
-        self, subject: Subject, records: Sequence[tuple[str, datetime, WindowRecord]], look_back: timedelta
+        self,
+        subject: PublishedTable,
+        records: Sequence[tuple[str, datetime, WindowRecord]],
+        look_back: timedelta,
     ) -> None:
         """`records` are oldest first, each after its grain and the time at which it was measured."""
         self._subject, self._name, self._look_back = subject, subject.quoted, look_back
@@ -123,7 +126,7 @@ class Measured:
     def _windows(self) -> Iterator[_Window]:
         return (window for windows in self._by_grain.values() for window in windows)
 
-    def _places_in(self, layout: Layout) -> dict[_Key, int]:
+    def _places_in(self, layout: SeriesLayout) -> dict[_Key, int]:
         # A metric whose SQL has changed is there twice, and the later one is today's.
         return {
             (series.column or "", series.metric): at

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.publishing.places import parts_of
-from dq_dagster.warehouse.base import MissingRelation, Warehouse
-from dq_dagster.warehouse.columns import Columns
-from dq_dagster.warehouse.writing import KEPT, OWNER, Schema
+from dq_dagster.warehouse.connection import MissingRelation, Warehouse
+from dq_dagster.warehouse.types import Columns
+from dq_dagster.warehouse.writer import KEPT, OWNER, Schema
 
 _NAME = "re_data_base_metrics"
 _YEAR_3000 = 32_503_680_000

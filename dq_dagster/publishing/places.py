@@ -4,7 +4,7 @@ import re
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.writing import Schema
+from dq_dagster.warehouse.writer import Schema
 
 _PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|([^."`]+)')
 

@@ -16,19 +16,19 @@ from dq_dagster.history.periods import read_schema_changes, read_whole_history
 from dq_dagster.history.samples import read_samples
 from dq_dagster.history.store import Store
 from dq_dagster.history.windows import stored_tables
-from dq_dagster.monitoring.calendar import UTC
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LOOK_BACK
-from dq_dagster.project.owners import Owners
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.privacy.redaction import Redactor
+from dq_dagster.project.config.owners import Owners
 from dq_dagster.project.project import Project
 from dq_dagster.publishing import layouts
 from dq_dagster.publishing.configured import settings_row
-from dq_dagster.publishing.events import DbtTests, SchemaChanges
+from dq_dagster.publishing.events import DbtTestRows, SchemaChanges
 from dq_dagster.publishing.losses import refuse_losses
-from dq_dagster.publishing.measured import Measured
+from dq_dagster.publishing.measured import MetricRows
 from dq_dagster.publishing.places import published_schema
-from dq_dagster.publishing.subjects import Subjects, in_utc
-from dq_dagster.rendering.redaction import Redactor
-from dq_dagster.warehouse.writing import Contents, open_writer
+from dq_dagster.publishing.subjects import PublishedTables, in_utc
+from dq_dagster.warehouse.writer import Contents, open_writer
 
 _ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC))
 
@@ -50,7 +50,7 @@ def run_publishing(project: Project, schema: str | None, *, take_over: bool) -> 
     with Store(project.store_url) as store:
         store.prepare()
         with store.reading() as connection:
-            subjects = Subjects(project, connection)
+            subjects = PublishedTables(project, connection)
             measured = _measured(project, connection, subjects)
             tables = _contents(project, connection, subjects, measured)
     check = partial(refuse_losses, [table.reach() for table in measured.values()], take_over)
@@ -61,18 +61,18 @@ def run_publishing(project: Project, schema: str | None, *, take_over: bool) -> 
     return PublishResult(place.name, written.rows, written.kept)
 
 
-def _measured(project: Project, connection: Connection, subjects: Subjects) -> dict[str, Measured]:
+def _measured(project: Project, connection: Connection, subjects: PublishedTables) -> dict[str, MetricRows]:
     days = project.settings.anomaly_detection_look_back_days
     look_back = timedelta(days=days) if days else CLASSIC_LOOK_BACK
     return {
-        table_id: Measured(subjects[table_id], records, look_back)
+        table_id: MetricRows(subjects[table_id], records, look_back)
         for table_id in dict.fromkeys(table.id for table in stored_tables(connection, project.environment))
         if (records := read_whole_history(connection, project.environment, table_id))
     }
 
 
 def _contents(
-    project: Project, connection: Connection, subjects: Subjects, measured: Mapping[str, Measured]
+    project: Project, connection: Connection, subjects: PublishedTables, measured: Mapping[str, MetricRows]
 ) -> list[Contents]:
     """The store is read at once. The rows, which take far more room, are made as they are written."""
     environment, owners = project.environment, Owners(project)
@@ -84,7 +84,7 @@ def _contents(
         ]
     )
     results = [result for result in read_test_results(connection, environment) if result.note != NOT_HISTORY]
-    tests = DbtTests(project, subjects, results)
+    tests = DbtTestRows(project, subjects, results)
     samples = [
         (
             subject.plain,

@@ -11,19 +11,19 @@ from sqlalchemy import Connection
 from dq_dagster.alerting.incidents import read_incidents
 from dq_dagster.history.columns import read_columns
 from dq_dagster.history.periods import read_extents, read_last_series
-from dq_dagster.history.records import Series, StoredColumn
-from dq_dagster.monitoring.calendar import UTC
-from dq_dagster.project.privacy import Privacy
+from dq_dagster.model.window import Series, StoredColumn
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.privacy.declarations import Privacy
+from dq_dagster.privacy.redaction import private_now
+from dq_dagster.privacy.vetting import ColumnsOfTest, LastRun
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import Table, monitored_tables
 from dq_dagster.project.project import Project
-from dq_dagster.project.settings import TableSettings
-from dq_dagster.project.tables import Table, monitored_tables
 from dq_dagster.publishing.places import parts_of
-from dq_dagster.rendering.redaction import private_now
-from dq_dagster.rendering.vetting import ColumnsOfTest, LastRun
 
 
 @dataclass(frozen=True)
-class Subject:
+class PublishedTable:
     id: str
     #: Its database, schema and name in the warehouse. A table that has left the project has only its dbt name.
     parts: tuple[str, ...]
@@ -58,7 +58,7 @@ class Subject:
         return bool(self.settings and self.settings.muted)
 
 
-class Subjects:
+class PublishedTables:
     """Each is looked up when it is first needed."""
 
     def __init__(self, project: Project, connection: Connection) -> None:
@@ -68,12 +68,12 @@ class Subjects:
         self._settings = {table.id: table.settings for table in self._tables}
         self._incidents = read_incidents(connection, project.environment)
         self._extents = read_extents(connection, project.environment, project.clock)
-        self._known: dict[str, Subject] = {}
+        self._known: dict[str, PublishedTable] = {}
 
-    def monitored(self) -> list[Subject]:
+    def monitored(self) -> list[PublishedTable]:
         return [self[table.id] for table in self._tables if isinstance(table, Table) and table.relation]
 
-    def __getitem__(self, table_id: str) -> Subject:
+    def __getitem__(self, table_id: str) -> PublishedTable:
         if table_id not in self._known:
             node = self._project.manifest.tables.get(table_id)
             relation = node and node.get("relation_name")
@@ -83,7 +83,7 @@ class Subjects:
             settings, vetted = self._settings.get(table_id), set()
             if private and settings:
                 vetted = self._last_run(table_id, columns).vetted(private, settings, self._project.settings)
-            self._known[table_id] = Subject(table_id, parts, settings, columns, private, vetted)
+            self._known[table_id] = PublishedTable(table_id, parts, settings, columns, private, vetted)
         return self._known[table_id]
 
     def read_by(self, test_id: str) -> ColumnsOfTest | None:

@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from PIL import Image, ImageDraw, ImageFont
 
-from dq_dagster.monitoring.metrics import Unit
-from dq_dagster.monitoring.sentences import numbers_told_apart, unit_of
+from dq_dagster.monitoring.metrics.builtin import Unit
 from dq_dagster.monitoring.traces import Point, Trace
+from dq_dagster.rendering.sentences import numbers_told_apart, unit_of
 
 WIDTH, HEIGHT = 640, 190
 #: Drawn this many times larger and then reduced, which smooths the lines.

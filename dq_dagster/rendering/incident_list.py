@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from dq_dagster.alerting.message import describe
-from dq_dagster.alerting.records import Incident
+from dq_dagster.model.incident import Incident
+from dq_dagster.rendering.messages import describe
 from dq_dagster.rendering.text import printable
 
 _MOST_PROBLEMS = 6

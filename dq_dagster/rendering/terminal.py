@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dq_dagster.monitoring.results import MonitorResult, TableResult, WindowResult
-from dq_dagster.monitoring.stories import Story, stories
+from dq_dagster.model.results import MonitorResult, TableResult, WindowResult
+from dq_dagster.rendering.stories import Story, stories
 from dq_dagster.rendering.text import STATUS_SYMBOLS, printable, window_label
 from dq_dagster.wording import counted, listed
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from dq_dagster.warehouse.columns import Column, Kind
+from dq_dagster.warehouse.types import Column, Kind
 
 #: Engines raise when a variance overflows, so values of this size or more are kept out of it.
 LARGEST_SQUARABLE = 1e140

@@ -11,9 +11,9 @@ from typing import Any
 
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.warehouse import sign_in
-from dq_dagster.warehouse.base import Credentials, Rows, Warehouse, redact
-from dq_dagster.warehouse.columns import Column, Columns, Kind
+from dq_dagster.warehouse.connection import Credentials, Rows, Warehouse, redact
 from dq_dagster.warehouse.statements import only_query
+from dq_dagster.warehouse.types import Column, Columns, Kind
 
 #: The options that say which server is meant, as opposed to who asks and where dbt builds.
 _PLACE = (

@@ -11,10 +11,10 @@ from datetime import datetime
 from functools import partial
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.base import Row
-from dq_dagster.warehouse.columns import Kind
+from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.remote import RemoteWarehouse
-from dq_dagster.warehouse.writing import OWNER, Contents, Existing, Layout, Schema, Writer
+from dq_dagster.warehouse.types import Kind
+from dq_dagster.warehouse.writer import OWNER, Contents, Existing, Schema, TableColumns, Writer
 
 NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
@@ -42,7 +42,7 @@ class RemoteWriter(RemoteWarehouse, Writer):
     def execute(self, sql: str) -> list[Row]:
         return self._run(sql).rows
 
-    def load(self, relation: str, columns: Layout, rows: Iterable[Row]) -> None:
+    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
         for batch in self._batches(map(self.spelt, rows)):
             self.execute(f"insert into {relation} ({self.names(columns)}) {self.query_for(batch, columns)}")
 
@@ -55,14 +55,16 @@ class RemoteWriter(RemoteWarehouse, Writer):
         # Without an exponent it would be a decimal.
         return f"{number:.16e}"
 
-    def query_for(self, rows: Sequence[str], columns: Layout) -> str:
+    def query_for(self, rows: Sequence[str], columns: TableColumns) -> str:
         """A query that gives the rows, each of which is as `spelt` wrote it."""
         return f"values {', '.join(rows)}"
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
         self._last_step.append(partial(super().turn_into_table, schema, view, copy))
 
-    def put_in_place(self, relation: str, staged: str, columns: Layout, existing: Existing | None) -> None:
+    def put_in_place(
+        self, relation: str, staged: str, columns: TableColumns, existing: Existing | None
+    ) -> None:
         """Give a table the rows of its staging table."""
         self.fit(relation, columns, existing)
         self.execute(f"delete from {relation} where true")

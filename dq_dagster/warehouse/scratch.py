@@ -7,10 +7,10 @@ from pathlib import Path
 
 import duckdb
 
-from dq_dagster.warehouse.base import Credentials, Warehouse
-from dq_dagster.warehouse.columns import MOST_DECIMAL_DIGITS, Column, Columns, Kind
-from dq_dagster.warehouse.cost import Limits
-from dq_dagster.warehouse.duckdb import DuckDBWarehouse
+from dq_dagster.warehouse.connection import Credentials, Warehouse
+from dq_dagster.warehouse.engines.duckdb import DuckDBWarehouse
+from dq_dagster.warehouse.execution import QueryLimits
+from dq_dagster.warehouse.types import MOST_DECIMAL_DIGITS, Column, Columns, Kind
 
 _TYPES = {
     Kind.INTEGER: "hugeint",
@@ -25,7 +25,7 @@ _LONGEST_ROW_BYTES = 16_000_000
 
 
 class Scratch(DuckDBWarehouse):
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: QueryLimits) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="dq-diff-")
         path = str(Path(self._folder.name) / "scratch.duckdb")
         # Opening the file for writing first makes the warehouse join that connection.

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.base import Credentials, redact
+from dq_dagster.warehouse.connection import Credentials, redact
 
 #: These are dbt's own, and no part of an adapter's credentials.
 _NOT_CREDENTIALS = ("type", "threads")

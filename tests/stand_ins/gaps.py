@@ -10,7 +10,7 @@ _TOO_LARGE = "::test_real_flights"
 LEFT_OUT = {
     "snowflake": (_TOO_LARGE,),
     "bigquery": (_TOO_LARGE, "::test_a_very_wide_table"),
-    "redshift": (_TOO_LARGE, "re_data/test_project.py"),
+    "redshift": (_TOO_LARGE, "dbt_package/test_project.py"),
 }
 
 GAPS = {

@@ -14,7 +14,7 @@ import uvicorn
 from fakesnow.cursor import FakeSnowflakeCursor
 from starlette.responses import JSONResponse
 
-from dq_dagster.warehouse.snowflake import SnowflakeWarehouse
+from dq_dagster.warehouse.engines.snowflake import SnowflakeWarehouse
 from tests.engines.mirrors import Mirror
 from tests.support.postgres import free_port
 from tests.support.queries import eventually

@@ -7,10 +7,10 @@ import pytest
 
 import dq_dagster
 from dq_dagster import WarehouseError
-from dq_dagster.warehouse.base import Credentials
-from dq_dagster.warehouse.bigquery import BigQueryWarehouse
-from dq_dagster.warehouse.cost import Cancelled
+from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
+from dq_dagster.warehouse.engines.bigquery import BigQueryWarehouse
+from dq_dagster.warehouse.execution import Cancelled
 from tests.stand_ins.bigquery import ENDLESS
 from tests.support.branch import Branch
 from tests.support.queries import eventually

@@ -11,10 +11,10 @@ from databricks.sql.client import Connection, Cursor
 from databricks.sql.exc import ServerOperationError
 
 from dq_dagster import WarehouseError
-from dq_dagster.warehouse.base import Credentials, MissingRelation
-from dq_dagster.warehouse.cost import Cancelled
+from dq_dagster.warehouse.connection import Credentials, MissingRelation
 from dq_dagster.warehouse.engines import connect, credentials_from_url
-from dq_dagster.warehouse.writing import open_writer
+from dq_dagster.warehouse.execution import Cancelled
+from dq_dagster.warehouse.writer import open_writer
 from tests.stand_ins import keep_to_loopback
 
 PATH = "/sql/1.0/warehouses/made-up"

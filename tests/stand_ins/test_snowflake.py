@@ -8,9 +8,9 @@ import pytest
 
 import dq_dagster
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.base import Credentials
-from dq_dagster.warehouse.cost import Cancelled
+from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
+from dq_dagster.warehouse.execution import Cancelled
 from tests.support.branch import Branch
 from tests.support.queries import eventually
 from tests.support.site import day

@@ -6,9 +6,9 @@ import signal
 
 from sqlalchemy import Engine, event
 
-from dq_dagster.alerting import outbox
 from dq_dagster.alerting.delivery import Drain
 from dq_dagster.alerting.destinations.webhook import Webhook
+from dq_dagster.history import outbox
 from dq_dagster.history.store import Store
 
 

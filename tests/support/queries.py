@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from dq_dagster.warehouse.base import Warehouse
+from dq_dagster.warehouse.connection import Warehouse
 from tests.support.site import Site
 
 #: A condition that takes an hour on Postgres.

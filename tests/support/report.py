@@ -11,7 +11,7 @@ import numpy as np
 import dq_dagster
 from dq_dagster.history.dbt_tests import DbtTestResult, write_test_results
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.calendar import UTC
+from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.project.project import Project
 from tests.support.site import day
 

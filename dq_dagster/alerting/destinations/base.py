@@ -6,20 +6,22 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from dq_dagster.alerting.message import Message
-from dq_dagster.alerting.records import Subject, now
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.store import Store
+from dq_dagster.model.incident import IncidentTable, now
+from dq_dagster.rendering.messages import Message
 
 REQUEST_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 86400
 
 #: What else is not worth trying in this drain: nothing, the rest for this address, or all of the destination's.
-Scope = Literal["message", "address", "destination"]
+FailureScope = Literal["message", "address", "destination"]
 
 
 class Undelivered(DqError):
-    def __init__(self, reason: str, scope: Scope = "address", wait_seconds: float | None = None) -> None:
+    def __init__(
+        self, reason: str, scope: FailureScope = "address", wait_seconds: float | None = None
+    ) -> None:
         super().__init__(reason)
         self.scope, self.wait_seconds = scope, wait_seconds
 
@@ -40,7 +42,7 @@ class Destination(ABC):
     #: Text that must appear in no error.
     secrets: Sequence[str] = ()
 
-    def addresses(self, subject: Subject) -> Sequence[str]:
+    def addresses(self, subject: IncidentTable) -> Sequence[str]:
         """Where news of a table goes."""
         return [""]
 
@@ -86,7 +88,7 @@ def secrets_of(url: SplitResult) -> list[str]:
 def http_failure(status: int, detail: str, headers: Mapping[str, Any]) -> Undelivered:
     # A proxy's error page says nothing that its status does not.
     detail = "" if detail.lstrip().startswith("<") else detail
-    scope: Scope = "message" if status in (400, 413, 422) else "address"
+    scope: FailureScope = "message" if status in (400, 413, 422) else "address"
     return Undelivered(f"HTTP {status} {detail}".strip(), scope, _retry_after(headers))
 
 

@@ -17,9 +17,9 @@ from dq_dagster.alerting.destinations.base import (
     secrets_of,
 )
 from dq_dagster.alerting.destinations.mail_body import charts_for, html_of
-from dq_dagster.alerting.records import Subject, now
 from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.project.owners import EMAIL
+from dq_dagster.model.incident import IncidentTable, now
+from dq_dagster.project.config.owners import EMAIL
 
 _EXAMPLE = "smtp://user:password@mail.example.com:587"
 
@@ -49,7 +49,7 @@ class Mail(Destination):
         if not all(map(EMAIL.fullmatch, self._fallback)):
             raise SettingsError("DQ_MAIL_TO must be email addresses with commas between them.")
 
-    def addresses(self, subject: Subject) -> Sequence[str]:
+    def addresses(self, subject: IncidentTable) -> Sequence[str]:
         own, default = (
             [member.identifier for member in members if member.kind == "email"]
             for members in (subject.owners, subject.default_owners)

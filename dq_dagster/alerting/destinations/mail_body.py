@@ -6,10 +6,10 @@ from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from dq_dagster.alerting.message import Message, shortened
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.sentences import dimension_label, series_label
 from dq_dagster.monitoring.traces import read_traces
+from dq_dagster.rendering.messages import Message, shortened
+from dq_dagster.rendering.sentences import dimension_label, series_label
 
 _MOST_CHARTS = 5
 #: Mail clients cut a long message short without saying what they cut.

@@ -12,16 +12,16 @@ from dq_dagster.alerting.destinations.base import (
     REQUEST_SECONDS,
     Destination,
     Envelope,
-    Scope,
+    FailureScope,
     Undelivered,
     http_failure,
     parse_url,
     secrets_of,
 )
 from dq_dagster.alerting.destinations.slack_blocks import slack_payload
-from dq_dagster.alerting.records import Subject
 from dq_dagster.errors import SettingsError
-from dq_dagster.warehouse.base import redact
+from dq_dagster.model.incident import IncidentTable
+from dq_dagster.warehouse.connection import redact
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ SECONDS_BETWEEN_MESSAGES = 1.0
 _SECONDS_FOR_LOOKUPS = 5.0
 
 _NEW_TOKEN = "Check DQ_SLACK_TOKEN"
-_ERRORS: dict[str, tuple[Scope, str]] = {
+_ERRORS: dict[str, tuple[FailureScope, str]] = {
     "channel_not_found": ("address", "Check its name, and invite the bot if it is private"),
     "not_in_channel": ("address", "Invite the bot to the channel"),
     "is_archived": ("address", "Name another channel"),
@@ -99,7 +99,7 @@ class SlackBot(Destination):
         self._members: dict[str, str | None] = {}
         self._seconds_for_lookups = _SECONDS_FOR_LOOKUPS
 
-    def addresses(self, subject: Subject) -> Sequence[str]:
+    def addresses(self, subject: IncidentTable) -> Sequence[str]:
         return [m.identifier for m in subject.owners if m.kind == "slack_channel"] or [self._channel]
 
     def probe(self) -> str:

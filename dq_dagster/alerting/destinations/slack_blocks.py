@@ -6,8 +6,8 @@ Findings go in plain_text, where Slack obeys no markup. Mentions go in sections,
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from dq_dagster.alerting.message import MOST_LINES, Message, Section, shortened
-from dq_dagster.project.owners import Member
+from dq_dagster.project.config.owners import Member
+from dq_dagster.rendering.messages import MOST_LINES, Message, Section, shortened
 from dq_dagster.wording import counted, listed
 
 _MOST_BLOCKS, _LONGEST_TEXT, _LONGEST_HEADER = 50, 3000, 150

@@ -15,8 +15,8 @@ from dq_dagster.alerting.destinations.base import (
     parse_url,
     secrets_of,
 )
-from dq_dagster.alerting.message import Message, Section
-from dq_dagster.alerting.records import Notice
+from dq_dagster.model.incident import Notice
+from dq_dagster.rendering.messages import Message, Section
 
 _MOST_FINDINGS = 50
 

@@ -91,7 +91,7 @@ def diff(
     if as_json:
         shared.print_json(result.to_dict())
     else:
-        from dq_dagster.rendering.diff_terminal import diff_summary
+        from dq_dagster.rendering.diff.terminal import diff_summary
 
         shared.print_summary(diff_summary(result, with_code=code))
     exit_code = result.exit_code(fail_on)
@@ -115,12 +115,12 @@ def _write(file: str | None, text: str) -> None:
 def _publish(result: "DiffResult", file: str | None, comment: bool) -> None:
     if not file and not comment:
         return
-    from dq_dagster.rendering.diff_markdown import diff_markdown
+    from dq_dagster.rendering.diff.markdown import diff_markdown
 
     text = diff_markdown(result)
     _write(file, text)
     if comment:
-        from dq_dagster.diffing.github import PullRequest
+        from dq_dagster.integrations.github import PullRequest
 
         click.echo(
             f"Commented at {PullRequest.from_environment().keep_comment(text, result.project)}", err=True

@@ -10,12 +10,12 @@ import dagster as dg
 from dq_dagster.alerting.delivery import NotifyResult
 from dq_dagster.alerting.destinations.settings import AlertSettings
 from dq_dagster.alerting.notifying import drain
-from dq_dagster.alerting.records import Notice, now
 from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.dbt_test_events import RunReader
 from dq_dagster.integrations.dagster.dbt_test_job import request_for
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.resource import DqResource
+from dq_dagster.model.incident import Notice, now
 from dq_dagster.wording import counted
 
 #: Dagster ends a tick after 60 seconds.

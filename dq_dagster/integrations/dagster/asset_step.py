@@ -10,9 +10,9 @@ from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.compat import CheckTarget
 from dq_dagster.integrations.dagster.lookup import Setup, Watched
 from dq_dagster.integrations.dagster.metadata import Report, partition_metadata, report
-from dq_dagster.integrations.dagster.runner import Measured, measure
-from dq_dagster.monitoring.results import WindowResult
-from dq_dagster.monitoring.schedule import Request
+from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
+from dq_dagster.model.results import WindowResult
+from dq_dagster.monitoring.windows.schedule import WindowRequest
 
 
 def run_asset_step(
@@ -29,7 +29,7 @@ def run_asset_step(
         if has_partitions
         else {}
     )
-    request = Request(partitions=list(starts.values()) or None)
+    request = WindowRequest(partitions=list(starts.values()) or None)
     try:
         results = measure(
             context, setup, [watched for watched in tables if watched.dq_key in selected], request
@@ -41,7 +41,7 @@ def run_asset_step(
 
 
 def _windows_by_key(
-    measured: Measured, starts: Mapping[str, datetime], partitions: dg.TimeWindowPartitionsDefinition
+    measured: MeasuredTable, starts: Mapping[str, datetime], partitions: dg.TimeWindowPartitionsDefinition
 ) -> dict[str, WindowResult]:
     result = measured.result
     windows = {window.start.timestamp(): window for window in result.windows}
@@ -59,7 +59,7 @@ def _windows_by_key(
 
 def _events(
     context: dg.AssetExecutionContext,
-    measured: Measured,
+    measured: MeasuredTable,
     windows: Mapping[str, WindowResult],
     has_partitions: bool,
 ) -> Iterator[Any]:
@@ -90,7 +90,7 @@ def _events(
                 )
 
 
-def _reports(measured: Measured, window: WindowResult) -> Iterator[tuple[str, Report]]:
+def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[str, Report]]:
     """A check that was not made has no report, which Dagster shows as skipped."""
     errors = [finding for finding in measured.result.table_findings if finding.kind == "error"]
     if errors:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from dq_dagster.errors import DqError
-from dq_dagster.history.records import Window
 from dq_dagster.integrations.dagster.compat import PARTITION_RANGE_TAGS, PARTITION_TAG
 from dq_dagster.integrations.dagster.lookup import Setup, Watched
 from dq_dagster.integrations.dagster.metadata import Report, report
-from dq_dagster.integrations.dagster.runner import Measured, measure
-from dq_dagster.monitoring.calendar import UTC
-from dq_dagster.monitoring.results import Finding, TableResult
-from dq_dagster.monitoring.schedule import Request
+from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
+from dq_dagster.model.results import Finding, TableResult
+from dq_dagster.model.window import Window
 from dq_dagster.monitoring.table_run import failed
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.rendering.text import window_label
 from dq_dagster.wording import listed
 
@@ -35,7 +35,9 @@ def run_check_step(
             if isinstance(error, DqError)
             else f"An unexpected {type(error).__name__}; see the log."
         )
-        results = [Measured(watched, failed(watched.id, watched.name, reason), {}) for watched in selected]
+        results = [
+            MeasuredTable(watched, failed(watched.id, watched.name, reason), {}) for watched in selected
+        ]
         reports = [_report(measured) for measured in results]
     for measured, found in zip(results, reports, strict=True):
         if found:
@@ -44,20 +46,20 @@ def run_check_step(
             context.log.info(f"{measured.watched.name} is {measured.result.status}. {measured.result.reason}")
 
 
-def _request(context: dg.AssetCheckExecutionContext, watched: Watched) -> Request:
+def _request(context: dg.AssetCheckExecutionContext, watched: Watched) -> WindowRequest:
     """After building some partitions of a table, those are what is to be judged."""
     partitions, tags = watched.spec.partitions_def, context.run.tags
     first, last = (tags.get(tag, tags.get(PARTITION_TAG)) for tag in PARTITION_RANGE_TAGS)
     if not (first and last and isinstance(partitions, dg.TimeWindowPartitionsDefinition)):
-        return Request(incremental=True)
+        return WindowRequest(incremental=True)
     span = (
         partitions.time_window_for_partition_key(first).start,
         partitions.time_window_for_partition_key(last).end,
     )
-    return Request(overlapping=Window(*(edge.astimezone(UTC) for edge in span)), incremental=True)
+    return WindowRequest(overlapping=Window(*(edge.astimezone(UTC) for edge in span)), incremental=True)
 
 
-def _report(measured: Measured) -> Report | None:
+def _report(measured: MeasuredTable) -> Report | None:
     """None if nothing could be judged, which Dagster shows as skipped."""
     result, findings = measured.result, _current_findings(measured.result)
     asked = [window for window in result.windows if not window.rechecked]

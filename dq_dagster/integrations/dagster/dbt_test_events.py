@@ -10,14 +10,14 @@ import dagster as dg
 
 from dq_dagster.alerting.dbt_tests import record_test_results
 from dq_dagster.alerting.recording import Recorder
-from dq_dagster.alerting.records import Check, from_json, to_json
 from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.history.positions import read_position, write_position
 from dq_dagster.history.store import Store
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.owners import asset_owners
+from dq_dagster.model.incident import DagsterCheck, from_json, to_json
 from dq_dagster.monitoring.dbt_tests import result_of
-from dq_dagster.monitoring.failing_rows import wants_failing_rows
+from dq_dagster.monitoring.scan.failing_rows import wants_failing_rows
 from dq_dagster.project.project import Project
 
 _Type = dg.DagsterEventType
@@ -92,7 +92,7 @@ class RunReader:
         ):
             return
         invocations: dict[str, dict[str, DbtTestResult]] = {}
-        checks: dict[tuple[str, str | None], Check] = {}
+        checks: dict[tuple[str, str | None], DagsterCheck] = {}
         for result, check in self._results_of(run_id):
             # A test without a check of its own is an observation on each table that it reads.
             invocations.setdefault(result.invocation_id, {})[result.test_id] = result
@@ -108,7 +108,7 @@ class RunReader:
             if wanting := [result for result in new if wants_failing_rows(self._project, result)]:
                 self.wanting_rows.setdefault(run_id, []).extend(wanting)
 
-    def _results_of(self, run_id: str) -> Iterator[tuple[DbtTestResult, Check]]:
+    def _results_of(self, run_id: str) -> Iterator[tuple[DbtTestResult, DagsterCheck]]:
         manifest, kinds = self._project.manifest, {_Type.ASSET_CHECK_EVALUATION, _Type.ASSET_OBSERVATION}
         for record in self._instance.get_records_for_run(run_id, of_type=kinds).records:
             entry = record.event_log_entry
@@ -129,4 +129,4 @@ class RunReader:
             # Another code location may run the same project under other keys.
             tables = manifest.parents(manifest.raw["nodes"][result.test_id])
             if event.asset_key in {self._setup.spec_of(table["unique_id"]).key for table in tables}:
-                yield result, Check(tuple(event.asset_key.path), getattr(event, "check_name", None))
+                yield result, DagsterCheck(tuple(event.asset_key.path), getattr(event, "check_name", None))

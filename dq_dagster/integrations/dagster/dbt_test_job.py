@@ -13,7 +13,7 @@ from dq_dagster.history.store import Store
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.row_metadata import rows_metadata, rows_table
 from dq_dagster.monitoring.dbt_tests import read_run_results
-from dq_dagster.monitoring.failing_rows import with_failing_rows
+from dq_dagster.monitoring.scan.failing_rows import with_failing_rows
 from dq_dagster.project.project import Project
 from dq_dagster.rendering import markdown
 

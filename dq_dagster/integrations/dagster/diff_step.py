@@ -7,21 +7,21 @@ from typing import Any
 
 import dagster as dg
 
-from dq_dagster.diffing.checklist import read_checklists
+from dq_dagster.diffing.checklist.file import read_checklists
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.github import PullRequest, token_in_environment
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.options import Request, diff_names
+from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult, ModelDiff
 from dq_dagster.diffing.run import Selection, run_diff
 from dq_dagster.errors import DqError, ProjectError
 from dq_dagster.integrations.dagster.diff_config import DiffConfig
 from dq_dagster.integrations.dagster.lookup import Setup
-from dq_dagster.project.builds import Build, LastRun
+from dq_dagster.integrations.github import PullRequest, token_in_environment
+from dq_dagster.project.artifacts.builds import Build, RunResults
 from dq_dagster.project.deployment import branch_deployment
 from dq_dagster.project.files import replace_file
-from dq_dagster.rendering.diff_markdown import diff_markdown, model_markdown
-from dq_dagster.rendering.diff_sentences import headline
+from dq_dagster.rendering.diff.markdown import diff_markdown, model_markdown
+from dq_dagster.rendering.diff.sentences import headline
 from dq_dagster.web.review.offline import offline_page
 
 
@@ -56,7 +56,7 @@ def run_diff_step(context: dg.OpExecutionContext, setup: Setup, config: DiffConf
 
 
 def _diff(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> DiffResult:
-    request = Request(diff_names(config.diffs), config.samples or 0)
+    request = DiffRequest(diff_names(config.diffs), config.samples or 0)
     base = _base_manifest(setup, config)
     build = Build.of(setup.project())
     checks = read_checklists(build.directory, Path(config.checklist) if config.checklist else None)
@@ -101,14 +101,14 @@ def _base_manifest(setup: Setup, config: DiffConfig) -> Path:
     )
 
 
-def _built_in_branch_deployment(context: dg.OpExecutionContext, setup: Setup) -> LastRun | None:
+def _built_in_branch_deployment(context: dg.OpExecutionContext, setup: Setup) -> RunResults | None:
     """A branch's database is often a clone of production's, in which a model that was never built looks the same."""
     if branch_deployment() is None:
         return None
     keys = {table_id: spec.key for table_id, (spec, _) in setup.specs.items()}
     latest = context.instance.get_latest_materialization_events(keys.values())
     built = (key for key in setup.loaded.manifest.tables if key not in keys or latest.get(keys[key]))
-    return LastRun(dict.fromkeys(built, "success"), deferred=True)
+    return RunResults(dict.fromkeys(built, "success"), deferred=True)
 
 
 def _pull_request(context: dg.OpExecutionContext, config: DiffConfig) -> PullRequest | None:

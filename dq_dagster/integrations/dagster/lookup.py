@@ -13,10 +13,10 @@ from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.integrations.dagster.compat import DBT_MANIFEST, DBT_TRANSLATOR, DBT_UNIQUE_ID, current_time
 from dq_dagster.integrations.dagster.partitioning import Partitioning
 from dq_dagster.integrations.dagster.resource import DqResource
-from dq_dagster.project.manifest import Manifest
+from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.project.project import Project
-from dq_dagster.project.settings import TableSettings
-from dq_dagster.project.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.warehouse.engines import is_locked_while_read
 
 DbtAssets = dg.AssetsDefinition | Sequence[dg.AssetsDefinition]

@@ -7,13 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from dq_dagster.integrations.dagster.runner import Measured
-from dq_dagster.monitoring.results import Finding, WindowResult
-from dq_dagster.monitoring.sentences import dimension_label, series_label, unit_of, value_and_range
-from dq_dagster.monitoring.stories import stories
+from dq_dagster.integrations.dagster.runner import MeasuredTable
+from dq_dagster.model.results import Finding, WindowResult
 from dq_dagster.monitoring.traces import Trace
 from dq_dagster.rendering import markdown
 from dq_dagster.rendering.charts import chart_png, sparkline
+from dq_dagster.rendering.sentences import dimension_label, series_label, unit_of, value_and_range
+from dq_dagster.rendering.stories import stories
 from dq_dagster.rendering.text import window_label
 
 _MOST_STORIES, _MOST_CHARTS, _MOST_ROWS, _MOST_AVERAGES = 8, 4, 50, 4
@@ -55,7 +55,7 @@ def report(
     return Report(False, severity, description, {**metadata, **extra})
 
 
-def partition_metadata(measured: Measured, window: WindowResult) -> dict[str, Any]:
+def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[str, Any]:
     """Dagster plots each number by partition, so only the headline metrics go here."""
     metadata: dict[str, Any] = {"status": window.status}
     if window.outcome.reason:

@@ -9,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from dq_dagster.history.records import Window
 from dq_dagster.integrations.dagster.assets import StartDate
 from dq_dagster.integrations.dagster.compat import current_time, partition_range_tags
 from dq_dagster.integrations.dagster.lookup import Setup, Watched
 from dq_dagster.integrations.dagster.partitioning import partitions_for
-from dq_dagster.monitoring.calendar import UTC
-from dq_dagster.monitoring.schedule import calendar_of, periods_windows
+from dq_dagster.model.window import Window
+from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 
 #: How far back the sensor makes up for windows that passed while it was off.
 _CATCH_UP = timedelta(days=7)

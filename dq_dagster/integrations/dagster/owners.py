@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.integrations.dagster.lookup import Setup
-from dq_dagster.project.owners import Owners
-from dq_dagster.project.tables import BrokenTable, Table
+from dq_dagster.project.config.owners import Owners
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.wording import listed
 
 

@@ -1,7 +1,7 @@
 import dagster as dg
 from pydantic import Field
 
-from dq_dagster.warehouse.cost import DEFAULT_THREADS, MOST_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS, MOST_THREADS
 
 
 class DqResource(dg.ConfigurableResource["DqResource"]):

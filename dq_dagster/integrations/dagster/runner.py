@@ -8,7 +8,6 @@ from functools import partial
 import dagster as dg
 
 from dq_dagster.alerting.recording import Recorder
-from dq_dagster.alerting.records import Check
 from dq_dagster.errors import DqError
 from dq_dagster.history.samples import Sample, read_samples
 from dq_dagster.history.store import Store
@@ -16,12 +15,13 @@ from dq_dagster.integrations.dagster.lookup import Setup, Watched
 from dq_dagster.integrations.dagster.owners import asset_owners
 from dq_dagster.integrations.dagster.partitioning import Partitioning
 from dq_dagster.integrations.dagster.row_metadata import rows_metadata
-from dq_dagster.monitoring.results import Finding, TableResult
+from dq_dagster.model.incident import DagsterCheck
+from dq_dagster.model.results import Finding, TableResult
 from dq_dagster.monitoring.run import run_monitoring
-from dq_dagster.monitoring.schedule import Request
-from dq_dagster.monitoring.stories import stories
 from dq_dagster.monitoring.traces import Trace, read_traces
-from dq_dagster.project.tables import BrokenTable, Table
+from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.rendering.stories import stories
 
 _TRACED_OTHERS = 9
 
@@ -29,7 +29,7 @@ StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredTable:
     watched: Watched
     result: TableResult
     #: The history behind each story's first findings.
@@ -37,8 +37,8 @@ class Measured:
 
 
 def measure(
-    context: StepContext, setup: Setup, watched: Sequence[Watched], request: Request
-) -> list[Measured]:
+    context: StepContext, setup: Setup, watched: Sequence[Watched], request: WindowRequest
+) -> list[MeasuredTable]:
     """Everything is measured before any event is recorded, so the warehouse is held for as short a time as can be."""
     project = setup.project()
     locate = partial(_check_showing, context, {item.id: item for item in watched})
@@ -64,7 +64,7 @@ def measure(
                 f for story in stories(result.findings) for f in (story.lead, *story.others[:_TRACED_OTHERS])
             ]
             traces = read_traces(connection, result.baseline, shown) if result.baseline else []
-            measured.append(Measured(item, result, {trace.finding: trace for trace in traces}))
+            measured.append(MeasuredTable(item, result, {trace.finding: trace for trace in traces}))
             for finding in result.table_findings:
                 context.log.warning(
                     finding.message if finding.kind == "error" else f"{item.name}: {finding.message}"
@@ -72,12 +72,12 @@ def measure(
     return measured
 
 
-def _check_showing(context: StepContext, watched: Mapping[str, Watched], finding: Finding) -> Check:
+def _check_showing(context: StepContext, watched: Mapping[str, Watched], finding: Finding) -> DagsterCheck:
     table = watched[finding.table_id]
     if isinstance(context, dg.AssetCheckExecutionContext):
-        return Check(tuple(table.spec.key.path), next(iter(context.selected_asset_check_keys)).name)
+        return DagsterCheck(tuple(table.spec.key.path), next(iter(context.selected_asset_check_keys)).name)
     name = "anomalies" if finding.kind in ("anomaly", "missing_window") else "metrics"
-    return Check(tuple(table.dq_key.path), name)
+    return DagsterCheck(tuple(table.dq_key.path), name)
 
 
 def _show_samples(
@@ -94,7 +94,7 @@ def _show_samples(
 
 
 def _as_it_is_now(
-    watched: Watched, table: Table | BrokenTable | None, request: Request
+    watched: Watched, table: Table | BrokenTable | None, request: WindowRequest
 ) -> Table | BrokenTable:
     if table is None:
         problem = "it is not monitored under this dbt target"

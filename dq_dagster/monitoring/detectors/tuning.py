@@ -10,9 +10,9 @@ import numpy as np
 
 from dq_dagster.monitoring.detectors import auto, classic
 from dq_dagster.monitoring.detectors.timeline import Bands, Timeline
-from dq_dagster.monitoring.plan import Plan
-from dq_dagster.monitoring.schedule import Schedule
-from dq_dagster.project.settings import DetectorSettings
+from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.windows.schedule import Schedule
+from dq_dagster.project.config.settings import DetectorSettings
 
 CLASSIC_LOOK_BACK = timedelta(days=30)
 CLASSIC_LEAST_WINDOWS = 12

@@ -7,31 +7,31 @@ from typing import Any
 from sqlalchemy import Connection
 
 from dq_dagster.alerting.incidents import read_incidents
-from dq_dagster.alerting.records import Incident
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import periods
 from dq_dagster.history.asset_owners import read_asset_owners
 from dq_dagster.history.columns import read_columns
 from dq_dagster.history.samples import read_samples
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring import schema_changes
-from dq_dagster.monitoring.calendar import Moment
-from dq_dagster.project.manifest import display_name
-from dq_dagster.project.owners import Owners
-from dq_dagster.project.privacy import Privacy
+from dq_dagster.model.incident import Incident
+from dq_dagster.monitoring.checks import schema_changes
+from dq_dagster.monitoring.windows.calendar import Moment
+from dq_dagster.privacy.declarations import Privacy
+from dq_dagster.privacy.redaction import Redactor, private_now
+from dq_dagster.project.artifacts.manifest import display_name
+from dq_dagster.project.config.owners import Owners
 from dq_dagster.project.project import Project
-from dq_dagster.rendering.redaction import Redactor, private_now
 from dq_dagster.web.report import standing
-from dq_dagster.web.report.dbt_tests import DbtTests, as_grid
+from dq_dagster.web.report.dbt_tests import DbtTestHistory, as_grid
 from dq_dagster.web.report.incidents import incidents_shown
 from dq_dagster.web.report.monitored import Known, Monitored
-from dq_dagster.web.report.timeline import DEFAULT_DAYS, Period, Timeline
+from dq_dagster.web.report.timeline import DEFAULT_DAYS, Period, WindowAxis
 
 #: A dimension value takes as much room as a table, so the tables share this many that have no finding.
 _SEGMENTS_CHARTED = 500
 
 
-class Content:
+class ReportContent:
     """The tables are the monitored ones, and any other that has dbt test results or an open incident."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Content:
         self._project, self._store, self._with_rows = project, store, with_rows
         self._privacy = Privacy(project)
         self._monitored = {table.id: table for table in project.tables}
-        self._timelines: dict[Timeline, int] = {}
+        self._timelines: dict[WindowAxis, int] = {}
         self._incidents: dict[str, list[Incident]] = {}
         environment = project.environment
         # The end is exclusive, and what happened in this very second belongs in the report.
@@ -60,7 +60,7 @@ class Content:
             for incident in read_incidents(connection, environment):
                 self._incidents.setdefault(incident.table_id, []).append(incident)
         self._samples = {sample.table_id: sample for sample in samples}
-        self._tests = DbtTests(project, self._privacy, self._span, with_rows=with_rows)
+        self._tests = DbtTestHistory(project, self._privacy, self._span, with_rows=with_rows)
 
     @property
     def is_empty(self) -> bool:

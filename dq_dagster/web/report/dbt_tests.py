@@ -9,17 +9,17 @@ from sqlalchemy import Connection
 
 from dq_dagster.history.dbt_tests import DbtTestResult, read_test_results
 from dq_dagster.history.periods import DbtTestRun
-from dq_dagster.history.records import Window
 from dq_dagster.history.samples import JsonRows
-from dq_dagster.project.manifest import Node
-from dq_dagster.project.privacy import Privacy
+from dq_dagster.model.window import Window
+from dq_dagster.privacy.declarations import Privacy
+from dq_dagster.privacy.vetting import ColumnsOfTest
+from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.project import Project
-from dq_dagster.rendering.vetting import ColumnsOfTest
 
 RUNS_DRAWN = 90
 
 
-class DbtTests:
+class DbtTestHistory:
     def __init__(self, project: Project, privacy: Privacy, span: Window, *, with_rows: bool) -> None:
         self._project, self._privacy, self._span, self._with_rows = project, privacy, span, with_rows
         self._invocations: dict[str, dict[str, DbtTestResult]] = {}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dq_dagster.alerting.message import describe
-from dq_dagster.alerting.records import Incident
-from dq_dagster.history.records import Window
-from dq_dagster.rendering.redaction import Redactor
+from dq_dagster.model.incident import Incident
+from dq_dagster.model.window import Window
+from dq_dagster.privacy.redaction import Redactor
+from dq_dagster.rendering.messages import describe
 
 
 def incidents_shown(incidents: Sequence[Incident], span: Window, redactor: Redactor) -> list[dict[str, Any]]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dq_dagster.history.records import WindowRecord
-from dq_dagster.monitoring.results import Finding
-from dq_dagster.monitoring.sentences import dimension_label, unit_of
-from dq_dagster.monitoring.stories import stories
-from dq_dagster.rendering.redaction import Redactor
+from dq_dagster.model.results import Finding
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.privacy.redaction import Redactor
+from dq_dagster.rendering.sentences import dimension_label, unit_of
+from dq_dagster.rendering.stories import stories
 from dq_dagster.web.report.packing import packed_numbers
 from dq_dagster.wording import counted, listed
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from dq_dagster.alerting.records import Incident
 from dq_dagster.history.periods import Extent, read_last_series, read_newest_verdicts, read_period
-from dq_dagster.history.records import StoredColumn
-from dq_dagster.monitoring.schedule import calendar_of
+from dq_dagster.model.incident import Incident
+from dq_dagster.model.window import StoredColumn
+from dq_dagster.monitoring.windows.schedule import calendar_of
+from dq_dagster.privacy.redaction import Redactor
+from dq_dagster.privacy.vetting import LastRun, failures_in
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.project import Project
-from dq_dagster.project.settings import TableSettings
-from dq_dagster.project.tables import BrokenTable, Table
-from dq_dagster.rendering.redaction import Redactor
-from dq_dagster.rendering.vetting import LastRun, failures_in
 from dq_dagster.web.report import timeline
 from dq_dagster.web.report.metrics import MetricCharts
 from dq_dagster.web.report.packing import packed_json
@@ -55,7 +55,7 @@ class Monitored:
         self._failed = [stretch for problem in failures for stretch in problem.unmeasured]
 
     @cached_property
-    def timeline(self) -> timeline.Timeline:
+    def timeline(self) -> timeline.WindowAxis:
         tried = [*self._failed, *(record.window for record in self._records)]
         return timeline.timeline_of(self._settings, self._extent, self._span, self._due, tried, self._records)
 

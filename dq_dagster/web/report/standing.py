@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from dq_dagster.alerting.records import Incident
-from dq_dagster.history.records import Window, WindowRecord
+from dq_dagster.model.incident import Incident
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.rendering.text import window_label
 from dq_dagster.wording import counted
 

@@ -8,10 +8,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from dq_dagster.history.periods import Extent
-from dq_dagster.history.records import Window, WindowRecord
-from dq_dagster.monitoring.calendar import UTC, Calendar, Moment, parse_moment
-from dq_dagster.monitoring.schedule import calendar_of, periods_windows
-from dq_dagster.project.settings import TableSettings
+from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.windows.calendar import UTC, Calendar, Moment, parse_moment
+from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
+from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.rendering.text import window_label
 
 DEFAULT_DAYS = 90
@@ -40,7 +40,7 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class WindowAxis:
     """Windows of one grain and zone. Most tables share theirs with others."""
 
     grain: str
@@ -81,17 +81,17 @@ def timeline_of(
     due: Window,
     tried: Sequence[Window],
     records: Sequence[WindowRecord],
-) -> Timeline:
+) -> WindowAxis:
     """From the table's first window to the last that is due, or that a run has measured or tried to."""
     if extent and _is_explicit(extent):
-        return Timeline(extent.grain, extent.time_zone, tuple(record.window for record in records))
+        return WindowAxis(extent.grain, extent.time_zone, tuple(record.window for record in records))
     start = max(span.start, min([extent.first if extent else due.start, *(window.start for window in tried)]))
     end = min(span.end, max(window.end for window in (due, *tried)))
     return _calendar_timeline(calendar_of(settings), start, end)
 
 
 def statuses_of(
-    timeline: Timeline,
+    timeline: WindowAxis,
     records: Mapping[Window, WindowRecord],
     failed: Collection[Window],
     began: datetime,
@@ -117,5 +117,5 @@ def _is_explicit(extent: Extent) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _calendar_timeline(calendar: Calendar, start: datetime, end: datetime) -> Timeline:
-    return Timeline(calendar.gradient, calendar.zone.key, tuple(calendar.starting_in(start, end)))
+def _calendar_timeline(calendar: Calendar, start: datetime, end: datetime) -> WindowAxis:
+    return WindowAxis(calendar.gradient, calendar.zone.key, tuple(calendar.starting_in(start, end)))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.connections import Connections
 from dq_dagster.errors import DqError
 
 T = TypeVar("T")

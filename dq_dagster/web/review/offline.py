@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dq_dagster.diffing.checklist import BrokenCheck, Check
+from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.results import CheckResult, DiffResult
 from dq_dagster.diffing.run import Selection

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dq_dagster.diffing.checklist import (
+from dq_dagster.diffing.checklist.edits import Entry, edit_checklist
+from dq_dagster.diffing.checklist.file import (
     FILES,
     BrokenCheck,
     Check,
@@ -13,7 +14,6 @@ from dq_dagster.diffing.checklist import (
     read_checklist,
     read_entry,
 )
-from dq_dagster.diffing.checklist_edits import Entry, edit_checklist
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.web.review.views import View, entry_ids, entry_view
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dq_dagster.diffing.approvals import FEW_ROWS, fingerprint, request_for
-from dq_dagster.diffing.checklist import Check
-from dq_dagster.diffing.checks import Each, check_result
+from dq_dagster.diffing.checklist.approvals import FEW_ROWS, fingerprint, request_for
+from dq_dagster.diffing.checklist.checks import Each, check_result
+from dq_dagster.diffing.checklist.file import Check
+from dq_dagster.diffing.compare.verdicts import MORE_TO_PROFILE
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.options import TABLE_DIFFS, Request
+from dq_dagster.diffing.options import TABLE_DIFFS, DiffRequest
 from dq_dagster.diffing.results import DiffResult, ModelDiff
 from dq_dagster.diffing.run import Selection, chosen_tables, run_diff
-from dq_dagster.diffing.verdicts import MORE_TO_PROFILE
 from dq_dagster.errors import ProjectError
-from dq_dagster.project.manifest import reachable
-from dq_dagster.rendering.diff_markdown import diff_markdown
+from dq_dagster.project.artifacts.manifest import reachable
+from dq_dagster.rendering.diff.markdown import diff_markdown
 from dq_dagster.web.review import views
 from dq_dagster.web.review.jobs import Board, Job, Jobs
 from dq_dagster.web.review.saved_checks import SavedChecks, checked
@@ -146,7 +146,7 @@ class Session:
             job.advance(done=1)
 
         job.advance(total=len(self._chosen))
-        request = Request(samples=FEW_ROWS)
+        request = DiffRequest(samples=FEW_ROWS)
         result = run_diff(job.comparison, self._selection, request, threads=job.threads, on_model=on_model)
         for model in result.models:
             show(model)

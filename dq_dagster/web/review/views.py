@@ -12,17 +12,17 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
-from dq_dagster.diffing.approvals import digest
-from dq_dagster.diffing.checklist import BrokenCheck, Check
-from dq_dagster.diffing.checks import DIFFS
+from dq_dagster.diffing.checklist.approvals import digest
+from dq_dagster.diffing.checklist.checks import DIFFS
+from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.results import CheckResult, DiffResult, ModelDiff, plain
 from dq_dagster.diffing.run import Selection, build_label
 from dq_dagster.errors import DqError
-from dq_dagster.rendering.diff_markdown import diff_markdown
-from dq_dagster.rendering.diff_parts import check_heading, check_markdown, code_markdown, model_parts
-from dq_dagster.rendering.diff_sentences import check_outcome, facts, headline
-from dq_dagster.warehouse.columns import NUMBERS, TIMES, Kind
+from dq_dagster.rendering.diff.markdown import diff_markdown
+from dq_dagster.rendering.diff.parts import check_heading, check_markdown, code_markdown, model_parts
+from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline
+from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 from dq_dagster.web.page import document
 
 View = dict[str, Any]

@@ -20,7 +20,7 @@ _CLIMBING = 0.85
 
 
 @dataclass(frozen=True)
-class Columns:
+class SeriesBatch:
     """The series, each beside what its siblings say. Arrays are [series, judged window]."""
 
     metrics: tuple[str, ...]
@@ -57,7 +57,7 @@ class Columns:
 
 def describe(
     frame: Frame, series: Sequence[tuple[str | None, str]], values: Array, sample_sizes: Array
-) -> Columns:
+) -> SeriesBatch:
     """`values` and `sample_sizes`, the rows that are not null, are [series, window]."""
     first, rows = frame.first, {key: row for row, key in enumerate(series)}
     thinness = frame.thinness_of(sample_sizes)
@@ -78,7 +78,7 @@ def describe(
     taught = frame.teaching(values)
     steps = np.diff(taught, prepend=np.nan)
     rises, moves = (total(flags, frame.memory.errors, first) for flags in (steps > 0, ~np.isnan(steps)))
-    return Columns(
+    return SeriesBatch(
         metrics=tuple(metric for _, metric in series),
         labels=np.array(
             [

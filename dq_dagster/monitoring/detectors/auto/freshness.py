@@ -5,7 +5,7 @@ import numpy as np
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.outlook import ABOVE, Outlook
 from dq_dagster.monitoring.detectors.auto.rolling import Array, Ranked, earlier
-from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Caution, Limits
+from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Caution, LearntBands
 
 #: Loads that a whole table must have had before their pace is known.
 _FEWEST_LOADS = 3
@@ -16,7 +16,7 @@ def freshness_thinness(frame: Frame) -> Array:
     return frame.thinness**2
 
 
-def freshness_limits(frame: Frame, ages: Array, outlook: Outlook, caution: Caution) -> Limits:
+def freshness_limits(frame: Frame, ages: Array, outlook: Outlook, caution: Caution) -> LearntBands:
     """`ages` is [series, window]. Only staleness is watched."""
     first = frame.first
     allowance = caution.applied(TOLERANCES["freshness"], outlook)
@@ -33,7 +33,7 @@ def freshness_limits(frame: Frame, ages: Array, outlook: Outlook, caution: Cauti
     high = np.where(unwatched, np.inf, outlook.anchor[..., ABOVE] + reach)
     if frame.timeline.whole_table:
         high = _until_loads_stop(frame, ages, high, caution)
-    return Limits(np.maximum(outlook.expected, 0), np.full(high.shape, -np.inf), high, outlook.rhythm)
+    return LearntBands(np.maximum(outlook.expected, 0), np.full(high.shape, -np.inf), high, outlook.rhythm)
 
 
 def _until_loads_stop(frame: Frame, ages: Array, high: Array, caution: Caution) -> Array:

@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.columns import LENGTH_METRICS, Columns
+from dq_dagster.monitoring.detectors.auto.columns import LENGTH_METRICS, SeriesBatch
 from dq_dagster.monitoring.detectors.auto.outlook import ABOVE, BELOW
 from dq_dagster.monitoring.detectors.auto.rolling import Array, filled
-from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Allowance, Caution, Limits, Tolerance
+from dq_dagster.monitoring.detectors.auto.tolerances import (
+    TOLERANCES,
+    Allowance,
+    Caution,
+    LearntBands,
+    Tolerance,
+)
 from dq_dagster.monitoring.detectors.timeline import Flags
 
 #: The tolerances below and above. Any other metric has "other" on both sides.
@@ -41,7 +47,7 @@ _TRUNCATION_SURPRISE = 6.5
 _TRUNCATED = 0.7
 
 
-def measure_limits(columns: Columns, caution: Caution) -> Limits:
+def measure_limits(columns: SeriesBatch, caution: Caution) -> LearntBands:
     outlook = columns.outlook
     floor = np.where(columns.having("min", "avg"), _natural_floor(columns, caution), np.nan)
     low = np.fmax(outlook.anchor[..., BELOW] - _reach(columns, BELOW, caution), floor)
@@ -58,10 +64,10 @@ def measure_limits(columns: Columns, caution: Caution) -> Limits:
     high = np.where(columns.climbing, high + outlook.size * caution.threshold, high)
     scattered = columns.having("stddev", "variance") & (columns.of_mean(columns.climbing * 1.0) > 0)
     high = np.where(scattered | (columns.climbing & columns.paused), np.inf, high)
-    return Limits(outlook.expected, low, high, outlook.rhythm)
+    return LearntBands(outlook.expected, low, high, outlook.rhythm)
 
 
-def _reach(columns: Columns, side: int, caution: Caution) -> Array:
+def _reach(columns: SeriesBatch, side: int, caution: Caution) -> Array:
     """How far each series may go from its anchor on one side."""
     outlook, sign = columns.outlook, 1 if side == ABOVE else -1
     kinds = [TOLERANCES[_TOLERANCES.get(metric, ("other", "other"))[side]] for metric in columns.metrics]
@@ -84,7 +90,7 @@ def _reach(columns: Columns, side: int, caution: Caution) -> Array:
 
 
 def _by_own_past(
-    columns: Columns, side: int, allowance: Allowance, caution: Caution, outwards: Flags, furthest: Array
+    columns: SeriesBatch, side: int, allowance: Allowance, caution: Caution, outwards: Flags, furthest: Array
 ) -> Array:
     outlook = columns.outlook
     spread, size = outlook.spread[..., side] * columns.thinness, outlook.size
@@ -111,7 +117,7 @@ def _by_own_past(
 
 
 def _least_effect(
-    columns: Columns, side: int, allowance: Allowance, caution: Caution, outwards: Flags
+    columns: SeriesBatch, side: int, allowance: Allowance, caution: Caution, outwards: Flags
 ) -> Array:
     outlook, threshold = columns.outlook, caution.threshold
     level = np.maximum(np.abs(outlook.anchor[..., side]), outlook.size / 4)
@@ -143,12 +149,12 @@ def _least_effect(
     return np.where(dormant, _CEILING * threshold * scale, effect)
 
 
-def _magnitude(columns: Columns, rank: int) -> Array:
+def _magnitude(columns: SeriesBatch, rank: int) -> Array:
     extremes = np.abs(columns.outlook.extremes[..., rank])
     return np.maximum(extremes[..., BELOW], extremes[..., ABOVE])
 
 
-def _natural_floor(columns: Columns, caution: Caution) -> Array:
+def _natural_floor(columns: SeriesBatch, caution: Caution) -> Array:
     """The bound for the minimum and mean of a column that is never negative, or never zero; otherwise NaN."""
     outlook = columns.outlook
     smallest = outlook.extremes[..., BELOW, :]
@@ -182,14 +188,14 @@ def _natural_floor(columns: Columns, caution: Caution) -> Array:
     return np.where(columns.having("avg"), of_mean, np.where(positive, floor, np.nan))
 
 
-def _above_zero(columns: Columns, lowest: Array, whole: Flags) -> Array:
+def _above_zero(columns: SeriesBatch, lowest: Array, whole: Flags) -> Array:
     """A bound that any positive value passes. Where it is broken it is round, since findings quote it."""
     power_of_ten = 10.0 ** np.floor(np.log10(lowest / _CLEAR_OF_ZERO, dtype=np.float64))
     bound = np.where(whole, np.minimum(lowest, 0.5), power_of_ten)
     return np.where(columns.values > 0, np.minimum(bound, columns.values), bound)
 
 
-def _truncated(columns: Columns, caution: Caution) -> Array:
+def _truncated(columns: SeriesBatch, caution: Caution) -> Array:
     """A length that the longest of so many texts cannot plausibly fall short of, by Cantelli's inequality."""
     outlook = columns.outlook
     mean = columns.of_mean(outlook.anchor[..., BELOW])

@@ -6,7 +6,7 @@ from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import RECENT
 from dq_dagster.monitoring.detectors.auto.outlook import ABOVE, BELOW, NINETIETH, Outlook
 from dq_dagster.monitoring.detectors.auto.rolling import Array, Ranked, filled, total
-from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Allowance, Caution, Limits
+from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Allowance, Caution, LearntBands
 
 _RIGHT_ANGLE = np.pi / 2
 _NEARLY_ALL = 1 - 1e-9
@@ -29,7 +29,7 @@ def angles(shares: Array) -> Array:
 
 def rate_limits(
     frame: Frame, shares: Array, outlook: Outlook, rises: str, falls: str | None, caution: Caution
-) -> Limits:
+) -> LearntBands:
     """`shares` is [series, window]. `rises` and `falls` name the tolerances; None lets a share fall freely."""
     rows = frame.rows[frame.first :] if rises == "repeats" else frame.original_rows
     high = _ceiling(frame, shares, rows, outlook, ABOVE, caution.applied(TOLERANCES[rises], outlook))
@@ -38,10 +38,12 @@ def rate_limits(
         low = 1 - _ceiling(
             frame, 1 - shares, rows, outlook, BELOW, caution.applied(TOLERANCES[falls], outlook)
         )
-    return Limits(_share(outlook.expected), low, high, outlook.rhythm)
+    return LearntBands(_share(outlook.expected), low, high, outlook.rhythm)
 
 
-def unforgiving(frame: Frame, shares: Array, limits: Limits, broken: float, caution: Caution) -> Limits:
+def unforgiving(
+    frame: Frame, shares: Array, limits: LearntBands, broken: float, caution: Caution
+) -> LearntBands:
     """Keeps a share that has reached `broken` odd for two weeks, as accepting it would read as a recovery."""
     first = frame.first
     series = np.flatnonzero((shares[:, first:] >= broken).any(axis=1))
@@ -65,7 +67,7 @@ def unforgiving(frame: Frame, shares: Array, limits: Limits, broken: float, caut
     expected[series] = np.where(unmended, sound.median(), expected[series])
     low[series] = np.where(unmended, 0, low[series])
     high[series] = np.where(unmended, np.fmin(high[series], ceiling), high[series])
-    return Limits(expected, low, high, limits.rhythm)
+    return LearntBands(expected, low, high, limits.rhythm)
 
 
 def _ceiling(

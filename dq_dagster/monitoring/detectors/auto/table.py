@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.columns import Columns, describe
+from dq_dagster.monitoring.detectors.auto.columns import SeriesBatch, describe
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.freshness import freshness_limits, freshness_thinness
 from dq_dagster.monitoring.detectors.auto.measures import measure_limits
@@ -13,7 +13,7 @@ from dq_dagster.monitoring.detectors.auto.outlook import learn
 from dq_dagster.monitoring.detectors.auto.rates import angles, rate_limits, unforgiving
 from dq_dagster.monitoring.detectors.auto.roles import Family, Role, Scale, role_of
 from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices, Ranked, filled, total
-from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD, Caution, Limits
+from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD, Caution, LearntBands
 from dq_dagster.monitoring.detectors.auto.volume import steadied_rows, volume_limits
 from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats
 
@@ -142,7 +142,7 @@ def _caution(frame: Frame, roles: list[Role], judged: Flags, thresholds: Floats)
 
 def _limits(
     frame: Frame, families: dict[Family, Indices], values: Array, caution: Caution
-) -> Iterator[tuple[Indices, Limits]]:
+) -> Iterator[tuple[Indices, LearntBands]]:
     if (measures := families.get(Family.MEASURES)) is not None:
         yield measures, measure_limits(_columns(frame, measures, values), caution.of(measures))
     others = {family: rows for family, rows in families.items() if family is not Family.MEASURES}
@@ -174,7 +174,7 @@ def _on_learning_scale(frame: Frame, family: Family, values: Array) -> tuple[Arr
     return values, np.broadcast_to(thinness, values.shape)
 
 
-def _columns(frame: Frame, rows: Indices, values: Array) -> Columns:
+def _columns(frame: Frame, rows: Indices, values: Array) -> SeriesBatch:
     series = frame.timeline.series
     where = {key: row for row, key in enumerate(series)}
     # Row 0 stands for a null rate that is not measured.

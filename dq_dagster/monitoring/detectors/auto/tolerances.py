@@ -87,7 +87,7 @@ def uncertainty(outlook: Outlook) -> Array:
 
 
 @dataclass(frozen=True)
-class Limits:
+class LearntBands:
     """[series, judged window] Bands. A bound that could not be learnt is NaN."""
 
     expected: Array

@@ -13,7 +13,7 @@ from dq_dagster.monitoring.detectors.auto.tolerances import (
     TOLERANCES,
     Allowance,
     Caution,
-    Limits,
+    LearntBands,
     Tolerance,
     uncertainty,
 )
@@ -36,7 +36,7 @@ def steadied_rows(frame: Frame) -> Array:
     return _steadied(frame.rows / _lengths(frame))
 
 
-def volume_limits(frame: Frame, outlook: Outlook, caution: Caution) -> Limits:
+def volume_limits(frame: Frame, outlook: Outlook, caution: Caution) -> LearntBands:
     whole, length = frame.timeline.whole_table, _lengths(frame)[frame.first :]
     if whole:
         outlook = _as_running_total(frame, outlook)
@@ -55,7 +55,7 @@ def volume_limits(frame: Frame, outlook: Outlook, caution: Caution) -> Limits:
 
     dispersion = (outlook.spread[..., BELOW] / _by_chance(least)) ** 2
     empty = emptiness(frame, (least * length)[0], dispersion[0], caution.threshold[0])
-    limits = Limits(
+    limits = LearntBands(
         expected=np.where(empty.usual, 0, filled(_rows(outlook.expected) * length, empty.mean_rows)),
         low=np.where(empty.odd, np.fmax(low * length, 1), 0),
         high=np.where(outlook.evidence >= _FEWEST_ERRORS, high * length, np.nan),
@@ -111,7 +111,7 @@ def _reach(outlook: Outlook, side: int, allowance: Allowance) -> Array:
     return np.maximum(reach, allowance.record * outlook.record[..., side])
 
 
-def _on_holidays(frame: Frame, limits: Limits) -> Limits:
+def _on_holidays(frame: Frame, limits: LearntBands) -> LearntBands:
     """A holiday may be as busy as earlier ones. That it may be empty is settled with the other windows."""
     holiday = frame.holidays[frame.first :]
     if not holiday.any():

@@ -1,0 +1,1 @@
+"""Saved diffs, with what is expected of each."""

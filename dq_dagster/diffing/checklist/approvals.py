@@ -1,0 +1,41 @@
+"""An approval is of one result, which the checklist knows by its fingerprint."""
+
+import hashlib
+import json
+from typing import Any
+
+from dq_dagster.diffing.checklist.file import Check
+from dq_dagster.diffing.options import DiffRequest
+from dq_dagster.diffing.results import CheckResult, plain
+
+#: Rows of each kind that the review page shows. They are part of every fingerprint, so changing these lapses all.
+FEW_ROWS, MANY_ROWS = 10, 100
+_FINDINGS = ("verdict", "rows", "schema", "values", "profiles", "histograms", "top_k")
+
+
+def request_for(check: Check) -> DiffRequest:
+    is_single = len(check.params.names) == 1 or check.params.sql_template
+    return DiffRequest(samples=MANY_ROWS if is_single else FEW_ROWS)
+
+
+def fingerprint(result: CheckResult) -> str:
+    """Of what was found under `request_for`. Names of checks and of relations are left out, as CI has its own."""
+    models = {
+        model.name: [plain(getattr(model, finding)) for finding in _FINDINGS] for model in result.models
+    }
+    return digest(_rounded([result.type, result.status == "failed", models, plain(result.lineage)]))
+
+
+def digest(value: Any) -> str:
+    """It starts with a letter, so that YAML never reads it as a number."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    return "r" + hashlib.sha256(text.encode()).hexdigest()[:15]
+
+
+def _rounded(value: Any) -> Any:
+    """A sum's last digits depend on the order in which the warehouse's threads finish."""
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item) for item in value]
+    return f"{value:.9g}" if isinstance(value, float) else value

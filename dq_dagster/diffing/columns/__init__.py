@@ -1,0 +1,1 @@
+"""Comparing one column's type and distribution on the two sides."""

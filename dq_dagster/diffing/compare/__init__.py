@@ -1,0 +1,1 @@
+"""Comparing one table's rows on the two sides."""

@@ -1,0 +1,120 @@
+"""A table on one side, and two columns put in forms that can be compared."""
+
+from dataclasses import dataclass
+
+from dq_dagster.diffing.measures import RELATIVE_TOLERANCE, Both
+from dq_dagster.warehouse.connection import Row, Warehouse
+from dq_dagster.warehouse.dialect import Dialect
+from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
+
+
+@dataclass(frozen=True)
+class Side:
+    warehouse: Warehouse
+    #: A relation, or a query in brackets.
+    source: str
+    columns: Columns
+
+    def rows(self, select: str, rest: str = "") -> list[Row]:
+        return self.warehouse.query(f"select {select} from {self.source} as dq_side {rest}").rows
+
+    def count(self) -> int:
+        return int(self.rows("count(*)")[0][0])
+
+
+@dataclass(frozen=True)
+class ColumnPair:
+    """A column that both sides have, under its current name."""
+
+    name: str
+    columns: Both[Column]
+    private: bool = False
+
+
+@dataclass(frozen=True)
+class SideColumn:
+    side: Side
+    column: Column
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.side.warehouse.dialect
+
+    @property
+    def quoted(self) -> str:
+        return self.dialect.quote(self.column.name)
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A pair as it enters the SQL. Users' names never become aliases, so none can clash with ours."""
+
+    dialect: Dialect
+    name: str
+    alias: str
+    forms: Both[str]
+    kind: Kind
+    private: bool
+    #: Absolute, for numbers. Without it floating-point values match within RELATIVE_TOLERANCE.
+    tolerance: float | None
+
+    @classmethod
+    def of(cls, pair: ColumnPair, alias: str, dialect: Dialect, tolerance: float | None) -> "Compared":
+        kind, forms = _common_form(pair.columns, dialect)
+        if kind is Kind.DECIMAL and not tolerance:
+            base, current = pair.columns
+            forms = Both(dialect.identical(base, current), dialect.identical(current, base))
+        return cls(
+            dialect, pair.name, alias, forms, kind, pair.private, tolerance if kind in NUMBERS else None
+        )
+
+    @property
+    def is_exact(self) -> bool:
+        if self.tolerance is None:
+            return self.kind is not Kind.FLOAT
+        return self.tolerance < 1 if self.kind is Kind.INTEGER else self.tolerance == 0
+
+    def distinct(self) -> str:
+        """A quick test, on the tables b and c, that every differing pair passes."""
+        return self.dialect.is_distinct(f"b.{self.alias}", f"c.{self.alias}")
+
+    def equals(self) -> str:
+        """The condition that joins the tables b and c on a part of the key."""
+        return " = ".join(self.dialect.joinable(f"{table}.{self.alias}", self.kind) for table in "bc")
+
+    def differs(self, one: str | None = None, other: str | None = None) -> str:
+        """Never NULL. NULL equals NULL, and NaN equals NaN."""
+        one, other = one or f"b.{self.alias}", other or f"c.{self.alias}"
+        is_distinct = self.dialect.is_distinct(one, other)
+        if self.is_exact:
+            return is_distinct
+        if self.tolerance is None:
+            # Dividing, and only within one sign, can neither overflow nor underflow.
+            share = f"abs({one} - {other}) / greatest(abs({one}), abs({other}))"
+            # Some engines take NaN to be larger than any number, and others fail every comparison with it.
+            near = f"when ({one} < 0) = ({other} < 0) then not ({share} <= {RELATIVE_TOLERANCE})"
+        else:
+            margin = f"{self.tolerance:.18f}".rstrip("0") if self.tolerance < 1e-4 else repr(self.tolerance)
+            near = f"when {self.dialect.is_within(one, other, margin, self.kind)} then false"
+        return f"(case when not {is_distinct} then false {near} else true end)"
+
+
+def _common_form(columns: Both[Column], dialect: Dialect) -> tuple[Kind, Both[str]]:
+    kinds = {column.kind for column in columns}
+    quoted = columns.map(lambda column: dialect.quote(column.name))
+    if Kind.FLOAT in kinds and kinds <= NUMBERS:
+        if columns.map(dialect.is_single_precision).differ:
+            # A 4-byte 0.1 is 0.10000000149, so the two are compared at the precision that both have.
+            quoted = quoted.map(dialect.as_single)
+        return Kind.FLOAT, quoted.map(dialect.as_double)
+    if kinds <= NUMBERS or kinds <= TIMES or kinds == {Kind.BOOLEAN}:
+        return Kind.DECIMAL if Kind.DECIMAL in kinds else columns.current.kind, Both(
+            dialect.alike(columns.base, columns.current), dialect.alike(columns.current, columns.base)
+        )
+    if all(column.is_json for column in columns):
+        return Kind.COMPLEX, columns.map(dialect.document)
+    if columns.base.type == columns.current.type:
+        return columns.current.kind, columns.map(dialect.exact)
+    if kinds == {Kind.COMPLEX}:
+        return Kind.COMPLEX, columns.map(dialect.to_json).map(dialect.json_value)
+    return Kind.TEXT, columns.map(lambda column: dialect.text_of(dialect.comparable(column), column.kind))

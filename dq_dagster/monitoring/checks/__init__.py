@@ -1,0 +1,1 @@
+"""Holding measured windows to rules and detectors."""

@@ -1,0 +1,251 @@
+"""The built-in metrics: what each asks of the warehouse, and how it is put into words."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from dq_dagster.warehouse.dialect import Dialect
+from dq_dagster.warehouse.types import NUMBERS, Column, Kind
+
+#: In a metric `of_groups`, the number of rows that share a value.
+COPIES = "dq_copies"
+
+ANY = frozenset(Kind)
+TEXT = frozenset({Kind.TEXT})
+BOOLEAN = frozenset({Kind.BOOLEAN})
+
+
+class Unit(Enum):
+    COUNT = "count"
+    PERCENT = "percent"
+    SECONDS = "seconds"
+    #: Whole characters.
+    LENGTH = "length"
+    #: Like VALUE, but never negative.
+    SIZE = "size"
+    VALUE = "value"
+
+
+@dataclass(frozen=True)
+class MetricInput:
+    """What a metric is taken of: one column, or for a table metric all of them."""
+
+    dialect: Dialect
+    column: Column | None = None
+    parameters: Mapping[str, Any] | None = None
+    #: For a table metric, the SQL of the values that tell one row from another.
+    row: tuple[str, ...] = ()
+
+    @property
+    def of(self) -> Column:
+        assert self.column is not None
+        return self.column
+
+    @property
+    def name(self) -> str:
+        return self.dialect.quote(self.of.name)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An aggregate, and the little arithmetic that is left to Python so that metrics can share aggregates."""
+
+    name: str
+    #: How a finding begins; takes {column} and {value}.
+    phrase: str
+    unit: Unit
+    aggregate: Callable[[MetricInput], str]
+    #: The columns that it applies to; None for a table metric.
+    kinds: frozenset[Kind] | None = None
+    #: Take the rows that the aggregate did not count.
+    complement: bool = False
+    square_root: bool = False
+    #: The aggregate runs over groups of equal values, not over rows, and takes a query of its own.
+    of_groups: bool = False
+    takes_regex: bool = False
+
+    @property
+    def is_count_or_rate(self) -> bool:
+        return self.unit in (Unit.COUNT, Unit.PERCENT)
+
+    def as_sql(self, subject: MetricInput) -> str:
+        """The whole metric as one expression, for users' macros that build on it."""
+        sql = self.aggregate(subject)
+        sql = f"(count(*) - {sql})" if self.complement else sql
+        sql = f"sqrt({sql})" if self.square_root else sql
+        return percentage(subject.dialect, sql, "count(*)") if self.unit is Unit.PERCENT else sql
+
+
+def percentage(dialect: Dialect, part: str, total: str) -> str:
+    return f"(100 * {dialect.as_double(f'({part})')} / nullif({total}, 0))"
+
+
+def _with_percent(
+    names: tuple[str, str],
+    state: str,
+    aggregate: Callable[[MetricInput], str],
+    kinds: frozenset[Kind],
+    **options: bool,
+) -> list[Metric]:
+    return [
+        Metric(names[0], f"{{column}} {state} in {{value}} rows", Unit.COUNT, aggregate, kinds, **options),
+        Metric(
+            names[1], f"{{column}} {state} in {{value}} of rows", Unit.PERCENT, aggregate, kinds, **options
+        ),
+    ]
+
+
+def _extreme(function: str) -> Callable[[MetricInput], str]:
+    return lambda s: s.dialect.extreme(function, s.of)
+
+
+def _variance(s: MetricInput) -> str:
+    return f"var_samp({s.dialect.for_moments(s.of)})"
+
+
+def _of_lengths(function: str) -> Callable[[MetricInput], str]:
+    return lambda s: f"{function}({s.dialect.length(s.name)})"
+
+
+def _counting(condition: str) -> Callable[[MetricInput], str]:
+    return lambda s: s.dialect.count_if(condition.format(s.name))
+
+
+def _non_finite(s: MetricInput) -> str:
+    return s.dialect.count_if(f"not ({s.dialect.is_finite(s.of) or 'true'})")
+
+
+def _matches(s: MetricInput) -> str:
+    pattern = str((s.parameters or {})["regex"])
+    return s.dialect.count_if(s.dialect.regex_match(s.dialect.as_text(s.of), pattern))
+
+
+def _distinct(s: MetricInput) -> str:
+    return f"count(distinct {s.dialect.comparable(s.of)})"
+
+
+def _of_groups(name: str, phrase: str, aggregate: str, kinds: frozenset[Kind] | None = ANY) -> Metric:
+    return Metric(name, phrase, Unit.COUNT, lambda _: aggregate.format(COPIES), kinds, of_groups=True)
+
+
+ROW_COUNT = Metric("row_count", "{value} rows", Unit.COUNT, lambda _: "count(*)")
+#: Worked out from the newest row, which the scan finds by itself.
+FRESHNESS = Metric("freshness", "the newest row is {value} old", Unit.SECONDS, lambda _: "")
+REPEATED_ROWS = Metric(
+    "repeated_rows_percent",
+    "{value} of rows repeat another row",
+    Unit.PERCENT,
+    lambda s: f"count(distinct {s.dialect.fingerprint(s.row)})",
+    complement=True,
+)
+MIN = Metric("min", "the smallest {column} is {value}", Unit.VALUE, _extreme("min"), NUMBERS)
+MAX = Metric("max", "the largest {column} is {value}", Unit.VALUE, _extreme("max"), NUMBERS)
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        ROW_COUNT,
+        FRESHNESS,
+        REPEATED_ROWS,
+        _of_groups("distinct_table_rows", "{value} distinct rows", "count(*)", None),
+        MIN,
+        MAX,
+        Metric("avg", "{column} averages {value}", Unit.VALUE, lambda s: s.dialect.average(s.of), NUMBERS),
+        Metric("sum", "{column} adds up to {value}", Unit.VALUE, lambda s: s.dialect.total(s.of), NUMBERS),
+        Metric(
+            "stddev",
+            "the standard deviation of {column} is {value}",
+            Unit.SIZE,
+            _variance,
+            NUMBERS,
+            square_root=True,
+        ),
+        Metric("variance", "the variance of {column} is {value}", Unit.SIZE, _variance, NUMBERS),
+        Metric(
+            "non_finite_count",
+            "{column} is NaN or infinite in {value} rows",
+            Unit.COUNT,
+            _non_finite,
+            NUMBERS,
+        ),
+        Metric(
+            "min_length",
+            "the shortest {column} has {value} characters",
+            Unit.LENGTH,
+            _of_lengths("min"),
+            TEXT,
+        ),
+        Metric(
+            "max_length", "the longest {column} has {value} characters", Unit.LENGTH, _of_lengths("max"), TEXT
+        ),
+        Metric("avg_length", "{column} averages {value} characters", Unit.SIZE, _of_lengths("avg"), TEXT),
+        Metric("count_true", "{column} is true in {value} rows", Unit.COUNT, _counting("{}"), BOOLEAN),
+        Metric("count_false", "{column} is false in {value} rows", Unit.COUNT, _counting("not {}"), BOOLEAN),
+        *_with_percent(
+            ("nulls_count", "nulls_percent"), "is null", lambda s: f"count({s.name})", ANY, complement=True
+        ),
+        *_with_percent(
+            ("missing_count", "missing_percent"),
+            "is null or empty",
+            _counting("{} <> ''"),
+            TEXT,
+            complement=True,
+        ),
+        *_with_percent(("zero_count", "zero_percent"), "is zero", _counting("{} = 0"), NUMBERS),
+        *_with_percent(
+            ("match_regex", "match_regex_percent"), "matches its pattern", _matches, ANY, takes_regex=True
+        ),
+        *_with_percent(
+            ("not_match_regex", "not_match_regex_percent"),
+            "does not match its pattern",
+            _matches,
+            ANY,
+            takes_regex=True,
+            complement=True,
+        ),
+        Metric("distinct_values", "{column} has {value} distinct values", Unit.COUNT, _distinct, ANY),
+        Metric(
+            "approx_distinct_values",
+            "{column} has about {value} distinct values",
+            Unit.COUNT,
+            lambda s: s.dialect.approx_distinct(s.dialect.comparable(s.of)),
+            ANY,
+        ),
+        _of_groups(
+            "duplicate_values",
+            "{value} values of {column} are repeated",
+            "count(case when {} > 1 then 1 end)",
+        ),
+        _of_groups(
+            "duplicate_rows",
+            "{value} rows share their {column}",
+            "sum(case when {0} > 1 then {0} else 0 end)",
+        ),
+        _of_groups(
+            "unique_rows", "{value} rows have a unique {column}", "count(case when {} = 1 then 1 end)"
+        ),
+    )
+}
+
+#: Under the setting `approximate` this stands in for both counts of distinct values.
+ESTIMATED_DISTINCT = replace(
+    METRICS["approx_distinct_values"],
+    aggregate=lambda s: s.dialect.estimated_distinct(s.dialect.comparable(s.of)),
+)
+
+#: Metrics that are rounded by summing floats, and are put right where all values are equal.
+MOMENTS = ("avg", "stddev", "variance")
+
+_NULLS = ["nulls_count", "nulls_percent"]
+BUILT_IN_GROUPS: Mapping[str, Any] = {
+    "table_metrics": {"table": ["row_count", "freshness"]},
+    "column_metrics": {
+        "column": {
+            "numeric": ["min", "max", "avg", "stddev", "variance", *_NULLS, "non_finite_count"],
+            "text": ["min_length", "max_length", "avg_length", *_NULLS, "missing_count", "missing_percent"],
+            "boolean": ["count_true", "count_false", *_NULLS],
+            "other": _NULLS,
+        }
+    },
+}

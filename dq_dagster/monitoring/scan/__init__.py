@@ -1,0 +1,1 @@
+"""The queries that measure a table."""

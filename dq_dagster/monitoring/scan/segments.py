@@ -1,0 +1,75 @@
+"""Dimension values that a window's scan did not return, though earlier windows had them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dq_dagster.model.window import Segment, Window, WindowRecord
+from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.scan.measuring import values_of_no_rows
+
+#: For how many windows a value without rows counts as zero, before it is taken to be retired.
+_PATIENCE = {"hour": 168, "day": 14}
+_DEFAULT_PATIENCE = 7
+
+MeasureOnly = Callable[[Sequence[Window], Sequence[Segment]], list[WindowRecord]]
+
+
+def patience(grain: str) -> int:
+    return _PATIENCE.get(grain, _DEFAULT_PATIENCE)
+
+
+def add_absent_segments(
+    plan: Plan,
+    grain: str,
+    stored: Sequence[WindowRecord],
+    fresh: Sequence[WindowRecord],
+    measure_only: MeasureOnly,
+) -> list[WindowRecord]:
+    """Give each fresh record the values that recent windows had and it lacks.
+
+    Below the cap they have no rows. At the cap they may merely be small now, so those that were
+    once well above it are measured in one more query, and the others are let go.
+    """
+    absent = dict(_absent(plan, patience(grain), stored, fresh))
+    capped = [record.window for record in fresh if record.left_out and absent[record.window]]
+    wanted = list(dict.fromkeys(segment for window in capped for segment in absent[window]))
+    remeasured = {
+        (record.window, segment): values
+        for record in (measure_only(capped, wanted) if capped else ())
+        for segment, values in zip(record.segments, record.values[1:], strict=True)
+    }
+    nothing = values_of_no_rows(plan)
+    return [
+        replace(
+            record,
+            segments=(*record.segments, *absent[record.window]),
+            values=np.vstack(
+                [
+                    record.values,
+                    *(remeasured.get((record.window, key), nothing) for key in absent[record.window]),
+                ]
+            ),
+        )
+        for record in fresh
+    ]
+
+
+def _absent(
+    plan: Plan, patience: int, stored: Sequence[WindowRecord], fresh: Sequence[WindowRecord]
+) -> Iterator[tuple[Window, list[Segment]]]:
+    cap = plan.table.settings.max_dimension_values
+    fresh_windows = {record.window for record in fresh}
+    records = {r.window: r for r in (*stored, *fresh) if r.layout.dimensions == plan.layout.dimensions}
+    #: When each value last had rows, and how many.
+    last_seen: dict[Segment, tuple[int, float]] = {}
+    for at, window in enumerate(sorted(records)):
+        record = records[window]
+        rows = dict(zip(record.segments[:cap], record.values[1:, 0].tolist(), strict=False))
+        last_seen = {segment: seen for segment, seen in last_seen.items() if at - seen[0] <= patience}
+        if window in fresh_windows:
+            floor = 2 * min(rows.values()) if record.left_out else 0
+            missing = [key for key, (_, count) in last_seen.items() if key not in rows and count >= floor]
+            yield window, sorted(missing, key=lambda key: (-last_seen[key][1], str(key)))[:cap]
+        last_seen.update((segment, (at, count)) for segment, count in rows.items() if count)

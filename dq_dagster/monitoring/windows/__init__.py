@@ -1,0 +1,1 @@
+"""Which spans of time a run is about."""

@@ -1,0 +1,106 @@
+"""Cutting time into windows at a gradient's calendar edges, in a time zone."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from dq_dagster.errors import SettingsError
+from dq_dagster.model.window import Window
+
+MAX_WINDOWS = 50_000
+UTC = timezone.utc
+
+_DAYS = {"day": 1, "week": 7}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_TYPICAL_DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "quarter": 91.31, "year": 365.25}
+_HOUR, _QUARTER_HOUR = timedelta(hours=1), timedelta(minutes=15)
+
+Moment = datetime | date | str
+
+
+@dataclass(frozen=True)
+class Calendar:
+    gradient: str
+    zone: ZoneInfo
+
+    @property
+    def typical_length(self) -> timedelta:
+        return timedelta(days=_TYPICAL_DAYS[self.gradient])
+
+    def floor(self, moment: datetime) -> datetime:
+        """The start of the window that holds the moment."""
+        return self.shift(moment, 0)
+
+    def shift(self, moment: datetime, periods: int) -> datetime:
+        """The start of the window that is `periods` after the one that holds the moment."""
+        try:
+            return self._shift(moment, periods)
+        except (OverflowError, ValueError):
+            raise SettingsError(
+                f"{abs(periods):,} {self.gradient}s from {moment:%Y-%m-%d} is off the calendar. Use fewer periods."
+            ) from None
+
+    def window_at(self, moment: datetime) -> Window:
+        return Window(self.floor(moment), self.shift(moment, 1))
+
+    def starting_in(self, start: datetime, end: datetime) -> list[Window]:
+        """Every window that starts in [start, end)."""
+        if (end - start) / self.typical_length > MAX_WINDOWS:
+            raise SettingsError(
+                f"{start:%Y-%m-%d} to {end:%Y-%m-%d} is more than {MAX_WINDOWS:,} {self.gradient}s, "
+                "the most that one run covers. Use a shorter range."
+            )
+        edges = [self.shift(start, int(self.floor(start) < start))]
+        while edges[-1] < end:
+            edges.append(self._shift(edges[-1], 1))
+        return list(map(Window._make, pairwise(edges)))
+
+    def _shift(self, moment: datetime, periods: int) -> datetime:
+        if self.gradient == "hour":
+            return self._shift_hours(moment.astimezone(UTC), periods)
+        day = moment.astimezone(self.zone).date()
+        if self.gradient in _DAYS:
+            into_window = day.weekday() if self.gradient == "week" else 0
+            day += timedelta(days=periods * _DAYS[self.gradient] - into_window)
+        else:
+            months = _MONTHS[self.gradient]
+            year, month = divmod(((day.year * 12 + day.month - 1) // months + periods) * months, 12)
+            day = date(year, month + 1, 1)
+        return datetime.combine(day, time(), self.zone).astimezone(UTC)
+
+    def _shift_hours(self, moment: datetime, periods: int) -> datetime:
+        # Zones are whole quarter hours from UTC, and one of them moves its clocks by half an hour.
+        def on_the_hour(edge: datetime, step: timedelta) -> datetime:
+            for _ in range(6):
+                if not (edge.astimezone(self.zone).minute):
+                    break
+                edge += step
+            return edge
+
+        quarter = moment.replace(minute=moment.minute // 15 * 15, second=0, microsecond=0)
+        shifted = on_the_hour(quarter, -_QUARTER_HOUR) + periods * _HOUR
+        return on_the_hour(shifted, _QUARTER_HOUR if periods > 0 else -_QUARTER_HOUR)
+
+
+def parse_moment(given: Moment, zone: tzinfo, name: str) -> datetime:
+    """A date or a timestamp in UTC, to the second. One without an offset is read in `zone`."""
+    if isinstance(given, str):
+        # Python 3.10 reads neither Z nor an offset without a colon.
+        text = re.sub(r"\s*(Z|UTC)$", "+00:00", given.strip(), flags=re.IGNORECASE)
+        text = re.sub(
+            r"(:\d\d)(?:\.\d+)?\s*([+-]\d\d):?(\d\d)?$", lambda m: f"{m[1]}{m[2]}:{m[3] or '00'}", text
+        )
+        try:
+            given = datetime.fromisoformat(text)
+        except ValueError:
+            raise SettingsError(
+                f"{name} '{given}' is not a date or a timestamp. Write it like 2026-01-31 or 2026-01-31T09:00+01:00."
+            ) from None
+    if not isinstance(given, datetime):
+        given = datetime.combine(given, time())
+    if not 1900 <= given.year < 3000:
+        raise SettingsError(f"{name} '{given}' is not between the years 1900 and 2999.")
+    # Made anew, as a subclass has arithmetic of its own: pendulum's loses this zone.
+    return datetime.fromtimestamp(given.replace(tzinfo=given.tzinfo or zone, microsecond=0).timestamp(), UTC)

@@ -1,0 +1,138 @@
+"""Which earlier windows a verdict needs, and which of them the history lacks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import numpy as np
+
+from dq_dagster.model.window import RequiredHistory, SeriesLayout, Window, WindowRecord
+from dq_dagster.monitoring.traces import WINDOWS_SHOWN
+from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest, by_periods
+from dq_dagster.project.config.settings import TableSettings
+
+#: How many windows back an empty one is measured again, in case its rows were late.
+_GAPS_RETRIED = 14
+
+
+def earliest_needed(schedule: Schedule, depth: int) -> datetime:
+    """The start of the oldest window that any of the schedule's verdicts may rest on."""
+    first = min(schedule.windows[0].start, schedule.recheck_from or schedule.windows[0].start)
+    if schedule.span:
+        return first - depth * schedule.span
+    return schedule.calendar.shift(first, -depth)
+
+
+def need_of(settings: TableSettings, schedule: Schedule, depth: int, clock: datetime) -> RequiredHistory:
+    """Whichever windows this run is about, the next may be an ordinary one."""
+    ordinary = replace(
+        by_periods(settings, WindowRequest(), clock), calendar=schedule.calendar, span=schedule.span
+    )
+    since = min(earliest_needed(schedule, depth), earliest_needed(ordinary, depth))
+    return RequiredHistory(since, (max(depth, WINDOWS_SHOWN) + 1) * schedule.typical_length)
+
+
+def to_recheck(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime) -> list[Window]:
+    """Recent windows that have a finding, or that were still open when they were last reported."""
+    if schedule.recheck_from is None:
+        return []
+    return [
+        window
+        for window, record in stored.items()
+        if window.start >= schedule.recheck_from and window.end <= clock and window not in schedule.asked
+        if record.findings or (record.status and not record.complete and window < schedule.windows[-1])
+    ]
+
+
+def lacking(
+    grid: Sequence[Window],
+    reported: Sequence[Window],
+    depth: int,
+    stored: Mapping[Window, WindowRecord],
+    layout: SeriesLayout,
+) -> list[Window]:
+    """The windows, up to `depth` before a reported one, that must be measured to serve as history."""
+    # While a table has no rows at all, its past may yet be loaded.
+    has_begun = any(record.begun for record in stored.values())
+    outdated = {
+        key: _lacks_series(old, layout)
+        for key, old in {id(r.layout): r.layout for r in stored.values()}.items()
+    }
+    is_reported, found, reach = set(reported), [], 0
+    for window in reversed(grid):
+        if window in is_reported:
+            reach = depth
+        elif reach:
+            reach -= 1
+            record = stored.get(window)
+            if (
+                record is None
+                or not (record.complete and has_begun)
+                or (record.begun and outdated[id(record.layout)])
+                or (depth - reach <= _GAPS_RETRIED and _is_unjudged_gap(record))
+            ):
+                found.append(window)
+    return found[::-1]
+
+
+def last_filled(stored: Mapping[Window, WindowRecord], before: datetime) -> datetime | None:
+    """The start of the newest stored window that had rows and ended by then."""
+    return max(
+        (w.start for w, record in stored.items() if w.end <= before and record.values[0, 0]), default=None
+    )
+
+
+def in_light_of(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> WindowRecord:
+    """A table that has been emptied looks as if it had never begun, but the history knows better."""
+    if fresh.begun or not any(record.begun and window <= fresh.window for window, record in stored.items()):
+        return fresh
+    return replace(fresh, begun=True)
+
+
+def has_aged_out(stored: WindowRecord, fresh: WindowRecord) -> bool:
+    """Whether a window's rows have all been deleted since, as in a table that keeps only recent days."""
+    return bool(stored.values[0, 0] and not fresh.values[0, 0])
+
+
+def amended(stored: WindowRecord | None, fresh: WindowRecord) -> WindowRecord:
+    """A look-back window with the series that it lacked. What was stored stays: the table may have moved on."""
+    if stored is None or not stored.is_history or _is_unjudged_gap(stored):
+        return replace(fresh, begun=fresh.begun or bool(stored and stored.begun))
+    same_dimensions = stored.layout.dimensions == fresh.layout.dimensions
+    series = tuple(dict.fromkeys((*stored.layout.series, *fresh.layout.series)))
+    segments = stored.segments if same_dimensions or not fresh.layout.dimensions else fresh.segments
+    dimensions = fresh.layout.dimensions or stored.layout.dimensions
+    values = np.full((1 + len(segments), len(series)), np.nan)
+    # Rows that have been deleted since would make the new series look like an outage.
+    if not has_aged_out(stored, fresh):
+        columns = {key: at for at, key in enumerate(series)}
+        rows = {segment: at for at, segment in enumerate((None, *fresh.segments))}
+        for at, segment in enumerate((None, *segments)):
+            if segment in rows:
+                values[at, [columns[key] for key in fresh.layout.series]] = fresh.values[rows[segment]]
+    kept = len(values) if dimensions == stored.layout.dimensions else 1
+    values[:kept, : len(stored.layout.series)] = stored.values[:kept]
+    bands = np.full((2, *values.shape), np.nan)
+    if stored.bands is not None:
+        bands[:, :kept, : len(stored.layout.series)] = stored.bands[:, :kept]
+    return replace(
+        stored,
+        layout=SeriesLayout(series, dimensions),
+        segments=segments,
+        left_out=stored.left_out if dimensions == stored.layout.dimensions else fresh.left_out,
+        values=values,
+        bands=None if stored.bands is None else bands,
+    )
+
+
+def _is_unjudged_gap(record: WindowRecord) -> bool:
+    """An empty window that was only looked back on has no finding that would get it measured again."""
+    return record.begun and record.status is None and not record.values[0, 0]
+
+
+def _lacks_series(stored: SeriesLayout, wanted: SeriesLayout) -> bool:
+    """A new column does not count: it was NULL in the past, which is no baseline for its future."""
+    if wanted.dimensions and stored.dimensions != wanted.dimensions:
+        return True
+    columns = {series.column for series in stored.series}
+    return any(series.column in columns for series in set(wanted.series).difference(stored.series))

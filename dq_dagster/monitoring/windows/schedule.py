@@ -1,0 +1,196 @@
+"""Which windows of a table a run is about."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from dq_dagster.errors import SettingsError
+from dq_dagster.model.window import Window
+from dq_dagster.monitoring.windows.calendar import MAX_WINDOWS, UTC, Calendar, Moment, parse_moment
+from dq_dagster.project.config.settings import ProjectSettings, TableSettings
+
+#: How long a window with a finding is measured again, in case its rows arrive late.
+_RECHECK_TIME = timedelta(days=7)
+_RECHECK_PERIODS = 2
+
+
+@dataclass(frozen=True)
+class WindowRequest:
+    """The first that is given decides: partitions, an interval, a range, the window vars, the periods settings."""
+
+    #: The starts of an orchestrator's partitions, which need not be consecutive.
+    partitions: Sequence[datetime] | None = None
+    #: The span of a partition of the table itself, which may be cut otherwise than its windows.
+    overlapping: Window | None = None
+    #: A scheduler's. It stands for the windows that end in it, so that adjoining intervals take each window once.
+    data_interval: Window | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    incremental: bool = False
+    #: Cuts the range into windows of this length, whatever the tables' gradients.
+    interval: timedelta | None = None
+    #: A range that reaches today stands for the current period of a table that is measured whole, as in re_data.
+    includes_whole_tables: bool = False
+
+
+@dataclass(frozen=True)
+class Schedule:
+    calendar: Calendar
+    #: To measure and report, oldest first.
+    windows: Sequence[Window]
+    #: Asked for, but not to be measured; with the reason.
+    skipped: Mapping[Window, str] = field(default_factory=dict)
+    #: The length of an explicit window that is not one of the calendar's.
+    span: timedelta | None = None
+    #: Stored windows from here on are reported again if they have a finding, or had not ended.
+    recheck_from: datetime | None = None
+
+    @cached_property
+    def asked(self) -> frozenset[Window]:
+        return frozenset(self.windows)
+
+    @property
+    def grain(self) -> str:
+        return self.calendar.gradient if self.span is None else f"{self.span.total_seconds():.0f}s"
+
+    @property
+    def typical_length(self) -> timedelta:
+        return self.span or self.calendar.typical_length
+
+    def skipping(self, windows: Iterable[Window], reason: str) -> "Schedule":
+        skipped = {**self.skipped, **dict.fromkeys(windows, reason)}
+        return replace(
+            self, windows=[window for window in self.windows if window not in skipped], skipped=skipped
+        )
+
+
+def calendar_of(settings: TableSettings) -> Calendar:
+    return Calendar(settings.time_gradient, ZoneInfo(settings.time_zone))
+
+
+def schedule_for(
+    settings: TableSettings, project: ProjectSettings, request: WindowRequest, clock: datetime
+) -> Schedule:
+    calendar, span = calendar_of(settings), None
+    if request.partitions is not None:
+        asked = sorted({calendar.window_at(start) for start in request.partitions})
+    elif request.overlapping and not settings.whole_table:
+        asked = calendar.starting_in(calendar.floor(request.overlapping.start), request.overlapping.end)
+    elif request.data_interval:
+        start, end = request.data_interval
+        # A table that is measured whole has no past, so it is left to the newest run.
+        if settings.whole_table and (clock < end + (end - start) or calendar.floor(clock) <= end):
+            asked = [calendar.window_at(clock)]
+        elif start < end:
+            asked = calendar.starting_in(calendar.floor(start), calendar.floor(end))
+        elif settings.whole_table:
+            asked = [calendar.window_at(end)]
+        else:
+            return by_periods(settings, request, min(end, clock))
+    elif request.start is not None and request.end is not None:
+        start, end = read_range(request.start, request.end, calendar.zone)
+        if (
+            settings.whole_table
+            and request.includes_whole_tables
+            and start <= clock < end + timedelta(days=1)
+        ):
+            asked = [calendar.window_at(clock)]
+        elif request.interval and not settings.whole_table:
+            asked = _cut(start, end, request.interval, calendar.zone)
+            cut = schedule_of(settings, asked)
+            calendar, span = cut.calendar, cut.span
+        else:
+            asked = calendar.starting_in(start, end)
+    elif request.start is not None:
+        start = parse_moment(request.start, calendar.zone, "--start")
+        asked = calendar.starting_in(start, periods_windows(settings, clock)[-1].end)
+    elif project.time_window_start and project.time_window_end:
+        names = ("time_window_start", "time_window_end")
+        window = Window(*read_range(project.time_window_start, project.time_window_end, calendar.zone, names))
+        span = None if window == calendar.window_at(window.start) else window.end - window.start
+        return Schedule(calendar, [window], span=span)
+    else:
+        return by_periods(settings, request, clock)
+
+    skipped = {}
+    for window in asked:
+        if window.start > clock:
+            skipped[window] = "The window has not begun."
+        elif settings.whole_table and window.end <= clock:
+            skipped[window] = (
+                "The table is measured whole (current_time), so only the current period can be measured."
+            )
+    return Schedule(calendar, [window for window in asked if window not in skipped], skipped, span)
+
+
+def schedule_of(settings: TableSettings, windows: Sequence[Window]) -> Schedule:
+    """Windows of one length, on whichever calendar has them all, and otherwise as explicit ones."""
+    own = calendar_of(settings)
+    for calendar in (own, *(Calendar(gradient, own.zone) for gradient in ("hour", "day", "week"))):
+        if all(window == calendar.window_at(window.start) for window in windows):
+            return Schedule(calendar, windows)
+    start, end = (edge.astimezone(own.zone) for edge in windows[0])
+    # Times of one zone subtract as on the wall, which keeps whole days whole when the clocks change.
+    return Schedule(
+        own, windows, span=end - start if start.time() == end.time() else windows[0].end - windows[0].start
+    )
+
+
+def parse_interval(text: str) -> timedelta:
+    if not (match := re.fullmatch(r"(days|hours):([1-9]\d{0,4})", text.strip())):
+        raise SettingsError(f"--interval '{text}' is not a length of time. Write it like days:1 or hours:6.")
+    return timedelta(**{match[1]: int(match[2])})
+
+
+def periods_windows(settings: TableSettings, clock: datetime, *, incremental: bool = False) -> list[Window]:
+    """The windows that the periods settings give, counted back from the clock."""
+    calendar = calendar_of(settings)
+    if settings.whole_table:
+        return [calendar.window_at(clock)]
+    choices = (
+        settings.incremental_time_window_periods if incremental else None,
+        settings.time_window_periods,
+        settings.excluded_recent_periods,
+    )
+    periods = next(choice for choice in choices if choice is not None)
+    return calendar.starting_in(
+        calendar.shift(clock, -periods), calendar.shift(clock, 1 - settings.excluded_recent_periods)
+    )
+
+
+def read_range(
+    start: Moment, end: Moment, zone: tzinfo, names: tuple[str, str] = ("--start", "--end")
+) -> tuple[datetime, datetime]:
+    first, last = parse_moment(start, zone, names[0]), parse_moment(end, zone, names[1])
+    if first >= last:
+        raise SettingsError(f"{names[1]} ({end}) must be after {names[0]} ({start}); the end is exclusive.")
+    return first, last
+
+
+def _cut(start: datetime, end: datetime, interval: timedelta, zone: ZoneInfo) -> list[Window]:
+    """Every window that starts in the range. The last may pass its end."""
+    if (end - start) / interval > MAX_WINDOWS:
+        raise SettingsError(
+            f"--interval cuts the range into more than {MAX_WINDOWS:,} windows, the most that one run covers."
+        )
+    first, edges = start if interval.seconds else start.astimezone(zone), [start]
+    while edges[-1] < end:
+        edges.append((first + len(edges) * interval).astimezone(UTC))
+    return list(map(Window._make, pairwise(edges)))
+
+
+def by_periods(settings: TableSettings, request: WindowRequest, clock: datetime) -> Schedule:
+    calendar = calendar_of(settings)
+    windows = periods_windows(settings, clock, incremental=request.incremental)
+    if settings.whole_table:
+        return Schedule(calendar, windows)
+    newest = windows[-1].start
+    recheck_from = min(newest - _RECHECK_TIME, calendar.shift(newest, -_RECHECK_PERIODS))
+    if settings.blocking and any(rule.max is not None for rule in settings.rules):
+        # Rows that were built just now can already break a ceiling, and should not travel on.
+        windows = sorted({*windows, calendar.window_at(clock)})
+    return Schedule(calendar, windows, recheck_from=recheck_from)

@@ -1,0 +1,1 @@
+"""The files that dbt writes, and running dbt to get them."""

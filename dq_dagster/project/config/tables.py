@@ -1,0 +1,107 @@
+"""Which tables are monitored, and with what settings."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dq_dagster.errors import SettingsError, nearest, unknown
+from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
+from dq_dagster.project.config.settings import PREFIXES, TableSettings
+from dq_dagster.project.config.validation import validate
+from dq_dagster.project.config.variables import WrittenSetting, keep_consistent
+
+
+@dataclass(frozen=True)
+class Table:
+    #: dbt's unique id.
+    id: str
+    name: str
+    #: The quoted name in the warehouse; None for an ephemeral model.
+    relation: str | None
+    settings: TableSettings
+
+
+@dataclass(frozen=True)
+class BrokenTable:
+    """A table whose settings are wrong. It fails alone."""
+
+    id: str
+    name: str
+    reason: str
+    #: Those that shape its windows, as far as they can be read.
+    settings: TableSettings | None = None
+
+
+def monitored_tables(manifest: Manifest, defaults: Mapping[str, WrittenSetting]) -> list[Table | BrokenTable]:
+    nodes = [node for node in manifest.tables.values() if _is_meant_to_be_monitored(node)]
+    uses = Counter(map(display_name, nodes))
+    tables: list[Table | BrokenTable] = []
+    for node in nodes:
+        name = display_name(node)
+        if uses[name] > 1 and node["resource_type"] == "source":
+            name = f"{node['source_name']}.{name}"
+        try:
+            settings = settings_of(node, defaults)
+        except SettingsError as error:
+            tables.append(BrokenTable(node["unique_id"], name, f"{name}: {error}", _salvaged(node, defaults)))
+            continue
+        if settings.monitored:
+            tables.append(Table(node["unique_id"], name, node.get("relation_name"), settings))
+    return sorted(tables, key=lambda table: (table.name, table.id))
+
+
+def settings_of(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettings:
+    found: dict[str, WrittenSetting] = {}
+    for prefix, key, written in keys_on(node):
+        if key not in TableSettings.model_fields:
+            known = (f"{prefix}_{name}" for name in TableSettings.model_fields)
+            raise SettingsError(unknown("key", f"{prefix}_{key}", known))
+        keep_consistent(found, key, written)
+    for name, column in (node.get("columns") or {}).items():
+        for prefix, key, _ in keys_on(column):
+            if key != "private" and nearest(key, ["private"]):
+                raise SettingsError(
+                    f"column {name}: {unknown('key', f'{prefix}_{key}', [f'{prefix}_private'])}"
+                )
+    merged = {**defaults, **found}
+    return validate(TableSettings, {key: merged[key].value for key in merged}, lambda key: merged[key].name)
+
+
+def keys_on(node: Node) -> list[tuple[str, str, WrittenSetting]]:
+    """(prefix, key, value) of everything that is written on a table or column in either spelling and place."""
+    return [
+        (prefix, name.removeprefix(f"{prefix}_"), WrittenSetting(f"{place}.{name}", value))
+        for place, values in (("meta", meta_of(node)), ("config", node.get("config") or {}))
+        for name, value in values.items()
+        for prefix in PREFIXES
+        if name.startswith(f"{prefix}_")
+    ]
+
+
+def _salvaged(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettings:
+    """So that a typo elsewhere changes neither a table's partitions nor whether it blocks."""
+    written = {**defaults, **{key: written for _, key, written in keys_on(node)}}
+    kept = {"time_filter": "misspelt"} if any(nearest(key, ["time_filter"], 0.85) for key in written) else {}
+    for key in (
+        "time_filter",
+        "time_series_mode",
+        "time_gradient",
+        "time_zone",
+        "excluded_recent_periods",
+        "blocking",
+    ):
+        with suppress(KeyError, SettingsError):
+            validate(TableSettings, {**kept, key: written[key].value}, str)
+            kept[key] = written[key].value
+    return validate(TableSettings, kept, str)
+
+
+def _is_meant_to_be_monitored(node: Node) -> bool:
+    keys = keys_on(node)
+    switches = [written.value for _, key, written in keys if key == "monitored"]
+    if switches:
+        return any(switches)
+    # A misspelt switch must not pass for a table that is simply not monitored.
+    known = TableSettings.model_fields
+    return any(key not in known and nearest(key, known, cutoff=0.75) for _, key, _ in keys)

@@ -1,0 +1,37 @@
+"""What one command adds to a project: its clock, where its history is kept, and how it reaches the warehouse."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from dq_dagster.project.project import Project
+from dq_dagster.warehouse.connection import Credentials
+from dq_dagster.warehouse.execution import QueryLimits
+
+
+@dataclass(frozen=True)
+class RunContext:
+    project: Project
+
+    @property
+    def clock(self) -> datetime:
+        return self.project.clock
+
+    @property
+    def threads(self) -> int:
+        return self.project.threads
+
+    @property
+    def environment(self) -> str:
+        return self.project.environment
+
+    @property
+    def store_url(self) -> str:
+        return self.project.store_url
+
+    @property
+    def limits(self) -> QueryLimits:
+        return self.project.limits
+
+    @property
+    def credentials(self) -> Credentials:
+        return self.project.credentials

@@ -1,0 +1,1 @@
+"""dbt's Jinja, rendered without starting dbt."""

@@ -1,0 +1,156 @@
+"""What keeps a run's cost in hand: a tag on each statement, turns, a time-out, and a way to stop."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, Generic, TypeVar
+
+from dq_dagster.errors import SettingsError, WarehouseError
+
+T = TypeVar("T")
+
+DEFAULT_THREADS = 4
+MOST_THREADS = 64
+DEFAULT_TIMEOUT = timedelta(hours=1)
+#: How often a thread that waits looks up to see whether it still should.
+_GLANCE_SECONDS = 0.1
+#: How long an engine gets to end a statement, before it is left to itself.
+_STOPPING_SECONDS = 10.0
+
+_table: ContextVar[str | None] = ContextVar("dq_table", default=None)
+
+
+class Cancelled(WarehouseError):
+    def __init__(self, message: str = "The run was cancelled.") -> None:
+        super().__init__(message)
+
+
+class TimedOut(WarehouseError):
+    """A statement ran for longer than it may."""
+
+
+class QueryLimits:
+    """One is shared by all the connections of a run, so that they take turns with each other too."""
+
+    def __init__(
+        self,
+        threads: int = DEFAULT_THREADS,
+        timeout: timedelta | None = DEFAULT_TIMEOUT,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
+            raise SettingsError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}.")
+        #: None for no limit.
+        self.seconds = timeout.total_seconds() if timeout else None
+        #: Set by whoever started the run, to end it.
+        self.cancel = cancel or threading.Event()
+        self._turns = threading.Semaphore(threads)
+
+    @contextmanager
+    def turn(self, is_cancelled: Callable[[], bool]) -> Iterator[None]:
+        while not self._turns.acquire(timeout=_GLANCE_SECONDS):
+            if is_cancelled():
+                raise Cancelled
+        try:
+            yield
+        finally:
+            self._turns.release()
+
+
+@contextmanager
+def on_behalf_of(table_id: str) -> Iterator[None]:
+    """Name this table in the tags of the statements that are sent from here."""
+    token = _table.set(table_id)
+    try:
+        yield
+    finally:
+        _table.reset(token)
+
+
+def tag(command: str | None) -> str:
+    """A comment that is the same from run to run, since some engines cache results by the statement's text."""
+    labels = {"app": "dq", "command": command, "table": _table.get()}
+    # Nothing is left that could end the comment, open another, or be taken for a quote or a parameter.
+    plain = {key: re.sub(r"[^\w.-]", "_", value)[:200] for key, value in labels.items() if value}
+    return f"/* {json.dumps(plain, ensure_ascii=False)} */"
+
+
+class Statement(Generic[T]):
+    """It runs on a thread of its own, as a thread that is inside a driver hears neither signals nor clocks."""
+
+    def __init__(
+        self,
+        cursor: AbstractContextManager[Any],
+        work: Callable[[Any], T],
+        interrupt: Callable[[Any], None],
+    ) -> None:
+        self._opening, self._work, self._interrupt = cursor, work, interrupt
+        self._cursor: Any = None
+        self._is_stopped = False
+        #: Keeps an interrupt from reaching a connection that has moved on to another statement.
+        self._lock = threading.Lock()
+        self.outcome: Future[T] = Future()
+
+    def run(self, limits: QueryLimits) -> T:
+        """However the wait ends, the engine is not left working."""
+        try:
+            threading.Thread(target=self._perform, name="dq-statement", daemon=True).start()
+            deadline = time.monotonic() + (limits.seconds or float("inf"))
+            while not wait([self.outcome], _GLANCE_SECONDS).done and not self._is_stopped:
+                if limits.cancel.is_set():
+                    raise Cancelled
+                if time.monotonic() > deadline:
+                    raise TimedOut(
+                        f"A query was stopped after {limits.seconds:g} seconds. Give it less to read, or allow it "
+                        "longer with the var dq:query_timeout or with DQ_QUERY_TIMEOUT, such as '2 hours'."
+                    )
+        finally:
+            was_cancelled = self._is_stopped
+            stop([self])
+        # On some engines an interrupted query just ends early, and its rows must not pass for the answer.
+        if was_cancelled:
+            raise Cancelled
+        return self.outcome.result()
+
+    def interrupt(self) -> None:
+        with self._lock:
+            self._is_stopped = True
+            if self._cursor is not None:
+                self._interrupt(self._cursor)
+
+    def _perform(self) -> None:
+        try:
+            with self._opening as cursor, self._holding(cursor):
+                result = self._work(cursor)
+            self.outcome.set_result(result)
+        except BaseException as error:  # noqa: BLE001 - raised again in the thread that waits
+            self.outcome.set_exception(error)
+
+    @contextmanager
+    def _holding(self, cursor: Any) -> Iterator[None]:
+        with self._lock:
+            if self._is_stopped:
+                raise Cancelled
+            self._cursor = cursor
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._cursor = None
+
+
+def stop(statements: Sequence[Statement[Any]]) -> None:
+    """Interrupt until they end: an engine ignores an interrupt that arrives just before the statement does."""
+    deadline = time.monotonic() + _STOPPING_SECONDS
+    while running := [statement for statement in statements if not statement.outcome.done()]:
+        for statement in running:
+            statement.interrupt()
+        if time.monotonic() > deadline:
+            return
+        wait([statement.outcome for statement in running], _GLANCE_SECONDS)
