@@ -1,13 +1,10 @@
 """What the functions have in common."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from threading import Event
 from typing import Any, TypedDict
 
-from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import PathLike, Project
-from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
 Selectors = str | Sequence[str] | None
 
@@ -26,12 +23,6 @@ class ProjectOptions(TypedDict, total=False):
     warehouse: str | None
     #: Only in Python. Setting it, from any thread, ends the queries as Ctrl-C does.
     cancel: Event | None
-
-
-def context_from(
-    options: ProjectOptions, *, clock: datetime | None = None, threads: int = DEFAULT_THREADS
-) -> RunContext:
-    return RunContext(Project(**options, clock=clock, threads=threads))
 
 
 def selected_ids(project: Project, select: Selectors, exclude: Selectors) -> set[str] | None:

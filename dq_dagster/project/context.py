@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Credentials
@@ -11,6 +12,20 @@ from dq_dagster.warehouse.execution import QueryLimits
 @dataclass(frozen=True)
 class RunContext:
     project: Project
+
+    @classmethod
+    def of(cls, **options: Any) -> "RunContext":
+        return cls(Project(**options))
+
+    def with_warehouse(self, *, target: str | None = None, url: str | None = None) -> "RunContext":
+        """The same run against another target of the profile, or a URL. Both share one set of query limits."""
+        other = self.project.with_options(target=target, warehouse=url)
+        other._warehouse_url, other.limits = url, self.limits
+        return RunContext(other)
+
+    @property
+    def warehouse_url(self) -> str | None:
+        return self.project._warehouse_url
 
     @property
     def clock(self) -> datetime:

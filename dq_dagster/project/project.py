@@ -57,6 +57,7 @@ class Project:
         dbt_runs_in_project_dir: bool = False,
         home: Path | None = None,
     ) -> None:
+        self._given = {name: value for name, value in locals().items() if name != "self"}
         self.directory = _path(project_dir or _dbt_env("PROJECT_DIR")) or _nearest_project_dir()
         #: Holds .dq. It differs from the directory where that is a copy which may be thrown away.
         self._home = home or self.directory
@@ -157,6 +158,19 @@ class Project:
 
     def select(self, select: Sequence[str], exclude: Sequence[str]) -> set[str]:
         return select_tables(self.manifest, select, exclude, lambda words: self._dbt.list_tables(words))
+
+    def with_options(self, **changes: Any) -> "Project":
+        """The project as dbt would see it with other options, such as another target or manifest."""
+        return Project(**{**self._given, "project_dir": self.directory, "clock": self.clock, **changes})
+
+    @property
+    def manifest_path(self) -> Path:
+        """The manifest that was given, or else the one that dbt's last command left."""
+        return self._manifest_path or self.target_path / "manifest.json"
+
+    @property
+    def target_name(self) -> str:
+        return self._profile.target_name if self._profile else self._target_name or "default"
 
     def seen_through(self, manifest: Manifest) -> Self:
         other = copy.copy(self)
