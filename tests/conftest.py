@@ -10,6 +10,7 @@ from tests.engines.mirrors import MIRRORS
 from tests.stand_ins.gaps import GAPS as STAND_IN_GAPS
 from tests.stand_ins.gaps import LEFT_OUT
 from tests.support import postgres as postgres_server
+from tests.support import warm_start
 from tests.support.alert_fixtures import mailbox, pager, send_to, web  # noqa: F401
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.queries import sent, served  # noqa: F401
@@ -26,6 +27,7 @@ for name in list(os.environ):
     if name.startswith(("DQ_", "DBT_", "DAGSTER_", "KUBERNETES_", "ECS_")):
         del os.environ[name]
 os.environ.update(DBT_SEND_ANONYMOUS_USAGE_STATS="false", DAGSTER_DISABLE_TELEMETRY="1")
+warm_start.enable()
 
 
 def pytest_addoption(parser):

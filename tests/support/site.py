@@ -16,6 +16,7 @@ import duckdb
 import yaml
 
 import dq_dagster
+from tests.support.warm_start import with_warm_dq
 
 PROGRAMS = Path(sys.executable).parent
 #: Four steady weeks.
@@ -172,7 +173,8 @@ class Site:
         return [str(PROGRAMS / "dq"), name, *options, *map(str, arguments)]
 
     def dq(self, name, *arguments):
-        return subprocess.run(self.command(name, *arguments), capture_output=True, text=True, check=False)
+        command = self.command(name, *arguments)
+        return subprocess.run(command, env=with_warm_dq(), capture_output=True, text=True, check=False)
 
     def dbt(self, *arguments):
         self.catch_up()
