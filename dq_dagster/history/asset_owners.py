@@ -3,20 +3,26 @@
 import json
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, select
-
 from dq_dagster.history import schema
-from dq_dagster.history.store import upsert
+from dq_dagster.history.section import Section
 
 
-def write_asset_owners(
-    connection: Connection, environment: str, table_id: str, owners: Sequence[str]
-) -> None:
-    row = {"environment": environment, "table_id": table_id, "owners": json.dumps(list(owners))}
-    upsert(connection, schema.asset_owners, [row])
+class AssetOwners(Section):
+    def read(self) -> dict[str, list[str]]:
+        """By table id."""
+        return {row.table_id: json.loads(row.owners) for row in self._rows(self._select(schema.asset_owners))}
+
+    def write(self, table_id: str, owners: Sequence[str]) -> None:
+        self._upsert(schema.asset_owners, [{"table_id": table_id, "owners": json.dumps(list(owners))}])
 
 
-def read_asset_owners(connection: Connection, environment: str) -> dict[str, list[str]]:
-    c = schema.asset_owners.c
-    rows = connection.execute(select(c.table_id, c.owners).where(c.environment == environment))
-    return {row.table_id: json.loads(row.owners) for row in rows}
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
+
+
+def write_asset_owners(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return AssetOwners(connection, environment).write(*args, **named)
+
+
+def read_asset_owners(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return AssetOwners(connection, environment).read(*args, **named)

@@ -1,43 +1,54 @@
 """Each table's last known columns, and the log of their changes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import Connection, select
-
 from dq_dagster.history import schema
-from dq_dagster.history.store import upsert
+from dq_dagster.history.section import Section, from_seconds, to_seconds
 from dq_dagster.model.window import SchemaChange, StoredColumn
 
 
-def read_columns(connection: Connection, environment: str, table_id: str) -> list[StoredColumn] | None:
-    """None if the table has never been seen."""
-    c = schema.columns.c
-    text = connection.scalar(select(c.snapshot).where(c.environment == environment, c.table_id == table_id))
-    return None if text is None else [StoredColumn(*column) for column in json.loads(text)]
+class KnownColumns(Section):
+    def read(self, table_id: str) -> list[StoredColumn] | None:
+        """None if the table has never been seen."""
+        query = self._select(schema.columns, schema.columns.c.snapshot).filter_by(table_id=table_id)
+        text = self._connection.scalar(query)
+        return None if text is None else [StoredColumn(*column) for column in json.loads(text)]
+
+    def write(
+        self,
+        table_id: str,
+        columns: Sequence[StoredColumn],
+        changes: Sequence[SchemaChange],
+        seen_at: datetime,
+    ) -> None:
+        self._upsert(schema.columns, [{"table_id": table_id, "snapshot": json.dumps(columns)}])
+        for name, change, before, after in changes:
+            row = {"column_name": name, "change": change, "before": before, "after": after}
+            self._insert(schema.schema_changes, {**row, "table_id": table_id, "seen_at": to_seconds(seen_at)})
+
+    def changes(self, start: datetime, end: datetime) -> dict[str, list[tuple[datetime, SchemaChange]]]:
+        """Those seen in [start, end), by table id and newest first, each after the time at which it was seen."""
+        c = schema.schema_changes.c
+        query = self._select(schema.schema_changes).where(
+            c.seen_at >= to_seconds(start), c.seen_at < to_seconds(end)
+        )
+        changes = defaultdict(list)
+        for row in self._rows(query.order_by(c.seen_at.desc(), c.id)):
+            change = SchemaChange(row.column_name, row.change, row.before, row.after)
+            changes[row.table_id].append((from_seconds(row.seen_at), change))
+        return dict(changes)
 
 
-def write_columns(
-    connection: Connection,
-    environment: str,
-    table_id: str,
-    columns: Sequence[StoredColumn],
-    changes: Sequence[SchemaChange],
-    seen_at: datetime,
-) -> None:
-    key = {"environment": environment, "table_id": table_id}
-    upsert(connection, schema.columns, [{**key, "snapshot": json.dumps(columns)}])
-    if changes:
-        rows = [
-            {
-                **key,
-                "seen_at": int(seen_at.timestamp()),
-                "column_name": name,
-                "change": change,
-                "before": old,
-                "after": new,
-            }
-            for name, change, old, new in changes
-        ]
-        connection.execute(schema.schema_changes.insert(), rows)
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
+
+
+def write_columns(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return KnownColumns(connection, environment).write(*args, **named)
+
+
+def read_columns(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return KnownColumns(connection, environment).read(*args, **named)

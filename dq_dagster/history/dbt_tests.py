@@ -1,20 +1,19 @@
 """The results of dbt's data tests."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta, timezone
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Select, bindparam, func
 
 from dq_dagster.history import schema
 from dq_dagster.history.samples import JsonRows
-from dq_dagster.history.store import upsert
+from dq_dagster.history.section import Section, from_microseconds, to_microseconds
 
 _c = schema.test_results.c
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_MICROSECOND = timedelta(microseconds=1)
 
 #: The note of a result that is kept only to tell later results from earlier ones.
 NOT_HISTORY = "save_test_history was off."
@@ -48,44 +47,75 @@ class DbtTestResult:
         return self.status in ("fail", "warn")
 
 
-def write_test_results(connection: Connection, environment: str, results: Sequence[DbtTestResult]) -> None:
-    """Add results. An earlier one of the same test is dropped if it was not history."""
-    if results:
-        earlier = schema.test_results.delete().where(
-            _c.environment == environment, _c.test_id == bindparam("test"), _c.note == NOT_HISTORY
+class DbtTestRun(NamedTuple):
+    test_id: str
+    test_name: str
+    column_name: str | None
+    invocation_id: str
+    run_at: datetime
+    status: str
+    failures_count: int | None
+
+
+class DbtTestResults(Section):
+    def read(self, *, invocation_id: str | None = None, table_id: str | None = None) -> list[DbtTestResult]:
+        """Oldest first."""
+        wanted = {"invocation_id": invocation_id, "table_id": table_id}
+        query = self._select(schema.test_results).filter_by(**{k: v for k, v in wanted.items() if v})
+        return [_result(row._asdict()) for row in self._rows(query.order_by(_c.run_at, _c.test_id))]
+
+    def last_run_times(self) -> dict[str, datetime]:
+        """By test id, when each test last ran without being skipped."""
+        return {row.test_id: from_microseconds(row.run_at) for row in self._rows(self._last_runs())}
+
+    def runs_since(self, start: datetime) -> dict[str, list[DbtTestRun]]:
+        """By table id and oldest first: the runs since `start`, and each test's last that was not skipped."""
+        last = self._last_runs().subquery()
+        query = (
+            self._select(schema.test_results, _c.table_id, *(_c[name] for name in DbtTestRun._fields))
+            .outerjoin(last, last.c.test_id == _c.test_id)
+            .where((_c.run_at >= to_microseconds(start)) | (_c.run_at == last.c.run_at))
         )
-        connection.execute(earlier, [{"test": result.test_id} for result in results])
-    upsert(connection, schema.test_results, [_row(environment, result) for result in results])
+        runs = defaultdict(list)
+        for table_id, test, name, column, invocation, at, *outcome in self._rows(query.order_by(_c.run_at)):
+            runs[table_id].append(DbtTestRun(test, name, column, invocation, from_microseconds(at), *outcome))
+        return dict(runs)
+
+    def write(self, results: Sequence[DbtTestResult]) -> None:
+        """Add results. An earlier one of the same test is dropped if it was not kept as history."""
+        if results:
+            earlier = self._delete(schema.test_results).filter_by(test_id=bindparam("test"), note=NOT_HISTORY)
+            self._connection.execute(earlier, [{"test": result.test_id} for result in results])
+        self._upsert(schema.test_results, [_row(result) for result in results])
+
+    def _last_runs(self) -> Select[Any]:
+        query = self._select(schema.test_results, _c.test_id, func.max(_c.run_at).label("run_at"))
+        return query.where(_c.status != "skipped").group_by(_c.test_id)
 
 
-def read_test_results(
-    connection: Connection, environment: str, *, invocation_id: str | None = None, table_id: str | None = None
-) -> list[DbtTestResult]:
-    """Oldest first."""
-    wanted = {"environment": environment, "invocation_id": invocation_id, "table_id": table_id}
-    query = select(schema.test_results).filter_by(**{name: value for name, value in wanted.items() if value})
-    return [
-        _result(dict(row)) for row in connection.execute(query.order_by(_c.run_at, _c.test_id)).mappings()
-    ]
-
-
-def latest_test_runs(connection: Connection, environment: str) -> dict[str, datetime]:
-    """When each test last ran."""
-    query = select(_c.test_id, func.max(_c.run_at).label("at")).where(
-        _c.environment == environment, _c.status != "skipped"
-    )
-    return {
-        row.test_id: _EPOCH + row.at * _MICROSECOND for row in connection.execute(query.group_by(_c.test_id))
-    }
-
-
-def _row(environment: str, result: DbtTestResult) -> dict[str, Any]:
-    row = {**asdict(result), "environment": environment, "run_at": (result.run_at - _EPOCH) // _MICROSECOND}
+def _row(result: DbtTestResult) -> dict[str, Any]:
+    row = {**asdict(result), "run_at": to_microseconds(result.run_at)}
     rows = row.pop("failing_rows")
     return {**row, "failures_json": None if rows is None else json.dumps(rows, allow_nan=False)}
 
 
 def _result(row: dict[str, Any]) -> DbtTestResult:
     del row["environment"]
-    rows, run_at = row.pop("failures_json"), _EPOCH + row.pop("run_at") * _MICROSECOND
+    rows, run_at = row.pop("failures_json"), from_microseconds(row.pop("run_at"))
     return DbtTestResult(**row, run_at=run_at, failing_rows=rows and json.loads(rows))
+
+
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
+
+
+def write_test_results(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return DbtTestResults(connection, environment).write(*args, **named)
+
+
+def read_test_results(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return DbtTestResults(connection, environment).read(*args, **named)
+
+
+def latest_test_runs(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return DbtTestResults(connection, environment).last_run_times(*args, **named)

@@ -1,17 +1,34 @@
-"""Messages that wait to be sent, and the record of those that were."""
+"""Messages that wait to be sent, the record of those that were, and who has been told of what."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from dq_dagster.history import schema
+from dq_dagster.history.positions import Positions
+from dq_dagster.history.section import Section
 from dq_dagster.model.incident import Notice, from_json, now, to_json
 
-_c = schema.messages.c
+#: After a pause this long, a destination counts as new: it is not told of what has ended since.
+STALE_AFTER = timedelta(days=7)
+
+_m, _a = schema.messages.c, schema.audiences.c
+
+
+@dataclass
+class Position:
+    """How far a destination has got."""
+
+    last_notice: int
+    #: Earlier notices that wait for their run to end.
+    held: list[int] = field(default_factory=list)
+    #: Incidents to tell of as they then stand, if they are still open once they can be told.
+    owed: set[int] = field(default_factory=set)
 
 
 @dataclass
@@ -47,65 +64,110 @@ def recipient_name(destination: str, address: str) -> str:
     return f"{destination}:{address}" if address else destination
 
 
-def add_message(
-    connection: Connection, environment: str, destination: str, address: str, reply_to: int | None
-) -> int:
-    """An empty message, for `fill_message` to complete in the same transaction."""
-    row = {"environment": environment, "destination": destination, "address": address, "reply_to": reply_to}
-    insert = schema.messages.insert().returning(_c.id)
-    return int(connection.execute(insert, {**row, "state": "waiting", "body": ""}).scalar_one())
+class Outbox(Section):
+    def position(self, destination: str) -> Position | None:
+        """None for a destination that has never been served."""
+        body = Positions(self._connection, self._environment).read(destination)
+        return from_json(Position, body) if body else None
+
+    def set_position(self, destination: str, position: Position) -> None:
+        if position != self.position(destination):
+            Positions(self._connection, self._environment).write(destination, to_json(position))
+
+    def add(self, destination: str, address: str, reply_to: int | None) -> int:
+        """Returns the id of an empty message, for `fill` to complete in the same transaction."""
+        row = {"destination": destination, "address": address, "reply_to": reply_to}
+        return self._insert(schema.messages, {**row, "state": "waiting", "body": ""})
+
+    def fill(self, message_id: int, notices: Sequence[Notice]) -> None:
+        self._update(message_id, body=to_json(MessageBody(list(notices))))
+
+    def shorten(self, message: Waiting, notices: list[Notice]) -> None:
+        """The message keeps its key: a receiver that has had it already has had all of these notices."""
+        self._update(message.id, body=to_json(MessageBody(notices, message.content.key)))
+
+    def waiting(self, destination: str | None = None) -> list[Waiting]:
+        """Oldest first."""
+        query = self._select(schema.messages).filter_by(state="waiting").order_by(_m.id)
+        return [
+            Waiting(
+                row.id,
+                row.environment,
+                row.destination,
+                row.address,
+                from_json(MessageBody, row.body),
+                row.reply_to,
+                row.not_before,
+                row.error,
+            )
+            for row in self._rows(query.filter_by(destination=destination) if destination else query)
+        ]
+
+    def receipt_of(self, message_id: int | None) -> str | None:
+        """What the service called a message that it accepted."""
+        return self._connection.scalar(select(_m.receipt).filter_by(id=message_id)) if message_id else None
+
+    def mark_sent(self, message_id: int, receipt: str | None) -> None:
+        self._update(message_id, state="sent", receipt=receipt, error=None, not_before=None)
+
+    def mark_failed(self, message_id: int, error: str, wait_seconds: float | None) -> None:
+        not_before = math.ceil(now().timestamp() + wait_seconds) if wait_seconds else None
+        self._update(message_id, error=error, not_before=not_before)
+
+    def discard(self, message: Waiting) -> None:
+        """Its address was never told, and so is owed no recovery."""
+        self._update(message.id, state="discarded")
+        self._connection.execute(schema.audiences.delete().filter_by(message_id=message.id))
+
+    def audience(self, incident_id: int, destination: str) -> dict[str, int]:
+        """The addresses that were told of an incident, each with the id of the first message that did so."""
+        query = select(_a.address, _a.message_id).filter_by(incident_id=incident_id, destination=destination)
+        return {row.address: row.message_id for row in self._rows(query)}
+
+    def add_to_audience(self, incident_id: int, destination: str, address: str, message_id: int) -> None:
+        row = {"incident_id": incident_id, "destination": destination, "address": address}
+        self._connection.execute(schema.audiences.insert(), {**row, "message_id": message_id})
+
+    def remove_from_audience(self, incident_id: int, message_id: int) -> bool:
+        """Take back that this message was the first to tell of an incident. Returns whether it was."""
+        statement = schema.audiences.delete().filter_by(incident_id=incident_id, message_id=message_id)
+        return bool(self._connection.execute(statement).rowcount)
+
+    def _update(self, message_id: int, **values: object) -> None:
+        self._connection.execute(schema.messages.update().where(_m.id == message_id), values)
 
 
-def fill_message(connection: Connection, message_id: int, notices: Sequence[Notice]) -> None:
-    _update(connection, message_id, body=to_json(MessageBody(list(notices))))
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
 
 
-def shorten(connection: Connection, message: Waiting, notices: list[Notice]) -> None:
-    """It keeps its key: a receiver that has had it already has had all of this."""
-    _update(connection, message.id, body=to_json(MessageBody(notices, message.content.key)))
+def add_message(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, environment).add(*args, **named)
 
 
-def waiting_messages(
-    connection: Connection, environment: str, destination: str | None = None
-) -> list[Waiting]:
-    """Oldest first."""
-    query = (
-        select(schema.messages).where(_c.environment == environment, _c.state == "waiting").order_by(_c.id)
-    )
-    return [
-        Waiting(
-            row.id,
-            environment,
-            row.destination,
-            row.address,
-            from_json(MessageBody, row.body),
-            row.reply_to,
-            row.not_before,
-            row.error,
-        )
-        for row in connection.execute(query.where(_c.destination == destination) if destination else query)
-    ]
+def waiting_messages(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, environment).waiting(*args, **named)
 
 
-def receipt_of(connection: Connection, message_id: int | None) -> str | None:
-    """What the service called a message that it accepted."""
-    return connection.scalar(select(_c.receipt).where(_c.id == message_id)) if message_id else None
+def fill_message(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").fill(*args, **named)
 
 
-def mark_sent(connection: Connection, message_id: int, receipt: str | None) -> None:
-    _update(connection, message_id, state="sent", receipt=receipt, error=None, not_before=None)
+def shorten(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").shorten(*args, **named)
 
 
-def mark_failed(connection: Connection, message_id: int, error: str, wait_seconds: float | None) -> None:
-    not_before = math.ceil(now().timestamp() + wait_seconds) if wait_seconds else None
-    _update(connection, message_id, error=error, not_before=not_before)
+def receipt_of(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").receipt_of(*args, **named)
 
 
-def discard(connection: Connection, message: Waiting) -> None:
-    """Its address was never told, and so is owed no recovery."""
-    _update(connection, message.id, state="discarded")
-    connection.execute(schema.audiences.delete().filter_by(message_id=message.id))
+def mark_sent(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").mark_sent(*args, **named)
 
 
-def _update(connection: Connection, message_id: int, **values: object) -> None:
-    connection.execute(schema.messages.update().where(_c.id == message_id), values)
+def mark_failed(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").mark_failed(*args, **named)
+
+
+def discard(connection: Any, *args: Any, **named: Any) -> Any:
+    return Outbox(connection, "").discard(*args, **named)

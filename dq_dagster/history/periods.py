@@ -1,17 +1,19 @@
 """Reading the history by span of time, whatever baselines it was stored under."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime, timezone
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, func, null, select
+from sqlalchemy import Select, case, func, null
 
 from dq_dagster.history import schema
-from dq_dagster.history.windows import RECORD_AND_VERDICT, records_of
-from dq_dagster.model.window import SchemaChange, Series, WindowRecord
+from dq_dagster.history.section import Section, from_microseconds, from_seconds, to_seconds
+from dq_dagster.history.windows import RECORD_AND_VERDICT, StoredTable, records_of
+from dq_dagster.model.window import Series, WindowRecord
 
 _c = schema.windows.c
+_HAS_VERDICT = _c.status.is_not(None)
 
 
 class Extent(NamedTuple):
@@ -26,139 +28,128 @@ class Extent(NamedTuple):
     measured_at: datetime
 
 
-class DbtTestRun(NamedTuple):
-    test_id: str
-    test_name: str
-    column_name: str | None
-    invocation_id: str
-    run_at: datetime
-    status: str
-    failures_count: int | None
+class Periods(Section):
+    def tables(self) -> list[StoredTable]:
+        """Each table with a history, under every name and zone that it has had."""
+        query = self._select(schema.windows, _c.table_id, _c.table_name, _c.time_zone).distinct()
+        return [StoredTable(*row) for row in self._rows(query.order_by(_c.table_name, _c.table_id))]
 
-
-def read_extents(connection: Connection, environment: str, before: datetime) -> dict[str, list[Extent]]:
-    """By table id, the last measured first. Only grains and zones that have a verdict count."""
-    start, end, measured_at = (
-        case((_c.status.is_not(None), column)) for column in (_c.window_start, _c.window_end, _c.measured_at)
-    )
-    cut = (_c.table_id, _c.grain, _c.time_zone)
-    query = (
-        select(*cut, func.min(_c.window_start), func.min(start), func.max(end), func.max(measured_at))
-        .where(_c.environment == environment, _c.window_start <= int(before.timestamp()))
-        .where(_c.begun | _c.status.is_not(None))
-        .group_by(*cut)
-        .having(func.count(_c.status) > 0)
-        .order_by(func.max(measured_at).desc())
-    )
-    extents = defaultdict(list)
-    rows: Iterable[Any] = connection.execute(query)
-    for table_id, grain, zone, first, first_judged, end_judged, at in rows:
-        extents[table_id].append(
-            Extent(grain, zone, *map(_time, (first, first_judged, end_judged, at / 1e6)))
+    def extents(self, before: datetime) -> dict[str, list[Extent]]:
+        """By table id, the last measured first. Only grains and zones that have a verdict count."""
+        start, end, measured_at = (
+            case((_HAS_VERDICT, column)) for column in (_c.window_start, _c.window_end, _c.measured_at)
         )
-    return dict(extents)
+        cut = (_c.table_id, _c.grain, _c.time_zone)
+        edges = (func.min(_c.window_start), func.min(start), func.max(end))
+        query = (
+            self._select(schema.windows, *cut, func.max(measured_at), *edges)
+            .where(_c.window_start <= to_seconds(before), _c.begun | _HAS_VERDICT)
+            .group_by(*cut)
+            .having(func.count(_c.status) > 0)
+            .order_by(func.max(measured_at).desc())
+        )
+        extents = defaultdict(list)
+        for table_id, grain, zone, at, *seconds in self._rows(query):
+            first, first_judged, end_judged = map(from_seconds, seconds)
+            extents[table_id].append(
+                Extent(grain, zone, first, first_judged, end_judged, from_microseconds(at))
+            )
+        return dict(extents)
+
+    def read(self, table_id: str, extent: Extent, start: datetime, end: datetime) -> list[WindowRecord]:
+        """The windows that start in [start, end), oldest first and with their bands.
+
+        Of a window that was measured under two definitions, a verdict counts before a later look-back.
+        """
+        query = (
+            self._windows_of(table_id, _c.bands)
+            .filter_by(grain=extent.grain, time_zone=extent.time_zone)
+            .where(_c.window_start >= to_seconds(start), _c.window_start < to_seconds(end))
+        )
+        rows = self._rows(query.order_by(_c.window_start, _HAS_VERDICT, _c.measured_at))
+        return list(records_of(self._connection, list({row.window_start: row for row in rows}.values())))
+
+    def whole(self, table_id: str) -> list[tuple[str, datetime, WindowRecord]]:
+        """A table's windows, oldest first, each after its grain and the time at which it was measured.
+
+        Of a window that was measured under two definitions, a verdict counts before a later look-back.
+        """
+        query = self._windows_of(table_id, null(), _c.grain, _c.measured_at)
+        order = (_c.window_start, _c.window_end, _HAS_VERDICT, _c.measured_at)
+        rows = {(row.window_start, row.window_end): row for row in self._rows(query.order_by(*order))}
+        records = records_of(self._connection, list(rows.values()))
+        return [
+            (row.grain, from_microseconds(row.measured_at), record)
+            for row, record in zip(rows.values(), records, strict=True)
+        ]
+
+    def latest(
+        self, table: StoredTable, start: datetime | None, end: datetime | None
+    ) -> Iterator[WindowRecord]:
+        """A table's windows of every grain. One that was measured under two definitions comes as last measured."""
+        query = self._windows_of(table.id, null()).where(
+            _c.table_name == table.name,
+            _c.time_zone == table.time_zone,
+            *([_c.window_start >= start.timestamp()] if start else []),
+            *([_c.window_start < end.timestamp()] if end else []),
+        )
+        rows = self._rows(query.order_by(_c.window_start, _c.window_end, _c.measured_at))
+        return records_of(
+            self._connection, list({(row.window_start, row.window_end): row for row in rows}.values())
+        )
+
+    def newest_verdicts(self, table_id: str, extent: Extent) -> list[WindowRecord]:
+        """The two newest, newest first, as one may be of a window that had not ended."""
+        query = (
+            self._windows_of(table_id, null())
+            .filter_by(grain=extent.grain, time_zone=extent.time_zone)
+            .where(_HAS_VERDICT, _c.window_end <= to_seconds(extent.end_judged))
+        )
+        rows = self._rows(query.order_by(_c.window_start.desc(), _c.measured_at.desc()).limit(2))
+        return list(records_of(self._connection, rows))
+
+    def last_series(self, table_id: str) -> tuple[Series, ...]:
+        """What the last run that judged a window of the table measured."""
+        query = self._windows_of(table_id, null()).where(_HAS_VERDICT).order_by(_c.measured_at.desc())
+        return next((r.layout.series for r in records_of(self._connection, self._rows(query.limit(1)))), ())
+
+    def _windows_of(self, table_id: str, *more: Any) -> Select[Any]:
+        """Without the look-back windows from before the table's first row."""
+        query = self._select(schema.windows, *RECORD_AND_VERDICT, *more)
+        return query.where(_c.table_id == table_id, _c.begun | _HAS_VERDICT)
 
 
-def read_period(
-    connection: Connection, environment: str, table_id: str, extent: Extent, start: datetime, end: datetime
-) -> list[WindowRecord]:
-    """The windows that start in [start, end), oldest first and with their bands.
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
 
-    Of a window that was measured under two definitions, a verdict counts before a later look-back.
-    """
-    query = select(*RECORD_AND_VERDICT, _c.bands).where(
-        _c.environment == environment,
-        _c.table_id == table_id,
-        _c.grain == extent.grain,
-        _c.time_zone == extent.time_zone,
-        _c.begun | _c.status.is_not(None),
-        _c.window_start >= int(start.timestamp()),
-        _c.window_start < int(end.timestamp()),
-    )
-    rows = connection.execute(query.order_by(_c.window_start, _c.status.is_not(None), _c.measured_at))
-    return list(records_of(connection, list({row.window_start: row for row in rows}.values())))
+from dq_dagster.history.columns import KnownColumns  # noqa: E402
+from dq_dagster.history.dbt_tests import DbtTestResults  # noqa: E402
+from dq_dagster.history.dbt_tests import DbtTestRun as DbtTestRun  # noqa: E402
 
 
-def read_whole_history(
-    connection: Connection, environment: str, table_id: str
-) -> list[tuple[str, datetime, WindowRecord]]:
-    """A table's windows, oldest first, each after its grain and the time at which it was measured.
-
-    Of a window that was measured under two definitions, a verdict counts before a later look-back.
-    """
-    query = select(*RECORD_AND_VERDICT, null(), _c.grain, _c.measured_at).where(
-        _c.environment == environment, _c.table_id == table_id, _c.begun | _c.status.is_not(None)
-    )
-    order = (_c.window_start, _c.window_end, _c.status.is_not(None), _c.measured_at)
-    rows = {(row.window_start, row.window_end): row for row in connection.execute(query.order_by(*order))}
-    records = records_of(connection, list(rows.values()))
-    return [
-        (row.grain, _time(row.measured_at / 1e6), record)
-        for row, record in zip(rows.values(), records, strict=True)
-    ]
+def read_extents(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Periods(connection, environment).extents(*args, **named)
 
 
-def read_newest_verdicts(
-    connection: Connection, environment: str, table_id: str, extent: Extent
-) -> list[WindowRecord]:
-    """The two newest, newest first, as one may be of a window that had not ended."""
-    query = select(*RECORD_AND_VERDICT, null()).where(
-        _c.environment == environment,
-        _c.table_id == table_id,
-        _c.grain == extent.grain,
-        _c.time_zone == extent.time_zone,
-        _c.status.is_not(None),
-        _c.window_end <= int(extent.end_judged.timestamp()),
-    )
-    rows = connection.execute(query.order_by(_c.window_start.desc(), _c.measured_at.desc()).limit(2))
-    return list(records_of(connection, rows.all()))
+def read_period(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Periods(connection, environment).read(*args, **named)
 
 
-def read_last_series(connection: Connection, environment: str, table_id: str) -> tuple[Series, ...]:
-    """What the last run that judged a window of the table measured."""
-    query = select(*RECORD_AND_VERDICT, null()).where(
-        _c.environment == environment, _c.table_id == table_id, _c.status.is_not(None)
-    )
-    rows = connection.execute(query.order_by(_c.measured_at.desc()).limit(1)).all()
-    return next((record.layout.series for record in records_of(connection, rows)), ())
+def read_whole_history(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Periods(connection, environment).whole(*args, **named)
 
 
-def read_schema_changes(
-    connection: Connection, environment: str, start: datetime, end: datetime
-) -> dict[str, list[tuple[datetime, SchemaChange]]]:
-    """By table id, with the time at which each was seen, newest first."""
-    c = schema.schema_changes.c
-    query = select(c.table_id, c.seen_at, c.column_name, c.change, c.before, c.after).where(
-        c.environment == environment, c.seen_at >= int(start.timestamp()), c.seen_at < int(end.timestamp())
-    )
-    changes = defaultdict(list)
-    rows: Iterable[Any] = connection.execute(query.order_by(c.seen_at.desc(), c.id))
-    for table_id, seen_at, *change in rows:
-        changes[table_id].append((_time(seen_at), SchemaChange(*change)))
-    return dict(changes)
+def read_newest_verdicts(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Periods(connection, environment).newest_verdicts(*args, **named)
 
 
-def read_test_runs(connection: Connection, environment: str, start: datetime) -> dict[str, list[DbtTestRun]]:
-    """By table id and oldest first: the runs since `start`, and each test's last that was not skipped."""
-    c = schema.test_results.c
-    last = (
-        select(c.test_id, func.max(c.run_at).label("run_at"))
-        .where(c.environment == environment, c.status != "skipped")
-        .group_by(c.test_id)
-        .subquery()
-    )
-    query = (
-        select(c.table_id, *(c[name] for name in DbtTestRun._fields))
-        .outerjoin(last, last.c.test_id == c.test_id)
-        .where(c.environment == environment)
-        .where((c.run_at >= int(start.timestamp() * 1e6)) | (c.run_at == last.c.run_at))
-    )
-    runs = defaultdict(list)
-    rows: Iterable[Any] = connection.execute(query.order_by(c.run_at))
-    for table_id, test, name, column, invocation, at, *outcome in rows:
-        runs[table_id].append(DbtTestRun(test, name, column, invocation, _time(at / 1e6), *outcome))
-    return dict(runs)
+def read_last_series(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Periods(connection, environment).last_series(*args, **named)
 
 
-def _time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, timezone.utc)
+def read_schema_changes(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return KnownColumns(connection, environment).changes(*args, **named)
+
+
+def read_test_runs(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return DbtTestResults(connection, environment).runs_since(*args, **named)

@@ -1,16 +1,26 @@
 """How far each reader has got: a destination in the notices, the sensor in Dagster's runs."""
 
-from sqlalchemy import Connection, select
-
 from dq_dagster.history import schema
-from dq_dagster.history.store import upsert
+from dq_dagster.history.section import Section
 
 
-def read_position(connection: Connection, environment: str, reader: str) -> str | None:
-    query = select(schema.positions.c.body).filter_by(environment=environment, reader=reader)
-    body: str | None = connection.scalar(query)
-    return body
+class Positions(Section):
+    def read(self, reader: str) -> str | None:
+        query = self._select(schema.positions, schema.positions.c.body).filter_by(reader=reader)
+        body: str | None = self._connection.scalar(query)
+        return body
+
+    def write(self, reader: str, body: str) -> None:
+        self._upsert(schema.positions, [{"reader": reader, "body": body}])
 
 
-def write_position(connection: Connection, environment: str, reader: str, body: str) -> None:
-    upsert(connection, schema.positions, [{"environment": environment, "reader": reader, "body": body}])
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
+
+
+def write_position(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Positions(connection, environment).write(*args, **named)
+
+
+def read_position(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Positions(connection, environment).read(*args, **named)

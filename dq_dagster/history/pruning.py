@@ -1,76 +1,170 @@
-"""Deleting old measurements of one environment. The caller says what is still needed."""
+"""Applying `history_retention_days`.
 
+Each run trims the tables that it measured. The rest takes a pass over the whole history, once a day.
+"""
+
+import json
 from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Table, bindparam, exists, func, select
 
 from dq_dagster.history import schema
-from dq_dagster.model.window import Baseline
+from dq_dagster.history.incidents import Notices
+from dq_dagster.history.outbox import STALE_AFTER, Outbox, Position
+from dq_dagster.history.positions import Positions
+from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds
+from dq_dagster.model.incident import from_json, now
+from dq_dagster.model.window import Baseline, RequiredHistory
 
-_w = schema.windows.c
+_READER = "pruning"
+_w, _i, _n, _m = schema.windows.c, schema.incidents.c, schema.notices.c, schema.messages.c
 
-
-def delete_windows(connection: Connection, kept_from: Mapping[Baseline, datetime]) -> None:
-    """Those that end by each baseline's time."""
-    statement = schema.windows.delete().where(
-        *(_w[name] == bindparam(name) for name in ("environment", "table_id", "grain", "definition")),
-        # The key has only the start, and with it no window that stays is read.
-        _w.window_start < bindparam("time"),
-        _w.window_end <= bindparam("time"),
-    )
-    if rows := [{**vars(baseline), "time": int(time.timestamp())} for baseline, time in kept_from.items()]:
-        connection.execute(statement, rows)
+#: A table's id, a grain and a definition.
+_BaselineKey = tuple[str, str, str]
 
 
-def idle_baselines(
-    connection: Connection, environment: str, limit: datetime, gradients: Mapping[str, str | None]
-) -> list[Baseline]:
-    """Those that nothing was stored under since two windows before the limit, and that no next run would use.
+@dataclass(frozen=True, kw_only=True)
+class Retention:
+    """What must stay."""
 
-    `gradients` has each monitored table's, with None where its settings cannot be read.
-    """
-    key = (_w.table_id, _w.grain, _w.definition)
-    measured_at = func.max(_w.measured_at)
-    longest = func.max(_w.window_end - _w.window_start)
-    query = select(*key, measured_at, longest).filter_by(environment=environment).group_by(*key)
-    newest_first: Iterable[Any] = connection.execute(query.order_by(measured_at.desc()))
-    idle, superseded = [], set()
-    for table_id, grain, definition, at, length in newest_first:
-        is_current = gradients.get(table_id, "") in (grain, None) and (table_id, grain) not in superseded
-        superseded.add((table_id, grain))
-        if not is_current and at / 1e6 + 2 * length < limit.timestamp():
-            idle.append(Baseline(environment, table_id, grain, definition))
-    return idle
+    days: int
+    clock: datetime
+    #: What the tables that this run measured need, however old it is.
+    required: Mapping[Baseline, RequiredHistory]
+    #: The grain of every monitored table by its id, with None where its settings cannot be read.
+    grains: Mapping[str, str | None]
+    #: The ids of the project's nodes, among which are its dbt tests.
+    node_ids: Collection[str]
 
 
-def delete_test_results(
-    connection: Connection, environment: str, limit: datetime, existing: Collection[str]
-) -> None:
-    """A test that still exists keeps its last result, by which a late one is known to be late."""
-    c = schema.test_results.c
-    last_run = func.max(c.run_at).filter(c.status != "skipped")
-    query = select(c.test_id, last_run).filter_by(environment=environment).group_by(c.test_id)
-    last_runs: Iterable[Any] = connection.execute(query)
-    oldest = int(limit.timestamp() * 1e6)
-    rows: list[dict[str, Any]] = [
-        {"test": test, "time": min(oldest, last) if last and test in existing else oldest}
-        for test, last in last_runs
-    ]
-    if rows:
-        of_test = schema.test_results.delete().filter_by(environment=environment, test_id=bindparam("test"))
-        connection.execute(of_test.where(c.run_at < bindparam("time")), rows)
+class Pruning(Section):
+    def apply(self, retention: Retention) -> None:
+        # A clock that was set forward must not age the history.
+        limit = min(retention.clock, now()) - timedelta(days=retention.days)
+        live = self._live_incidents()
+        query = select(_i.table_id, func.min(_i.windows_start)).where(_i.id.in_(live)).group_by(_i.table_id)
+        troubled_since: dict[str, int | None] = dict(self._rows(query))
 
+        kept_from = {}
+        for baseline, required in retention.required.items():
+            times = [limit, required.since]
+            if (start := troubled_since.get(baseline.table_id)) is not None:
+                times.append(from_seconds(start) - required.before_a_finding)
+            kept_from[baseline.table_id, baseline.grain, baseline.definition] = min(times)
+        self._delete_windows(kept_from)
 
-def delete_changes_and_samples(connection: Connection, environment: str, limit: datetime) -> None:
-    for table, time in ((schema.schema_changes, "seen_at"), (schema.samples, "sampled_at")):
-        old = table.delete().where(table.c.environment == environment, table.c[time] < int(limit.timestamp()))
-        connection.execute(old)
+        positions, today = Positions(self._connection, self._environment), json.dumps(str(limit.date()))
+        if positions.read(_READER) == today:
+            return
+        positions.write(_READER, today)
+        idle = self._idle_baselines(limit, retention.grains)
+        self._delete_windows({key: limit for key in idle if key[0] not in troubled_since})
+        self._delete_test_results(limit, retention.node_ids)
+        self._delete_alerts(limit, live)
+        for table, time in ((schema.schema_changes, "seen_at"), (schema.samples, "sampled_at")):
+            self._connection.execute(self._delete(table).where(table.c[time] < to_seconds(limit)))
+        # All environments share the layouts.
+        is_unused = schema.layouts.c.id.not_in(select(_w.layout_id).distinct())
+        self._connection.execute(schema.layouts.delete().where(is_unused))
 
+    def _delete_windows(self, kept_from: Mapping[_BaselineKey, datetime]) -> None:
+        names = ("table_id", "grain", "definition")
+        statement = self._delete(schema.windows).where(
+            *(_w[name] == bindparam(name) for name in names),
+            # Only the start is in the key. This condition spares reading the windows that stay.
+            _w.window_start < bindparam("time"),
+            _w.window_end <= bindparam("time"),
+        )
+        rows = [
+            {**dict(zip(names, key, strict=True)), "time": to_seconds(at)} for key, at in kept_from.items()
+        ]
+        if rows:
+            self._connection.execute(statement, rows)
 
-def delete_unused_layouts(connection: Connection) -> None:
-    """Environments share them."""
-    connection.execute(
-        schema.layouts.delete().where(schema.layouts.c.id.not_in(select(_w.layout_id).distinct()))
-    )
+    def _idle_baselines(self, limit: datetime, grains: Mapping[str, str | None]) -> list[_BaselineKey]:
+        """Those that no next run would use, and that got nothing new since two windows before the limit."""
+        key = (_w.table_id, _w.grain, _w.definition)
+        measured_at, longest = func.max(_w.measured_at), func.max(_w.window_end - _w.window_start)
+        query = self._select(schema.windows, *key, measured_at, longest).group_by(*key)
+        idle, superseded = [], set()
+        for table_id, grain, definition, at, length in self._rows(query.order_by(measured_at.desc())):
+            is_current = grains.get(table_id, "") in (grain, None) and (table_id, grain) not in superseded
+            superseded.add((table_id, grain))
+            if not is_current and at / 1e6 + 2 * length < limit.timestamp():
+                idle.append((table_id, grain, definition))
+        return idle
+
+    def _delete_test_results(self, limit: datetime, existing: Collection[str]) -> None:
+        """A test that still exists keeps its last result, by which a late one is known to be late."""
+        c, oldest = schema.test_results.c, to_microseconds(limit)
+        last_run = func.max(c.run_at).filter(c.status != "skipped")
+        rows = [
+            {"test": test, "time": min(oldest, last) if last and test in existing else oldest}
+            for test, last in self._rows(
+                self._select(schema.test_results, c.test_id, last_run).group_by(c.test_id)
+            )
+        ]
+        if rows:
+            of_test = self._delete(schema.test_results).filter_by(test_id=bindparam("test"))
+            self._connection.execute(of_test.where(c.run_at < bindparam("time")), rows)
+
+    def _live_incidents(self) -> set[int]:
+        """Those that are open, or that somebody has yet to hear of."""
+        live = self._incident_ids(_i.resolved_at.is_(None))
+        live.update(
+            *(message.incident_ids for message in Outbox(self._connection, self._environment).waiting())
+        )
+        newest = Notices(self._connection, self._environment).newest_id()
+        if any(position.held or position.last_notice < newest for position in self._positions().values()):
+            live |= self._incident_ids(_i.resolved_at >= to_seconds(now() - STALE_AFTER))
+        return live
+
+    def _delete_alerts(self, limit: datetime, live: set[int]) -> None:
+        """An incident goes with its notices and audiences, and a message with the last of its incidents."""
+        # A stored window may be measured again, and its incident is what keeps that from being announced.
+        has_windows = exists().where(
+            _w.environment == _i.environment, _w.table_id == _i.table_id, _w.window_start < _i.windows_end
+        )
+        is_unmuted = func.coalesce(_i.muted_until, 0) < to_seconds(now())
+        old = self._incident_ids(_i.resolved_at < to_seconds(limit), ~has_windows, is_unmuted)
+        if not old:
+            return
+        every = self._incident_ids()
+        notices = {
+            row.id: json.loads(row.body)["incident_id"] for row in self._rows(self._select(schema.notices))
+        }
+
+        # SQLite would give a table's highest id out again, and a destination would take that notice as read.
+        needed = live | {max(every), notices.get(max(notices, default=0))}
+        for destination, position in self._positions().items():
+            audiences = select(schema.audiences.c.incident_id).filter_by(destination=destination)
+            told = set(self._connection.scalars(audiences))
+            unread = {of for number, of in notices.items() if number > position.last_notice}
+            needed |= position.owed | {notices[number] for number in position.held} | (told & unread)
+        old -= needed
+
+        kept = every - old
+        messages = [
+            row.id
+            for row in self._rows(self._select(schema.messages, _m.id, _m.body).where(_m.state != "waiting"))
+            if not any(notice["incident_id"] in kept for notice in json.loads(row.body)["notices"])
+        ]
+        self._delete_by(schema.messages, "id", messages)
+        self._delete_by(schema.notices, "id", (number for number, of in notices.items() if of in old))
+        self._delete_by(schema.audiences, "incident_id", old)
+        self._delete_by(schema.incidents, "id", old)
+
+    def _positions(self) -> dict[str, Position]:
+        """By destination. Other readers keep other things in the same table."""
+        rows = self._rows(self._select(schema.positions))
+        return {row.reader: from_json(Position, row.body) for row in rows if '"last_notice"' in row.body}
+
+    def _incident_ids(self, *conditions: Any) -> set[int]:
+        return set(self._connection.scalars(self._select(schema.incidents, _i.id).where(*conditions)))
+
+    def _delete_by(self, table: Table, key: str, numbers: Iterable[int]) -> None:
+        if rows := [{"number": number} for number in numbers]:
+            self._connection.execute(table.delete().where(table.c[key] == bindparam("number")), rows)

@@ -1,13 +1,11 @@
 """Each table's latest sample."""
 
 import json
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
-
 from dq_dagster.history import schema
-from dq_dagster.history.store import upsert
+from dq_dagster.history.section import Section, from_seconds, to_seconds
 
 #: Column names and values, as JSON holds them.
 JsonRows = list[dict[str, Any]]
@@ -20,26 +18,31 @@ class Sample(NamedTuple):
     rows: JsonRows
 
 
-def write_sample(connection: Connection, environment: str, sample: Sample) -> None:
-    row = {
-        "environment": environment,
-        "table_id": sample.table_id,
-        "table_name": sample.table,
-        "sampled_at": int(sample.sampled_at.timestamp()),
-        "rows_json": json.dumps(sample.rows, allow_nan=False),
-    }
-    upsert(connection, schema.samples, [row])
+class Samples(Section):
+    def read(self) -> list[Sample]:
+        """In the order of the tables' names."""
+        return [
+            Sample(row.table_id, row.table_name, from_seconds(row.sampled_at), json.loads(row.rows_json))
+            for row in self._rows(self._select(schema.samples).order_by(schema.samples.c.table_name))
+        ]
+
+    def write(self, sample: Sample) -> None:
+        row = {
+            "table_id": sample.table_id,
+            "table_name": sample.table,
+            "sampled_at": to_seconds(sample.sampled_at),
+            "rows_json": json.dumps(sample.rows, allow_nan=False),
+        }
+        self._upsert(schema.samples, [row])
 
 
-def read_samples(connection: Connection, environment: str) -> list[Sample]:
-    c = schema.samples.c
-    query = select(c.table_id, c.table_name, c.sampled_at, c.rows_json).where(c.environment == environment)
-    return [
-        Sample(
-            row.table_id,
-            row.table_name,
-            datetime.fromtimestamp(row.sampled_at, timezone.utc),
-            json.loads(row.rows_json),
-        )
-        for row in connection.execute(query.order_by(c.table_name))
-    ]
+# Earlier forms, until their callers have moved.
+from typing import Any  # noqa: E402
+
+
+def write_sample(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Samples(connection, environment).write(*args, **named)
+
+
+def read_samples(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
+    return Samples(connection, environment).read(*args, **named)

@@ -5,18 +5,15 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
 from types import TracebackType
-from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, inspect
+from sqlalchemy import URL, Connection, StaticPool, create_engine, inspect
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dq_dagster.errors import StoreError
-from dq_dagster.history.schema import REVISION, VERSION_TABLE
+from dq_dagster.history.schema import REVISION, VERSION_TABLE, metadata
 from dq_dagster.warehouse.engines import parse_url
 
 _LOCK_WAIT_SECONDS = 120
@@ -57,7 +54,19 @@ class Store:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._engine.dispose()
+
+    def use_empty_stand_in(self) -> None:
+        """From now on read an empty history in memory, so that no reader needs a case for a missing one."""
+        self.close()
+        self._is_sqlite = True
+        self._engine = create_engine(
+            "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
+        )
+        metadata.create_all(self._engine)
 
     def prepare(self, *, create: bool = True) -> bool:
         """Migrate the store to today's format. Returns False if there is none and none is to be created."""
@@ -154,19 +163,6 @@ class Store:
         fitting = (advice for words, advice in _ADVICE.items() if re.search(words, detail.lower()))
         advice = next(fitting, "Check --store or DQ_STORE.")
         return StoreError(f"The history at {self.name} could not be used: {detail}. {advice}")
-
-
-def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:
-    """Insert rows, replacing those with the same key, or only those of them that satisfy `where`."""
-    if rows:
-        connection.execute(_upsert_statement(connection.dialect.name, table, where), rows)
-
-
-@cache
-def _upsert_statement(dialect: str, table: Table, where: Any) -> Any:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
-    changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:

@@ -1,14 +1,13 @@
 """`history_retention_days` removes what is old, and changes no verdict and no alert."""
 
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select
 
 import dq_dagster
-from dq_dagster.alerting import incidents as incident_rows
-from dq_dagster.alerting import routing
-from dq_dagster.history import retention, schema, windows
+from dq_dagster.history import schema, windows
 from dq_dagster.history.store import Store
 from dq_dagster.model import incident as records
 from tests.support.alerts import Z_SCORE, failed_test, incidents, notify, ruled, run
@@ -24,8 +23,7 @@ def on_day(duck, monkeypatch, store_url):
 
     def run_on(offset, **options):
         moment = datetime.combine(day(offset), datetime.min.time(), timezone.utc) + timedelta(hours=1)
-        for module in (records, retention, routing, incident_rows):
-            monkeypatch.setattr(module, "now", lambda: moment)
+        monkeypatch.setattr(records, "datetime", SimpleNamespace(now=lambda zone: moment))
         for name in ("tracking", "recording"):
             monkeypatch.setattr(f"dq_dagster.alerting.{name}.now", lambda: moment)
         monkeypatch.setattr(windows, "now", lambda: int(moment.timestamp() * 1e6))

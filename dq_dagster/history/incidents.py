@@ -1,0 +1,61 @@
+"""Incidents, and the notices that tell of them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import func, or_
+
+from dq_dagster.history import schema
+from dq_dagster.history.section import Section, to_seconds
+from dq_dagster.model.incident import Incident, Notice, from_json, now, to_json
+
+_i, _n = schema.incidents.c, schema.notices.c
+
+
+class Incidents(Section):
+    def read(self, *, ids: Collection[int] | None = None, only_open: bool = False) -> list[Incident]:
+        """Oldest first."""
+        return self._read(
+            *([] if ids is None else [_i.id.in_(ids)]), *([_i.resolved_at.is_(None)] if only_open else [])
+        )
+
+    def concerning(self, table_id: str, start: float = 0, end: float = 0) -> list[Incident]:
+        """A table's incidents that are open, muted, or about windows between two times in seconds since 1970."""
+        overlaps = (_i.windows_start < int(end)) & (_i.windows_end > int(start))
+        is_muted = _i.muted_until > to_seconds(now())
+        return self._read(_i.table_id == table_id, or_(_i.resolved_at.is_(None), is_muted, overlaps))
+
+    def write(self, incident: Incident) -> None:
+        """A new incident gets its id here."""
+        edges = [int(edge) for name in incident.seen for edge in name.split("/")]
+        row = {
+            "table_id": incident.subject.id,
+            "resolved_at": incident.resolved_at and to_seconds(incident.resolved_at),
+            "muted_until": incident.muted_until and to_seconds(incident.muted_until),
+            "windows_start": min(edges, default=None),
+            "windows_end": max(edges, default=None),
+            "body": to_json(incident),
+        }
+        if incident.id:
+            self._connection.execute(schema.incidents.update().where(_i.id == incident.id), row)
+        else:
+            incident.id = self._insert(schema.incidents, row)
+
+    def _read(self, *conditions: Any) -> list[Incident]:
+        query = self._select(schema.incidents, _i.id, _i.body).where(*conditions).order_by(_i.id)
+        return [replace(from_json(Incident, row.body), id=row.id) for row in self._rows(query)]
+
+
+class Notices(Section):
+    def read(self, *, after: int, also: Collection[int] = ()) -> dict[int, Notice]:
+        """By id and oldest first: those with an id above `after`, and those in `also`."""
+        query = self._select(schema.notices).where((_n.id > after) | _n.id.in_(also)).order_by(_n.id)
+        return {row.id: from_json(Notice, row.body) for row in self._rows(query)}
+
+    def newest_id(self) -> int:
+        """0 if there is no notice."""
+        return self._connection.scalar(self._select(schema.notices, func.max(_n.id))) or 0
+
+    def write(self, notice: Notice) -> None:
+        self._insert(schema.notices, {"body": to_json(notice)})

@@ -1,0 +1,64 @@
+"""What the sections of a transaction share."""
+
+from datetime import datetime, timedelta, timezone
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from sqlalchemy import Connection, Delete, Select, Table, select
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class Section:
+    """Reads and writes one kind of record. Its statements reach no other environment's rows."""
+
+    def __init__(self, connection: Connection, environment: str) -> None:
+        self._connection, self._environment = connection, environment
+
+    def _select(self, table: Table, *columns: Any) -> Select[Any]:
+        return select(*columns or table.c).where(table.c.environment == self._environment)
+
+    def _delete(self, table: Table) -> Delete:
+        return table.delete().where(table.c.environment == self._environment)
+
+    def _rows(self, query: Any) -> list[Any]:
+        return list(self._connection.execute(query))
+
+    def _insert(self, table: Table, row: dict[str, Any]) -> int:
+        """Returns the new row's id."""
+        statement = table.insert().returning(table.c.id)
+        return int(self._connection.scalar(statement, {**row, "environment": self._environment}))
+
+    def _upsert(self, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:
+        upsert(self._connection, table, [{**row, "environment": self._environment} for row in rows], where)
+
+
+def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:
+    """Insert rows, replacing those with the same key, or only those of them that satisfy `where`."""
+    if rows:
+        connection.execute(_upsert_statement(connection.dialect.name, table, where), rows)
+
+
+@cache
+def _upsert_statement(dialect: str, table: Table, where: Any) -> Any:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
+
+
+def to_seconds(time: datetime) -> int:
+    return int(time.timestamp())
+
+
+def from_seconds(seconds: int) -> datetime:
+    return _EPOCH + timedelta(seconds=seconds)
+
+
+def to_microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_microseconds(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND

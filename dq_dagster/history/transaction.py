@@ -1,0 +1,30 @@
+"""What can be read and written in one transaction."""
+
+from sqlalchemy import Connection
+
+from dq_dagster.history.asset_owners import AssetOwners
+from dq_dagster.history.columns import KnownColumns
+from dq_dagster.history.dbt_tests import DbtTestResults
+from dq_dagster.history.incidents import Incidents, Notices
+from dq_dagster.history.outbox import Outbox
+from dq_dagster.history.periods import Periods
+from dq_dagster.history.positions import Positions
+from dq_dagster.history.pruning import Pruning
+from dq_dagster.history.samples import Samples
+from dq_dagster.history.windows import Windows
+
+
+class Transaction:
+    def __init__(self, connection: Connection, environment: str) -> None:
+        self.connection = connection
+        self.windows = Windows(connection, environment)
+        self.periods = Periods(connection, environment)
+        self.columns = KnownColumns(connection, environment)
+        self.tests = DbtTestResults(connection, environment)
+        self.samples = Samples(connection, environment)
+        self.asset_owners = AssetOwners(connection, environment)
+        self.incidents = Incidents(connection, environment)
+        self.notices = Notices(connection, environment)
+        self.outbox = Outbox(connection, environment)
+        self.positions = Positions(connection, environment)
+        self.pruning = Pruning(connection, environment)
