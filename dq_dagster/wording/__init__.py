@@ -1,4 +1,4 @@
-"""Counts and lists as they are written in a sentence."""
+"""How counts, numbers and findings are written. It imports nothing of ours, so every layer can use it."""
 
 from collections.abc import Sequence
 

@@ -1,0 +1,220 @@
+"""A finding: one thing that is wrong with a table, as fields. Its sentence is made from them when it is read."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    Discriminator,
+    PlainSerializer,
+    TypeAdapter,
+    computed_field,
+    model_validator,
+)
+
+from dq_dagster.wording.findings import word_finding
+from dq_dagster.wording.numbers import Unit
+
+FindingKind = Literal["anomaly", "rule", "missing_window", "restated", "schema_change", "test", "error"]
+#: What a band was matched on, so that a finding can say "usual for a Monday".
+RhythmName = Literal["weekday", "hour", "hour_of_week", "day_of_month", "holiday"]
+#: Written with "+00:00" in JSON, since Python 3.10 cannot read pydantic's "Z".
+Moment = Annotated[datetime, PlainSerializer(datetime.isoformat, return_type=str, when_used="json")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesDetail:
+    """The base of the details that are about a measured value."""
+
+    #: None for a custom metric.
+    unit: Unit | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unusual(SeriesDetail):
+    """The value lies outside its band, or a series that always had a value has none."""
+
+    type: Literal["unusual"] = "unusual"
+    rhythm: RhythmName | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeyondBound(SeriesDetail):
+    """The value breaks a rule's `min` or `max`. JSON has no infinity, so an infinite value is None."""
+
+    type: Literal["beyond_bound"] = "beyond_bound"
+    side: Literal["min", "max"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangedTooMuch(SeriesDetail):
+    """The value breaks a rule's `max_change_percent`."""
+
+    type: Literal["changed_too_much"] = "changed_too_much"
+    earlier: float
+    max_change_percent: float
+    periods_ago: int
+    #: A grain, or "window" for explicit windows.
+    period: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restated(SeriesDetail):
+    """The window was measured before, and had another value then."""
+
+    type: Literal["restated"] = "restated"
+    before: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnChanged:
+    type: Literal["column_changed"] = "column_changed"
+    #: added, removed, retyped or nullability.
+    change: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DbtTestFailed:
+    """The finding's `metric` is the test's name, and its `value` counts the failing rows."""
+
+    type: Literal["dbt_test_failed"] = "dbt_test_failed"
+    status: Literal["fail", "warn", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """The table could not be measured."""
+
+    type: Literal["failure"] = "failure"
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSentence:
+    """All that a history of format 0003 kept. The text may hold the finding's values and its segment."""
+
+    type: Literal["sentence"] = "sentence"
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Withheld:
+    """The values were taken out, as they may be private."""
+
+    type: Literal["withheld"] = "withheld"
+
+
+Detail = Annotated[
+    Unusual
+    | BeyondBound
+    | ChangedTooMuch
+    | Restated
+    | ColumnChanged
+    | DbtTestFailed
+    | Failure
+    | StoredSentence
+    | Withheld,
+    Discriminator("type"),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One thing that is wrong with a table, usually in one series of one window.
+
+    Attributes:
+        id: The same text whenever the same table, window, kind, series and segment are found again.
+        kind: `anomaly`, `rule`, `missing_window`, `restated`, `schema_change`, `test` or `error`.
+        severity: `warn` or `error`.
+        window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
+        dimension: The segment, as a value for each dimension column. None for the table's total.
+        value: What was measured. It should have been between `expected_low` and `expected_high`.
+        message: The finding in one sentence.
+        detail: The further facts from which that sentence is made.
+        causes: What may explain the finding, best first.
+
+    Example:
+        for finding in dq_dagster.monitor().findings:
+            print(finding.table, finding.message)
+    """
+
+    table: str
+    table_id: str
+    kind: FindingKind
+    severity: str
+    window_start: Moment | None = None
+    window_end: Moment | None = None
+    column: str | None = None
+    metric: str | None = None
+    dimension: Mapping[str, str | None] | None = field(default=None, hash=False)
+    value: float | None = None
+    expected_low: float | None = None
+    expected_high: float | None = None
+    detail: Detail
+    #: The series' `definition`, by which privacy knows a custom metric. None where it is not known.
+    series_definition: str | None = None
+    #: Tells apart findings that are alike in all else, such as those of two rules on one series.
+    variant: str = ""
+    causes: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def id(self) -> str:
+        # It is worked out each time, and never read back: a digest of a withheld segment could be guessed.
+        window = [edge and edge.timestamp() for edge in (self.window_start, self.window_end)]
+        identity = [self.table_id, window, self.kind, self.column, self.metric, self.dimension, self.variant]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True, default=dict).encode()).hexdigest()[:16]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def message(self) -> str:
+        return word_finding(self)
+
+    def reaches(self, fail_on: str) -> bool:
+        return self.severity in {"warn": ("warn", "error"), "error": ("error",), "never": ()}[fail_on]
+
+    def without_values(self) -> "Finding":
+        """The same finding with nothing in it that came from the table's rows."""
+        numbers: dict[str, Any] = dict.fromkeys(("value", "expected_low", "expected_high"))
+        return replace(self, **numbers, dimension=None, detail=Withheld(), causes=())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The finding as `dq run --json` prints it, and as the history keeps it."""
+        fields: dict[str, Any] = _adapter().dump_python(self, mode="json")
+        return fields
+
+    @staticmethod
+    def from_dict(fields: Mapping[str, Any]) -> "Finding":
+        return _adapter().validate_python(fields)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_format_0003(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or "detail" in given:
+            return given
+        detail_type = "failure" if given.get("kind") == "error" else "sentence"
+        return {**given, "detail": {"type": detail_type, "text": given.get("message")}}
+
+
+@cache
+def _adapter() -> TypeAdapter[Finding]:
+    return TypeAdapter(Finding)
+
+
+def _init_from_message(self: Finding, *, message: str | None = None, **given: Any) -> None:
+    # Only until every caller gives a detail.
+    given.pop("id", None)
+    if message is not None:
+        given["detail"] = (Failure if given["kind"] == "error" else StoredSentence)(text=message)
+        given["causes"] = ()
+    _init(self, **given)
+
+
+_init = Finding.__init__
+Finding.__init__ = _init_from_message  # type: ignore[method-assign]

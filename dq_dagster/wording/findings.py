@@ -1,0 +1,140 @@
+"""A finding's sentence. It is made from the finding's fields alone, so it says nothing that they do not."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from dq_dagster.wording import counted, listed
+from dq_dagster.wording.numbers import Unit, numbers_told_apart, value_and_bound, value_and_range
+from dq_dagster.wording.series import segment_label, series_label, state_value
+
+if TYPE_CHECKING:
+    from dq_dagster.model.finding import (
+        BeyondBound,
+        ChangedTooMuch,
+        ColumnChanged,
+        DbtTestFailed,
+        Finding,
+        Restated,
+        Unusual,
+    )
+    from dq_dagster.model.story import AlsoMoved
+
+_OCCASIONS = {
+    None: "",
+    "weekday": " for a {0:%A}",
+    "hour": " at {0:%H:%M}",
+    "hour_of_week": " on a {0:%A} at {0:%H:%M}",
+    "day_of_month": " on day {0.day} of a month",
+    "holiday": " for a holiday",
+}
+
+
+def word_finding(finding: Finding) -> str:
+    detail = finding.detail
+    match detail.type:
+        case "failure" | "sentence":
+            return detail.text
+        case "column_changed":
+            return _word_column_change(finding, detail)
+        case "dbt_test_failed":
+            return _word_dbt_test(finding, detail)
+        case "withheld":
+            text = _word_withheld(finding)
+        case "unusual":
+            text = _word_unusual(finding, detail)
+        case "beyond_bound":
+            text = _word_beyond_bound(finding, detail)
+        case "changed_too_much":
+            text = _word_change(finding, detail)
+        case "restated":
+            text = _word_restated(finding, detail)
+    return f"{segment_label(finding.dimension)}: {text}" if finding.dimension else text
+
+
+def word_also(also: AlsoMoved) -> str:
+    """Such as "also its max and sum; for country = NZ"."""
+    clauses = []
+    if also.metrics:
+        clauses.append(f"its {listed(also.metrics)}" if also.of_column else listed(also.metrics))
+    if also.columns:
+        clauses.append(f"in {listed(also.columns, 4)}")
+    if also.series:
+        clauses.append(listed([series_label(*series) for series in also.series]))
+    if also.segment_count:
+        labels = [segment_label(segment) for segment in also.segments]
+        clauses.append(f"for {listed(labels) if labels else counted(also.segment_count, 'segment')}")
+    return f"also {'; '.join(clauses)}"
+
+
+def _state(finding: Finding, value: str, unit: Unit | None) -> str:
+    return state_value(finding.column, finding.metric, value, is_custom=unit is None)
+
+
+def _state_no_value(finding: Finding) -> str:
+    return f"{series_label(finding.column, finding.metric)} has no value"
+
+
+def _word_unusual(finding: Finding, detail: Unusual) -> str:
+    shown, usual = value_and_range(
+        finding.value, finding.expected_low, finding.expected_high, detail.unit or Unit.VALUE
+    )
+    found = _state_no_value(finding) if finding.value is None else _state(finding, shown, detail.unit)
+    verb = "are" if finding.metric == "row_count" else "is"
+    return f"{found}; {usual} {verb} usual{_OCCASIONS[detail.rhythm].format(finding.window_start)}"
+
+
+def _word_beyond_bound(finding: Finding, detail: BeyondBound) -> str:
+    is_floor = detail.side == "min"
+    bound = finding.expected_low if is_floor else finding.expected_high
+    assert bound is not None
+    infinity = -math.inf if is_floor else math.inf
+    value = infinity if finding.value is None else finding.value
+    shown, exact = value_and_bound(value, bound, detail.unit or Unit.VALUE)
+    return (
+        f"{_state(finding, shown, detail.unit)}; the rule is {'at least' if is_floor else 'at most'} {exact}"
+    )
+
+
+def _word_change(finding: Finding, detail: ChangedTooMuch) -> str:
+    value, earlier = finding.value, detail.earlier
+    assert value is not None
+    shown, before = numbers_told_apart([value, earlier], detail.unit or Unit.VALUE)
+    percent = 100 * abs(value - earlier) / abs(earlier) if earlier else math.inf
+    change, allowed = value_and_bound(percent, detail.max_change_percent, Unit.PERCENT)
+    direction = ("up" if value > earlier else "down") + (f" {change}" if earlier else "")
+    return (
+        f"{_state(finding, shown, detail.unit)}, {direction} from {before} "
+        f"{counted(detail.periods_ago, detail.period)} earlier; the rule allows a change of {allowed}"
+    )
+
+
+def _word_restated(finding: Finding, detail: Restated) -> str:
+    known = [value for value in (detail.before, finding.value) if value is not None]
+    texts = iter(numbers_told_apart(known, detail.unit or Unit.VALUE))
+    before, after = (None if value is None else next(texts) for value in (detail.before, finding.value))
+    if finding.metric == "row_count" and before and after:
+        return f"had {_state(finding, before, detail.unit)}, and now has {after}"
+    found = _state(finding, after, detail.unit) if after else _state_no_value(finding)
+    return f"{found}; it {f'was {before}' if before else 'had no value'} when it was measured before"
+
+
+def _word_withheld(finding: Finding) -> str:
+    if finding.kind == "error":
+        return "the reason is left out, as it may hold a private value"
+    what = {"rule": "broke a rule", "restated": "was restated"}.get(finding.kind, "was unusual")
+    label = series_label(finding.column, finding.metric)
+    return f"{label} {what}; the values are left out, as they may be private"
+
+
+def _word_column_change(finding: Finding, detail: ColumnChanged) -> str:
+    if detail.change in ("added", "removed"):
+        return f"column {finding.column} was {detail.change} ({detail.after or detail.before})"
+    return f"column {finding.column} changed from {detail.before} to {detail.after}"
+
+
+def _word_dbt_test(finding: Finding, detail: DbtTestFailed) -> str:
+    what = {"fail": "failed", "warn": "warned", "error": "could not be run; see dbt's log"}[detail.status]
+    rows = f" on {counted(int(finding.value), 'row')}" if finding.value else ""
+    return f"dbt test {finding.metric} {what}{rows}"
