@@ -29,8 +29,8 @@ _PROJECT_FIELDS = ("project_dir", "profiles_dir", "profile", "target", "target_p
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    #: The command's.
+class _TaskResult:
+    #: What the command would exit with.
     exit_code: int
     complaint: str
     summary: dict[str, Any]
@@ -90,11 +90,33 @@ class _DqOperator(BaseOperator):
             cancel.set()
 
     @abstractmethod
-    def _perform(self, context: Context, options: "ProjectOptions") -> _Outcome: ...
+    def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult: ...
 
 
 class DqMonitorOperator(_DqOperator):
-    """Measure, judge and store the windows that end in the run's data interval, as `dq run` does."""
+    """Measure, judge and store the windows that end in the run's data interval, as `dq run` does.
+
+    Args:
+        select: dbt selectors of the tables to measure. By default all monitored tables are.
+        exclude: dbt selectors of the tables to leave out.
+        start: The start of a range to measure in place of the data interval.
+        end: The end of that range, which is exclusive.
+        use_data_interval: If false, the periods settings count back from the clock, as in `dq run`.
+        incremental: Whether `incremental_time_window_periods` applies.
+        run_results: dbt's run_results.json, whose failed tests become findings.
+        fail_on: The lowest severity that fails the task.
+        threads: The most queries that run at once.
+        **kwargs: `project_dir`, `profiles_dir`, `profile`, `target`, `target_path`, `vars`, `manifest`, `store`
+            and `warehouse`, as on the command line, and the arguments of every Airflow operator.
+
+    Returns:
+        As its XCom, the number of tables with each status, the number of findings, and the troubled tables.
+
+    Example:
+        .. code-block:: python
+
+            dbt_build >> DqMonitorOperator(task_id="monitor", project_dir="/opt/dbt/shop")
+    """
 
     template_fields = (*_PROJECT_FIELDS, "select", "exclude", "start", "end", "run_results")
 
@@ -118,7 +140,7 @@ class DqMonitorOperator(_DqOperator):
         self.run_results, self.threads = run_results, threads
         self.fail_on = _checked(fail_on, ("warn", "error", "never"))
 
-    def _perform(self, context: Context, options: "ProjectOptions") -> _Outcome:
+    def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.monitoring import monitor
         from dq_dagster.rendering.terminal import as_plain_text, run_summary
 
@@ -146,11 +168,26 @@ class DqMonitorOperator(_DqOperator):
         # Each is reported only by the run that stores it, so a retry would succeed as if it had not happened.
         told_once = ("schema_change",) if self.run_results else ("schema_change", "test")
         is_final = any(item.kind in told_once and item.reaches(self.fail_on) for item in result.findings)
-        return _Outcome(result.exit_code(self.fail_on), listed(told) if told else "", summary, is_final)
+        return _TaskResult(result.exit_code(self.fail_on), listed(told) if told else "", summary, is_final)
 
 
 class DqNotifyOperator(_DqOperator):
-    """Send the alerts that are waiting, as `dq notify` does."""
+    """Send the alerts that are waiting, as `dq notify` does.
+
+    Args:
+        dry_run: Whether to log the messages instead of sending them.
+        in_backfills: Whether to send in a backfill too. By default the task is skipped there.
+        **kwargs: `project_dir`, `profiles_dir`, `profile`, `target`, `target_path`, `vars`, `manifest`, `store`
+            and `warehouse`, as on the command line, and the arguments of every Airflow operator.
+
+    Returns:
+        As its XCom, the number of messages in each state.
+
+    Example:
+        .. code-block:: python
+
+            monitor >> DqNotifyOperator(task_id="notify", project_dir="/opt/dbt/shop")
+    """
 
     def __init__(self, *, dry_run: bool = False, in_backfills: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -163,13 +200,13 @@ class DqNotifyOperator(_DqOperator):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        """The scheduler never sees what __init__ does to a mapped task."""
+        """Make a mapped task a teardown too. The scheduler does not run its __init__."""
         mappable = super().partial(**kwargs)
         if "trigger_rule" not in kwargs:
             mappable.kwargs |= {"is_teardown": True, "trigger_rule": TriggerRule.ALL_DONE_SETUP_SUCCESS}
         return mappable
 
-    def _perform(self, context: Context, options: "ProjectOptions") -> _Outcome:
+    def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.alerts import notify
         from dq_dagster.history.store import Store
         from dq_dagster.project.project import Project
@@ -189,11 +226,36 @@ class DqNotifyOperator(_DqOperator):
             self.log.info("%s, %s: %s", delivery.recipient, delivery.state, text)
         self.log.info("%s", result.skipped or counted(len(result.deliveries), "message"))
         states = Counter(delivery.state for delivery in result.deliveries)
-        return _Outcome(result.exit_code(), " ".join(result.failures), {"messages": dict(states)})
+        return _TaskResult(result.exit_code(), " ".join(result.failures), {"messages": dict(states)})
 
 
 class DqDiffOperator(_DqOperator):
-    """Compare the last dbt build with the base deployment, as `dq diff` does."""
+    """Compare the last dbt build with the base deployment, as `dq diff` does.
+
+    Args:
+        base: The base deployment's manifest.json, or its folder.
+        base_target: The dbt target through which the base is read, if this one cannot reach it.
+        allow_download: Whether rows may be downloaded to compare two connections.
+        select: dbt selectors of the models to compare. By default the changed ones and those downstream are.
+        exclude: dbt selectors of the models to leave out.
+        all: Whether to compare every model.
+        diffs: The kinds of diff to make.
+        samples: How many differing rows to show for each model.
+        checklist: The checklist's file, True for the project's own, or False for none.
+        markdown: A file to write the summary to.
+        fail_on: With "different", a difference fails the task.
+        threads: The most queries that run at once.
+        **kwargs: `project_dir`, `profiles_dir`, `profile`, `target`, `target_path`, `vars`, `manifest`, `store`
+            and `warehouse`, as on the command line, and the arguments of every Airflow operator.
+
+    Returns:
+        As its XCom, the verdict, the number of models with each verdict, and those that are not the same.
+
+    Example:
+        .. code-block:: python
+
+            dbt_build >> DqDiffOperator(task_id="diff", base="/opt/dbt/prod", fail_on="different")
+    """
 
     template_fields = (*_PROJECT_FIELDS, "base", "base_target", "select", "exclude", "checklist", "markdown")
 
@@ -220,7 +282,7 @@ class DqDiffOperator(_DqOperator):
         self.samples, self.checklist, self.markdown, self.threads = samples, checklist, markdown, threads
         self.fail_on = _checked(fail_on, ("different", "never"))
 
-    def _perform(self, context: Context, options: "ProjectOptions") -> _Outcome:
+    def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.diffs import diff
         from dq_dagster.rendering.diff.markdown import diff_markdown
         from dq_dagster.rendering.diff.sentences import headline
@@ -244,7 +306,7 @@ class DqDiffOperator(_DqOperator):
             "models": dict(Counter(model.verdict for model in result.models)),
             "troubled": {model.name: model.verdict for model in troubled[:_MOST_NAMES]},
         }
-        return _Outcome(result.exit_code(self.fail_on), f"{headline(result)}.", summary)
+        return _TaskResult(result.exit_code(self.fail_on), f"{headline(result)}.", summary)
 
 
 def data_interval(context: Context) -> tuple[datetime, datetime] | None:

@@ -8,8 +8,8 @@ import dagster as dg
 
 from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.compat import CheckTarget
-from dq_dagster.integrations.dagster.lookup import Setup, Watched
-from dq_dagster.integrations.dagster.metadata import Report, partition_metadata, report
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
+from dq_dagster.integrations.dagster.metadata import CheckReport, partition_metadata, report
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
 from dq_dagster.model.results import WindowResult
 from dq_dagster.monitoring.windows.schedule import WindowRequest
@@ -18,7 +18,7 @@ from dq_dagster.monitoring.windows.schedule import WindowRequest
 def run_asset_step(
     context: dg.AssetExecutionContext,
     setup: Setup,
-    tables: Sequence[Watched],
+    tables: Sequence[MonitoredAsset],
     partitions: dg.TimeWindowPartitionsDefinition,
 ) -> Iterator[Any]:
     selected = context.selected_asset_keys | {check.asset_key for check in context.selected_asset_check_keys}
@@ -31,9 +31,7 @@ def run_asset_step(
     )
     request = WindowRequest(partitions=list(starts.values()) or None)
     try:
-        results = measure(
-            context, setup, [watched for watched in tables if watched.dq_key in selected], request
-        )
+        results = measure(context, setup, [asset for asset in tables if asset.dq_key in selected], request)
     except DqError as error:
         raise dg.Failure(str(error)) from None
     for measured in results:
@@ -63,7 +61,7 @@ def _events(
     windows: Mapping[str, WindowResult],
     has_partitions: bool,
 ) -> Iterator[Any]:
-    key = measured.watched.dq_key
+    key = measured.asset.dq_key
     if measured.result.status == "error" and not windows:
         raise dg.Failure(str(measured.result.reason))
     if key in context.selected_asset_keys:
@@ -90,7 +88,7 @@ def _events(
                 )
 
 
-def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[str, Report]]:
+def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[str, CheckReport]]:
     """A check that was not made has no report, which Dagster shows as skipped."""
     errors = [finding for finding in measured.result.table_findings if finding.kind == "error"]
     if errors:
@@ -100,7 +98,7 @@ def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[st
     changes = [finding for finding in measured.result.table_findings if finding.window_start == window.start]
     if changes or window.rules.status != "skipped":
         broken = [*(finding for finding in window.findings if finding.kind == "rule"), *changes]
-        has_rules = any(rule.has_limits for rule in measured.watched.settings.rules)
+        has_rules = any(rule.has_limits for rule in measured.asset.settings.rules)
         passed = "Measured, and no rule is broken." if has_rules else "Measured. The table has no rules."
         yield (
             "metrics",

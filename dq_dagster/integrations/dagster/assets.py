@@ -10,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from dq_dagster.integrations.dagster.compat import preview_allowed
-from dq_dagster.integrations.dagster.lookup import Setup, Watched, in_steps
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup, in_steps
 from dq_dagster.integrations.dagster.partitioning import partitions_for
 
 GROUP = "dq"
@@ -33,14 +33,14 @@ def monitoring_assets(setup: Setup, start_date: StartDate) -> list[dg.AssetsDefi
 
 
 def _multi_asset(
-    setup: Setup, step: str, tables: Sequence[Watched], partitions: dg.TimeWindowPartitionsDefinition
+    setup: Setup, step: str, tables: Sequence[MonitoredAsset], partitions: dg.TimeWindowPartitionsDefinition
 ) -> dg.AssetsDefinition:
     @dg.multi_asset(
         name=step,
-        specs=[_spec(watched, partitions) for watched in tables],
+        specs=[_spec(asset, partitions) for asset in tables],
         check_specs=[
-            dg.AssetCheckSpec(name, asset=watched.dq_key, description=description, partitions_def=partitions)
-            for watched in tables
+            dg.AssetCheckSpec(name, asset=asset.dq_key, description=description, partitions_def=partitions)
+            for asset in tables
             for name, description in _CHECKS.items()
         ],
         can_subset=True,
@@ -55,21 +55,21 @@ def _multi_asset(
     return measure_partitions
 
 
-def _spec(watched: Watched, partitions: dg.TimeWindowPartitionsDefinition) -> dg.AssetSpec:
-    upstream = watched.spec.partitions_def
+def _spec(asset: MonitoredAsset, partitions: dg.TimeWindowPartitionsDefinition) -> dg.AssetSpec:
+    upstream = asset.spec.partitions_def
     mapping: dg.PartitionMapping | None = None
     if isinstance(upstream, dg.TimeWindowPartitionsDefinition) and upstream.timezone == partitions.timezone:
         mapping = dg.TimeWindowPartitionMapping(allow_nonexistent_upstream_partitions=True)
     elif upstream is not None:
         mapping = dg.AllPartitionMapping()
     return dg.AssetSpec(
-        watched.dq_key,
-        deps=[dg.AssetDep(watched.spec.key, partition_mapping=mapping)],
-        description=f"The metrics of `{watched.name}`, one partition for each {watched.settings.time_gradient}.",
+        asset.dq_key,
+        deps=[dg.AssetDep(asset.spec.key, partition_mapping=mapping)],
+        description=f"The metrics of `{asset.name}`, one partition for each {asset.settings.time_gradient}.",
         group_name=GROUP,
-        owners=watched.spec.owners,
+        owners=asset.spec.owners,
         tags={TAG: ""},
-        metadata={"dbt unique id": watched.id},
+        metadata={"dbt unique id": asset.id},
         partitions_def=partitions,
         skippable=True,
     )

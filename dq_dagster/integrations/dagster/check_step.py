@@ -6,8 +6,8 @@ import dagster as dg
 
 from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.compat import PARTITION_RANGE_TAGS, PARTITION_TAG
-from dq_dagster.integrations.dagster.lookup import Setup, Watched
-from dq_dagster.integrations.dagster.metadata import Report, report
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
+from dq_dagster.integrations.dagster.metadata import CheckReport, report
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
 from dq_dagster.model.results import Finding, TableResult
 from dq_dagster.model.window import Window
@@ -19,10 +19,10 @@ from dq_dagster.wording import listed
 
 
 def run_check_step(
-    context: dg.AssetCheckExecutionContext, setup: Setup, tables: Sequence[Watched], name: str
+    context: dg.AssetCheckExecutionContext, setup: Setup, tables: Sequence[MonitoredAsset], name: str
 ) -> Iterator[dg.AssetCheckResult]:
     keys = {check.asset_key for check in context.selected_asset_check_keys}
-    selected = [watched for watched in tables if watched.spec.key in keys]
+    selected = [asset for asset in tables if asset.spec.key in keys]
     try:
         results = measure(context, setup, selected, _request(context, selected[0]))
         reports = [_report(measured) for measured in results]
@@ -35,20 +35,18 @@ def run_check_step(
             if isinstance(error, DqError)
             else f"An unexpected {type(error).__name__}; see the log."
         )
-        results = [
-            MeasuredTable(watched, failed(watched.id, watched.name, reason), {}) for watched in selected
-        ]
+        results = [MeasuredTable(asset, failed(asset.id, asset.name, reason), {}) for asset in selected]
         reports = [_report(measured) for measured in results]
     for measured, found in zip(results, reports, strict=True):
         if found:
-            yield dg.AssetCheckResult(asset_key=measured.watched.spec.key, check_name=name, **vars(found))
+            yield dg.AssetCheckResult(asset_key=measured.asset.spec.key, check_name=name, **vars(found))
         else:
-            context.log.info(f"{measured.watched.name} is {measured.result.status}. {measured.result.reason}")
+            context.log.info(f"{measured.asset.name} is {measured.result.status}. {measured.result.reason}")
 
 
-def _request(context: dg.AssetCheckExecutionContext, watched: Watched) -> WindowRequest:
+def _request(context: dg.AssetCheckExecutionContext, asset: MonitoredAsset) -> WindowRequest:
     """After building some partitions of a table, those are what is to be judged."""
-    partitions, tags = watched.spec.partitions_def, context.run.tags
+    partitions, tags = asset.spec.partitions_def, context.run.tags
     first, last = (tags.get(tag, tags.get(PARTITION_TAG)) for tag in PARTITION_RANGE_TAGS)
     if not (first and last and isinstance(partitions, dg.TimeWindowPartitionsDefinition)):
         return WindowRequest(incremental=True)
@@ -59,12 +57,12 @@ def _request(context: dg.AssetCheckExecutionContext, watched: Watched) -> Window
     return WindowRequest(overlapping=Window(*(edge.astimezone(UTC) for edge in span)), incremental=True)
 
 
-def _report(measured: MeasuredTable) -> Report | None:
+def _report(measured: MeasuredTable) -> CheckReport | None:
     """None if nothing could be judged, which Dagster shows as skipped."""
     result, findings = measured.result, _current_findings(measured.result)
     asked = [window for window in result.windows if not window.rechecked]
     judged = [window for window in asked if window.status == "pass"]
-    has_rules = any(rule.has_limits for rule in measured.watched.settings.rules)
+    has_rules = any(rule.has_limits for rule in measured.asset.settings.rules)
     held_to_rules = [window for window in asked if has_rules and window.rules.status == "pass"]
     if judged:
         passed = (

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import dagster as dg
 
-from dq_dagster.integrations.dagster.lookup import Setup, Watched, in_steps
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup, in_steps
 from dq_dagster.wording import listed
 
 NAME = "data_quality"
@@ -18,20 +18,20 @@ def model_checks(setup: Setup) -> list[dg.AssetChecksDefinition]:
 
     The others share a step for each set of dbt assets, and another for the sources.
     """
-    groups: dict[str, list[Watched]] = {}
-    for watched in setup.watched:
-        if watched.settings.blocking:
-            _warn_if_it_cannot_block(watched)
-            digest = hashlib.sha256(watched.id.encode()).hexdigest()[:6]
-            name = f"{re.sub('[^A-Za-z0-9]', '_', watched.name)}_{digest}"
+    groups: dict[str, list[MonitoredAsset]] = {}
+    for asset in setup.monitored:
+        if asset.settings.blocking:
+            _warn_if_it_cannot_block(asset)
+            digest = hashlib.sha256(asset.id.encode()).hexdigest()[:6]
+            name = f"{re.sub('[^A-Za-z0-9]', '_', asset.name)}_{digest}"
         else:
-            name = watched.built_by.node_def.name if watched.built_by else "sources"
-        groups.setdefault(f"dq_check_{name}", []).append(watched)
+            name = asset.built_by.node_def.name if asset.built_by else "sources"
+        groups.setdefault(f"dq_check_{name}", []).append(asset)
     steps = (step for name, tables in groups.items() for step in in_steps(name, tables).items())
     return [_multi_check(setup, name, tables) for name, tables in steps]
 
 
-def _multi_check(setup: Setup, name: str, tables: Sequence[Watched]) -> dg.AssetChecksDefinition:
+def _multi_check(setup: Setup, name: str, tables: Sequence[MonitoredAsset]) -> dg.AssetChecksDefinition:
     blocking = tables[0].settings.blocking
     # A reader locks dbt out of a DuckDB file, so checks that need not come first wait for every dbt step.
     others = [assets for assets in setup.dbt_assets if assets is not tables[0].built_by]
@@ -42,12 +42,12 @@ def _multi_check(setup: Setup, name: str, tables: Sequence[Watched]) -> dg.Asset
         specs=[
             dg.AssetCheckSpec(
                 NAME,
-                asset=watched.spec.key,
+                asset=asset.spec.key,
                 description="The newest windows keep to the rules and look usual, and the columns are unchanged.",
                 blocking=blocking,
                 additional_deps=after,
             )
-            for watched in tables
+            for asset in tables
         ],
         can_subset=True,
         pool=setup.pool,
@@ -60,13 +60,13 @@ def _multi_check(setup: Setup, name: str, tables: Sequence[Watched]) -> dg.Asset
     return check_tables
 
 
-def _warn_if_it_cannot_block(watched: Watched) -> None:
-    specs = watched.built_by.specs if watched.built_by else ()
+def _warn_if_it_cannot_block(asset: MonitoredAsset) -> None:
+    specs = asset.built_by.specs if asset.built_by else ()
     children = [
-        spec.key.path[-1] for spec in specs if any(dep.asset_key == watched.spec.key for dep in spec.deps)
+        spec.key.path[-1] for spec in specs if any(dep.asset_key == asset.spec.key for dep in spec.deps)
     ]
     if children:
-        name = watched.name
+        name = asset.name
         warnings.warn(
             f"{name} is blocking, but that cannot stop {listed(sorted(children))}: one dbt step builds them all, and "
             f'the check runs after it. Split the dbt assets in two, with select="+{name}" and exclude="+{name}", '

@@ -1,3 +1,5 @@
+"""`build_dq_definitions` as a Dagster component."""
+
 import dagster as dg
 from dagster_dbt import DbtProjectComponent
 from pydantic import Field
@@ -10,7 +12,18 @@ from dq_dagster.integrations.dagster.resource import DqResource
 
 
 class DataQualityComponent(dg.Component, dg.Model, dg.Resolvable):
-    """Monitors the tables of a DbtProjectComponent.
+    """Monitor the tables of a `DbtProjectComponent`, with the definitions that `build_dq_definitions` gives.
+
+    Args:
+        dbt: The folder of the `DbtProjectComponent`, relative to defs/, or several that share a project.
+        start_date: A day in the first partition.
+        model_checks: Whether to put the `data_quality` check on each monitored dbt asset.
+        auto_start: Whether the `dq_monitor` sensor starts by itself.
+        diff_on_build: Whether each build of a branch deployment is diffed.
+        publish: Whether the history is written to the warehouse after each measuring.
+        publish_schema: The schema that it is written to. By default it is `<target schema>_re`.
+        store: The history, as a SQLAlchemy URL. By default it is `DQ_STORE`.
+        vars: dbt vars as YAML or JSON.
 
     Example:
         .. code-block:: yaml

@@ -88,7 +88,7 @@ class RunReader:
         if (
             run
             and run.asset_selection
-            and run.asset_selection <= {item.dq_key for item in self._setup.watched}
+            and run.asset_selection <= {item.dq_key for item in self._setup.monitored}
         ):
             return
         invocations: dict[str, dict[str, DbtTestResult]] = {}

@@ -29,19 +29,30 @@ def build_dq_definitions(
     publish_schema: str | None = None,
     resource: DqResource | None = None,
 ) -> dg.Definitions:
-    """Everything that monitors a dbt project, to merge with your own definitions.
+    """Build everything that monitors a dbt project: assets, checks, jobs and sensors.
 
     Args:
         project: The dbt project.
-        dbt_assets: Its assets, from which keys and owners are taken.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
         start_date: A day in the first partition.
         model_checks: Whether to put the `data_quality` check on each monitored dbt asset.
         auto_start: Whether the `dq_monitor` sensor starts by itself.
         diff_on_build: Whether the `dq_diff_on_build` sensor starts by itself in branch deployments.
         diff_config: The defaults of the `dq_diff` job.
-        publish: Whether to add the `dq_published` asset, and its sensor, which starts running.
-        publish_schema: Where it writes, if not to `<target schema>_re`.
-        resource: The store, the target, where alerts go, and other options.
+        publish: Whether to add the `dq_published` asset, and a running sensor that keeps it current.
+        publish_schema: The schema that `dq_published` writes to. By default it is `<target schema>_re`.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        Definitions to merge with your own.
+
+    Example:
+        .. code-block:: python
+
+            defs = dg.Definitions.merge(
+                my_defs,
+                build_dq_definitions(project=dbt_project, dbt_assets=[my_dbt_assets], start_date="2026-01-01"),
+            )
     """
     setup = Setup(project, dbt_assets, resource)
     return definitions_for(
@@ -85,21 +96,67 @@ def definitions_for(
 def build_dq_assets(
     *, project: DbtProject, dbt_assets: DbtAssets, start_date: StartDate, resource: DqResource | None = None
 ) -> list[dg.AssetsDefinition]:
-    """A partitioned asset for each monitored table, with its `metrics` and `anomalies` checks."""
+    """Build a partitioned asset for each monitored table, with its `metrics` and `anomalies` checks.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        start_date: A day in the first partition.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        The assets. Tables with the same partitions share a definition, and so a step.
+
+    Example:
+        .. code-block:: python
+
+            assets = build_dq_assets(project=dbt_project, dbt_assets=my_dbt_assets, start_date="2026-01-01")
+            defs = dg.Definitions(assets=[my_dbt_assets, *assets])
+    """
     return assets.monitoring_assets(Setup(project, dbt_assets, resource), start_date)
 
 
 def build_dq_checks(
     *, project: DbtProject, dbt_assets: DbtAssets, resource: DqResource | None = None
 ) -> list[dg.AssetChecksDefinition]:
-    """The `data_quality` check on each monitored dbt asset."""
+    """Build the `data_quality` check on each monitored dbt asset, which is made after each build.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        The checks. That of a table with `dq_blocking` stops the steps downstream when it fails.
+
+    Example:
+        .. code-block:: python
+
+            checks = build_dq_checks(project=dbt_project, dbt_assets=my_dbt_assets)
+            defs = dg.Definitions(assets=[my_dbt_assets], asset_checks=checks)
+    """
     return checks.model_checks(Setup(project, dbt_assets, resource))
 
 
 def build_dq_jobs(
     *, project: DbtProject, dbt_assets: DbtAssets, resource: DqResource | None = None
 ) -> list[Any]:
-    """A job for each partitioning of `build_dq_assets`."""
+    """Build the jobs that materialize the assets of `build_dq_assets`.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        One job for each partitioning, such as `dq_monitor_day`.
+
+    Example:
+        .. code-block:: python
+
+            jobs = build_dq_jobs(project=dbt_project, dbt_assets=my_dbt_assets)
+            defs = dg.Definitions(assets=[my_dbt_assets, *assets], jobs=jobs)
+    """
     return monitor_sensor.monitoring_jobs(Setup(project, dbt_assets, resource))
 
 
@@ -112,7 +169,26 @@ def build_dq_monitor_sensor(
     auto_start: bool = False,
     resource: DqResource | None = None,
 ) -> dg.SensorDefinition:
-    """The `dq_monitor` sensor. It brings its jobs; if you list those of `build_dq_jobs` too, give them as `jobs`."""
+    """Build the `dq_monitor` sensor, which measures each window once its table has been built.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        start_date: The one that `build_dq_assets` was given.
+        jobs: The jobs of `build_dq_jobs`, if your definitions list them. Otherwise the sensor brings its own.
+        auto_start: Whether the sensor starts by itself.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        The sensor.
+
+    Example:
+        .. code-block:: python
+
+            sensor = build_dq_monitor_sensor(
+                project=dbt_project, dbt_assets=my_dbt_assets, start_date="2026-01-01", auto_start=True
+            )
+    """
     setup = Setup(project, dbt_assets, resource)
     jobs = jobs or monitor_sensor.monitoring_jobs(setup)
     return monitor_sensor.monitor_sensor(setup, start_date, jobs, auto_start=auto_start)
@@ -121,7 +197,22 @@ def build_dq_monitor_sensor(
 def build_dq_alert_sensor(
     *, project: DbtProject, dbt_assets: DbtAssets, resource: DqResource | None = None
 ) -> dg.SensorDefinition:
-    """The `dq_alerts` sensor. With the var `save_test_history` it brings the job `dq_test_history`."""
+    """Build the `dq_alerts` sensor, which reads dbt's test results from finished runs and sends alerts.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        resource: Where alerts go, and the other options. By default they come from the environment.
+
+    Returns:
+        The sensor, which starts running. With the var `save_test_history` it brings the job `dq_test_history`.
+
+    Example:
+        .. code-block:: python
+
+            resource = DqResource(slack_webhook_url=dg.EnvVar("SLACK_WEBHOOK_URL"))
+            sensor = build_dq_alert_sensor(project=dbt_project, dbt_assets=my_dbt_assets, resource=resource)
+    """
     return alert_sensor(Setup(project, dbt_assets, resource))
 
 
@@ -132,10 +223,34 @@ def build_dq_publish_asset(
     schema: str | None = None,
     resource: DqResource | None = None,
 ) -> dg.AssetsDefinition:
-    """The `dq_published` asset, which does what `dq publish` does. Its automation condition follows our assets."""
+    """Build the `dq_published` asset, which writes the history to the warehouse as `dq publish` does.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        schema: The schema to write to. By default it is `<target schema>_re`.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        The asset. Its automation condition asks for it after any table has been measured.
+
+    Example:
+        .. code-block:: python
+
+            published = build_dq_publish_asset(project=dbt_project, dbt_assets=my_dbt_assets, schema="quality")
+    """
     return publish_asset(Setup(project, dbt_assets, resource), schema)
 
 
 def dq_selection() -> dg.AssetSelection:
-    """Our assets, to subtract from a catch-all job: `AssetSelection.all() - dq_selection()`."""
+    """Select the assets of dq_dagster, to keep them out of a job that takes everything.
+
+    Returns:
+        The partitioned `dq/...` assets and `dq_published`.
+
+    Example:
+        .. code-block:: python
+
+            everything = dg.define_asset_job("everything", dg.AssetSelection.all() - dq_selection())
+    """
     return dg.AssetSelection.tag(assets.TAG, "")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from dq_dagster.integrations.dagster.resource import DqResource
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.engines import is_locked_while_read
 
@@ -25,7 +26,7 @@ MOST_TABLES_IN_A_STEP = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Watched:
+class MonitoredAsset:
     """A monitored table as Dagster knows it."""
 
     id: str
@@ -45,7 +46,7 @@ class Watched:
         return Partitioning.of(self.settings)
 
 
-def in_steps(name: str, tables: Sequence[Watched]) -> dict[str, Sequence[Watched]]:
+def in_steps(name: str, tables: Sequence[MonitoredAsset]) -> dict[str, Sequence[MonitoredAsset]]:
     """The tables by the name of their step: `name` itself, and then numbered parts."""
     parts = [tables[at : at + MOST_TABLES_IN_A_STEP] for at in range(0, len(tables), MOST_TABLES_IN_A_STEP)]
     return {f"{name}_part_{number}" if number > 1 else name: part for number, part in enumerate(parts, 1)}
@@ -68,17 +69,25 @@ class Setup:
         )
 
     def resource(self) -> DqResource:
-        """With its environment variables read."""
+        """The resource that was given, with its environment variables read."""
         return (
             DqResource()
             if self.given_resource is None
             else self.given_resource.process_config_and_initialize()
         )
 
-    def project(self) -> Project:
-        """The project as a run sees it: parsed for the run's own target, and at the run's own time."""
+    def run_context(self) -> RunContext:
+        """For one step or tick. Its project is parsed for the run's own target, when it is first read."""
         resource = self.resource()
-        return self._project(resource, resource.manifest)
+        return self._context(resource, resource.manifest)
+
+    def context_as_loaded(self) -> RunContext:
+        """A run's context with the manifest that the definitions were loaded from, so that dbt is not started."""
+        context = self.run_context()
+        return replace(context, project=context.project.seen_through(self.loaded.manifest))
+
+    def project(self) -> Project:
+        return self.run_context().project
 
     @cached_property
     def loaded(self) -> Project:
@@ -92,7 +101,8 @@ class Setup:
         target, variables = (
             v.get_value() if isinstance(v, dg.EnvVar) else v for v in (given.target, given.vars)
         )
-        project = self._project(DqResource(target=target, vars=variables), self.dbt_project.manifest_path)
+        resource = DqResource(target=target, vars=variables)
+        project = self._context(resource, self.dbt_project.manifest_path).project
         # dagster-dbt holds the manifest already, and a second copy would be most of our time and memory.
         held = (spec.metadata.get(DBT_MANIFEST) for assets in self.dbt_assets for spec in assets.specs)
         for raw in (wrapper.manifest for wrapper in held if wrapper):
@@ -136,26 +146,26 @@ class Setup:
         return (translator or DagsterDbtTranslator()).get_asset_spec(raw, table_id, self.dbt_project)
 
     @cached_property
-    def watched(self) -> list[Watched]:
-        found: dict[dg.AssetKey, Watched] = {}
+    def monitored(self) -> list[MonitoredAsset]:
+        found: dict[dg.AssetKey, MonitoredAsset] = {}
         for table in self._tables():
             settings = table.settings
             if settings is None or self.loaded.manifest.tables[table.id].get("relation_name") is None:
                 continue
             built_by = self.specs[table.id][1] if table.id in self.specs else None
-            watched = Watched(table.id, table.name, settings, self.spec_of(table.id), built_by)
-            if (twin := found.setdefault(watched.spec.key, watched)) is not watched:
+            asset = MonitoredAsset(table.id, table.name, settings, self.spec_of(table.id), built_by)
+            if (twin := found.setdefault(asset.spec.key, asset)) is not asset:
                 raise SettingsError(
                     f"{twin.id} and {table.id} are both monitored, and share the asset key "
-                    f"{watched.spec.key.to_user_string()}. Give each its own key, or monitor one of them."
+                    f"{asset.spec.key.to_user_string()}. Give each its own key, or monitor one of them."
                 )
         return list(found.values())
 
     @cached_property
-    def by_partitioning(self) -> dict[Partitioning, list[Watched]]:
-        groups: dict[Partitioning, list[Watched]] = {}
-        for watched in self.watched:
-            groups.setdefault(watched.partitioning, []).append(watched)
+    def by_partitioning(self) -> dict[Partitioning, list[MonitoredAsset]]:
+        groups: dict[Partitioning, list[MonitoredAsset]] = {}
+        for asset in self.monitored:
+            groups.setdefault(asset.partitioning, []).append(asset)
         return dict(sorted(groups.items()))
 
     def _tables(self) -> list[Table | BrokenTable]:
@@ -166,9 +176,9 @@ class Setup:
             warnings.warn(f"Monitoring cannot run: {error}", stacklevel=1)
             return monitored_tables(self.loaded.manifest, {})
 
-    def _project(self, resource: DqResource, manifest: Path | str | None) -> Project:
-        return Project(
-            self.dbt_project.project_dir,
+    def _context(self, resource: DqResource, manifest: Path | str | None) -> RunContext:
+        return RunContext.of(
+            project_dir=self.dbt_project.project_dir,
             profiles_dir=self.dbt_project.profiles_dir,
             profile=self.dbt_project.profile,
             target=resource.target or self.dbt_project.target,

@@ -20,7 +20,7 @@ _MOST_STORIES, _MOST_CHARTS, _MOST_ROWS, _MOST_AVERAGES = 8, 4, 50, 4
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     """The fields that a check's result and its evaluation share."""
 
     passed: bool
@@ -31,10 +31,10 @@ class Report:
 
 def report(
     findings: Sequence[Finding], traces: Mapping[Finding, Trace], *, if_none: str, notes: Sequence[str] = ()
-) -> Report:
+) -> CheckReport:
     extra = {"notes": dg.MetadataValue.text(" ".join(notes))} if notes else {}
     if not findings:
-        return Report(
+        return CheckReport(
             True,
             dg.AssetCheckSeverity.WARN,
             if_none + " Not everything was checked; see the notes." * bool(notes),
@@ -52,7 +52,7 @@ def report(
     if charted := [traces[story.lead] for story in told if story.lead in traces][:_MOST_CHARTS]:
         metadata["chart"] = dg.MetadataValue.md("\n\n".join(map(_chart, charted)))
     severity = dg.AssetCheckSeverity.ERROR if told[0].severity == "error" else dg.AssetCheckSeverity.WARN
-    return Report(False, severity, description, {**metadata, **extra})
+    return CheckReport(False, severity, description, {**metadata, **extra})
 
 
 def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[st
     if window.outcome.reason:
         metadata["reason"] = window.outcome.reason
     if window.record:
-        ruled = {((rule.column or "").lower(), rule.metric) for rule in measured.watched.settings.rules}
+        ruled = {((rule.column or "").lower(), rule.metric) for rule in measured.asset.settings.rules}
         averages = 0
         for (column, metric, _), value in zip(
             window.record.layout.series, window.record.values[0], strict=True

@@ -11,7 +11,7 @@ import dagster as dg
 
 from dq_dagster.integrations.dagster.assets import StartDate
 from dq_dagster.integrations.dagster.compat import current_time, partition_range_tags
-from dq_dagster.integrations.dagster.lookup import Setup, Watched
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.partitioning import partitions_for
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.calendar import UTC
@@ -28,7 +28,7 @@ def monitoring_jobs(setup: Setup) -> list[Any]:
     return [
         dg.define_asset_job(
             partitioning.job_name,
-            selection=dg.AssetSelection.assets(*(watched.dq_key for watched in tables)),
+            selection=dg.AssetSelection.assets(*(asset.dq_key for asset in tables)),
             description=f"Measures and judges the monitored tables by {partitioning.gradient}.",
             # A process for each step would only add seconds.
             executor_def=dg.in_process_executor,
@@ -53,19 +53,19 @@ def monitor_sensor(
             return dg.SensorResult(
                 skip_reason="A run may be building with dbt, and reading would lock it out."
             )
-        cursor, builds = json.loads(context.cursor or "{}"), _Builds(context.instance, setup.watched)
-        runs: dict[tuple[str, str, str], list[Watched]] = {}
+        cursor, builds = json.loads(context.cursor or "{}"), _Builds(context.instance, setup.monitored)
+        runs: dict[tuple[str, str, str], list[MonitoredAsset]] = {}
         states = {}
-        for watched in setup.watched:
-            partitions = partitions_for(watched.partitioning, start_date)
-            name = f"{watched.id} {watched.partitioning.name}"
-            due, state = _due(watched, _State(*cursor[name]) if name in cursor else None, builds, now)
+        for asset in setup.monitored:
+            partitions = partitions_for(asset.partitioning, start_date)
+            name = f"{asset.id} {asset.partitioning.name}"
+            due, state = _due(asset, _Progress(*cursor[name]) if name in cursor else None, builds, now)
             states[name] = [state.next_start, state.open_stamp]
             if starts := [window.start.timestamp() for window in due if window.start >= partitions.start]:
                 first, last = (
                     partitions.get_partition_key_for_timestamp(at) for at in (starts[0], starts[-1])
                 )
-                runs.setdefault((watched.partitioning.job_name, first, last), []).append(watched)
+                runs.setdefault((asset.partitioning.job_name, first, last), []).append(asset)
         return dg.SensorResult(
             run_requests=[_run_request(*run, tables, states) for run, tables in runs.items()],
             skip_reason=None if runs else "Each table is up to date, or is waiting to be built.",
@@ -76,7 +76,7 @@ def monitor_sensor(
 
 
 @dataclass(frozen=True)
-class _State:
+class _Progress:
     #: The start of the oldest window that has not been requested since it ended.
     next_start: float
     #: The build, or else the window start, for which the open window was last requested.
@@ -84,7 +84,7 @@ class _State:
 
 
 class _Builds:
-    def __init__(self, instance: dg.DagsterInstance, tables: Sequence[Watched]) -> None:
+    def __init__(self, instance: dg.DagsterInstance, tables: Sequence[MonitoredAsset]) -> None:
         self._instance = instance
         entries = (
             record.asset_entry for record in instance.get_asset_records([table.spec.key for table in tables])
@@ -93,57 +93,57 @@ class _Builds:
             e.asset_key: e.last_materialization.timestamp for e in entries if e.last_materialization
         }
 
-    def latest(self, watched: Watched) -> float:
-        return self._latest.get(watched.spec.key, 0.0)
+    def latest(self, asset: MonitoredAsset) -> float:
+        return self._latest.get(asset.spec.key, 0.0)
 
-    def has_covered(self, watched: Watched, window: Window) -> bool:
+    def has_covered(self, asset: MonitoredAsset, window: Window) -> bool:
         """Whether the table was built after the window's end. Of a partitioned one, only the right partition counts."""
-        end, partitions = window.end.timestamp(), watched.spec.partitions_def
-        if self.latest(watched) < end or not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
-            return self.latest(watched) >= end
+        end, partitions = window.end.timestamp(), asset.spec.partitions_def
+        if self.latest(asset) < end or not isinstance(partitions, dg.TimeWindowPartitionsDefinition):
+            return self.latest(asset) >= end
         key = partitions.get_partition_key_for_timestamp(end - 1)
-        wanted = dg.AssetRecordsFilter(watched.spec.key, asset_partitions=[key], after_timestamp=end)
+        wanted = dg.AssetRecordsFilter(asset.spec.key, asset_partitions=[key], after_timestamp=end)
         return bool(self._instance.fetch_materializations(wanted, limit=1).records)
 
 
 def _due(
-    watched: Watched, state: _State | None, builds: _Builds, now: datetime
-) -> tuple[list[Window], _State]:
+    asset: MonitoredAsset, state: _Progress | None, builds: _Builds, now: datetime
+) -> tuple[list[Window], _Progress]:
     """The consecutive windows to request now, and what to remember."""
-    settings, calendar = watched.settings, calendar_of(watched.settings)
+    settings, calendar = asset.settings, calendar_of(asset.settings)
     windows = periods_windows(settings, now)
-    state = state or _State(windows[0].start.timestamp())
+    state = state or _Progress(windows[0].start.timestamp())
     oldest = min(windows[0].start, now - settings.max_delay - _CATCH_UP - calendar.typical_length)
     start = max(datetime.fromtimestamp(state.next_start, UTC), oldest)
     ready = [
         window
         for window in ([] if settings.whole_table else calendar.starting_in(start, windows[-1].end))
-        if window.end + settings.max_delay <= now or builds.has_covered(watched, window)
+        if window.end + settings.max_delay <= now or builds.has_covered(asset, window)
     ]
     due = []
     if ready:
         due = calendar.starting_in(min(start, windows[0].start), ready[-1].end)
-        state = _State(ready[-1].end.timestamp(), state.open_stamp)
+        state = _Progress(ready[-1].end.timestamp(), state.open_stamp)
     if settings.measures_open_period:
         # The open window is measured after each build, and once without one before it is half over.
         current = windows[-1]
-        stamp = max(builds.latest(watched), current.start.timestamp())
+        stamp = max(builds.latest(asset), current.start.timestamp())
         waited = now - current.start >= min(settings.max_delay, (current.end - current.start) / 2)
         if stamp > state.open_stamp and (waited or stamp > current.start.timestamp()):
-            return calendar.starting_in((due or windows)[0].start, current.end), _State(
+            return calendar.starting_in((due or windows)[0].start, current.end), _Progress(
                 state.next_start, stamp
             )
     return due, state
 
 
 def _run_request(
-    job: str, first: str, last: str, tables: Sequence[Watched], states: Mapping[str, Any]
+    job: str, first: str, last: str, tables: Sequence[MonitoredAsset], states: Mapping[str, Any]
 ) -> dg.RunRequest:
-    reasons = [(watched.id, states[f"{watched.id} {watched.partitioning.name}"]) for watched in tables]
+    reasons = [(asset.id, states[f"{asset.id} {asset.partitioning.name}"]) for asset in tables]
     return dg.RunRequest(
         run_key=f"{job} {first} {last} {hashlib.sha256(repr(reasons).encode()).hexdigest()[:12]}",
         job_name=job,
-        asset_selection=[watched.dq_key for watched in tables],
+        asset_selection=[asset.dq_key for asset in tables],
         partition_key=first if first == last else None,
         tags={} if first == last else partition_range_tags(first, last),
     )

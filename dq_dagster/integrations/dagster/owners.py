@@ -13,7 +13,7 @@ from dq_dagster.wording import listed
 def asset_owners(setup: Setup) -> dict[str, Sequence[str]]:
     """By dbt's unique id, as the user's translator gave them."""
     built = {table_id: spec.owners for table_id, (spec, _) in setup.specs.items()}
-    return {**built, **{watched.id: watched.spec.owners for watched in setup.watched}}
+    return {**built, **{asset.id: asset.spec.owners for asset in setup.monitored}}
 
 
 def check_owners(setup: Setup) -> None:

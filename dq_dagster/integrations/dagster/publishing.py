@@ -12,7 +12,7 @@ _Condition = dg.AutomationCondition
 def publish_asset(setup: Setup, schema: str | None) -> dg.AssetsDefinition:
     @dg.asset(
         description="The history as tables in the warehouse, under re_data's names.",
-        deps=[watched.dq_key for watched in setup.watched],
+        deps=[asset.dq_key for asset in setup.monitored],
         group_name=GROUP,
         tags={TAG: ""},
         pool=setup.pool,

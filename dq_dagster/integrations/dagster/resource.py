@@ -1,3 +1,5 @@
+"""The options of the command line, as a Dagster resource."""
+
 import dagster as dg
 from pydantic import Field
 
@@ -9,6 +11,32 @@ class DqResource(dg.ConfigurableResource["DqResource"]):
 
     Whatever is not set comes from the same environment variables as on the command line. Any text may be a
     `dagster.EnvVar`, which is read when a run starts.
+
+    Args:
+        store: The history, as a SQLAlchemy URL. By default it is `DQ_STORE`, or a file in the dbt project.
+        warehouse: A SQLAlchemy URL to use in place of the dbt profile.
+        target: The dbt target, if it is not the `DbtProject`'s.
+        vars: dbt vars as YAML or JSON.
+        manifest: A manifest to use as it is, instead of parsing the project in each run.
+        threads: The most queries that a step runs at once.
+        slack_webhook_url: A Slack incoming webhook.
+        slack_token: A Slack bot's token.
+        slack_channel: The bot's channel, for tables whose owners name none.
+        slack_api_url: Slack's Web API, if it is not at slack.com.
+        smtp_url: The mail server as smtp:// or smtps://, with the login.
+        mail_from: The sender of alerts.
+        mail_to: Who is mailed about tables that have no owner to mail.
+        webhook_url: Where alerts are posted as JSON.
+        dagster_url: Dagster's own address, for the links in alerts.
+        alert_on_branches: Whether branch deployments send alerts too.
+
+    Example:
+        .. code-block:: python
+
+            resource = DqResource(store=dg.EnvVar("HISTORY_URL"), slack_token=dg.EnvVar("SLACK_TOKEN"))
+            defs = build_dq_definitions(
+                project=dbt_project, dbt_assets=my_dbt_assets, start_date="2026-01-01", resource=resource
+            )
     """
 
     store: str | None = Field(
