@@ -42,7 +42,7 @@ from .integrations.dagster.diff import build_dq_diff_op as build_dq_diff_op
 from .integrations.dagster.diff import build_dq_diff_sensor as build_dq_diff_sensor
 from .integrations.dagster.diff_config import DiffConfig as DiffConfig
 from .integrations.dagster.resource import DqResource as DqResource
-from .model.results import Finding as Finding
+from .model.finding import Finding as Finding
 from .model.results import MonitorResult as MonitorResult
 from .model.results import TableResult as TableResult
 from .model.results import WindowResult as WindowResult

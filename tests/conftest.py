@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -119,12 +120,22 @@ def store_url(request, tmp_path):
     return server.url(server.new_database())
 
 
+@pytest.fixture(scope="session")
+def _empty_dagster_home(tmp_path_factory):
+    """Making Dagster's databases takes longer than most tests, so each test gets a copy."""
+    home = tmp_path_factory.mktemp("dagster")
+    with _dagster_instance(home):
+        return home
+
+
 @pytest.fixture
-def instance(tmp_path):
+def instance(tmp_path, _empty_dagster_home):
     """A Dagster instance on SQLite, as `dagster dev` has."""
+    with _dagster_instance(shutil.copytree(_empty_dagster_home, tmp_path / "dagster")) as made:
+        yield made
+
+
+def _dagster_instance(home):
     import dagster as dg
 
-    (tmp_path / "dagster").mkdir()
-    settings = {"telemetry": {"enabled": False}}
-    with dg.DagsterInstance.local_temp(str(tmp_path / "dagster"), overrides=settings) as made:
-        yield made
+    return dg.DagsterInstance.local_temp(str(home), overrides={"telemetry": {"enabled": False}})
