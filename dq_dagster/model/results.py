@@ -1,40 +1,22 @@
 """What a run found. Frozen values, with no presentation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
+from dq_dagster.model.finding import Finding as Finding
+from dq_dagster.model.finding import FindingKind as FindingKind
 from dq_dagster.model.window import Baseline, RequiredHistory, WindowRecord
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Status = Literal["pass", "warn", "fail", "error", "learning", "skipped"]
-FindingKind = Literal["anomaly", "rule", "missing_window", "schema_change", "test", "error"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    table: str
-    table_id: str
-    kind: FindingKind
-    severity: str
-    window_start: datetime | None = None
-    window_end: datetime | None = None
-    column: str | None = None
-    metric: str | None = None
-    dimension: Mapping[str, str | None] | None = field(default=None, hash=False)
-    value: float | None = None
-    expected_low: float | None = None
-    expected_high: float | None = None
-    message: str
-
-    def reaches(self, fail_on: str) -> bool:
-        return self.severity in {"warn": ("warn", "error"), "error": ("error",), "never": ()}[fail_on]
-
-    def to_dict(self) -> dict[str, Any]:
-        return as_json(self)
+_FINDING_COLUMNS = (
+    *("id", "table", "table_id", "kind", "severity", "window_start", "window_end", "column", "metric"),
+    *("dimension", "value", "expected_low", "expected_high", "message", "causes"),
+)
 
 
 @dataclass(frozen=True)
@@ -166,7 +148,7 @@ class MonitorResult:
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row for each finding."""
-        return as_frame(Finding, self.findings)
+        return as_frame(Finding, self.findings, _FINDING_COLUMNS)
 
 
 def outcome_of(findings: Iterable[Finding]) -> Outcome:
@@ -179,11 +161,11 @@ def as_json(item: Any) -> dict[str, Any]:
     return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values}
 
 
-def as_frame(kind: type[Any], items: Sequence[Any]) -> "pd.DataFrame":
+def as_frame(kind: type[Any], items: Sequence[Any], names: Sequence[str] = ()) -> "pd.DataFrame":
     import pandas as pd
 
     frame = pd.DataFrame(
-        {entry.name: [getattr(item, entry.name) for item in items] for entry in fields(kind)}
+        {name: [getattr(item, name) for item in items] for name in names or [f.name for f in fields(kind)]}
     )
     # A column of times has one zone, and the tables may have several.
     times = {name: pd.to_datetime(frame[name], utc=True) for name in ("window_start", "window_end")}

@@ -1,4 +1,4 @@
-"""What the history holds."""
+"""A window of time, and what was measured in it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-#: One value of each dimension column, as text.
-Segment = tuple[str | None, ...]
+from dq_dagster.model.column import SchemaChange as SchemaChange
+from dq_dagster.model.column import StoredColumn as StoredColumn
+from dq_dagster.model.series import Segment as Segment
+from dq_dagster.model.series import Series as Series
+from dq_dagster.model.series import SeriesLayout as SeriesLayout
 
 
 class Window(NamedTuple):
@@ -25,7 +28,7 @@ class Baseline:
 
     environment: str
     table_id: str
-    #: A gradient, or the length of an explicit window, such as "5400s".
+    #: The table's grain, or the length of an explicit window, such as "5400s".
     grain: str
     #: A digest of whatever decides which rows are in a window.
     definition: str
@@ -40,28 +43,14 @@ class RequiredHistory(NamedTuple):
     before_a_finding: timedelta
 
 
-class Series(NamedTuple):
-    column: str | None
-    metric: str
-    #: A digest of the metric's parameters or SQL; empty if it has neither.
-    definition: str = ""
-
-
-class SeriesLayout(NamedTuple):
-    """What a window's numbers mean. Many windows share one, so it is stored once."""
-
-    series: tuple[Series, ...]
-    dimensions: tuple[str, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class WindowRecord:
     window: Window
     layout: SeriesLayout
-    #: [part, series] Part 0 is the table's total and the others are `segments`. NaN is "no value".
+    #: [total or segment, series] The table's total comes first, and then `segments`. NaN is "no value".
     values: NDArray[np.float64]
     segments: tuple[Segment, ...] = ()
-    #: How many dimension values the cap left out.
+    #: How many segments the cap left out.
     left_out: int = 0
     #: The window had ended when it was measured, or the table was measured whole.
     complete: bool = True
@@ -70,25 +59,25 @@ class WindowRecord:
     #: None for a look-back window, which was measured but not judged.
     status: str | None = None
     findings: tuple[Mapping[str, Any], ...] = ()
-    #: [low or high, part, series] The expected ranges, if they were judged and asked for.
+    #: [low or high, total or segment, series] Set if the window was judged and its bands were read.
     bands: NDArray[np.float64] | None = None
+    #: Why the status is what it is, where findings do not say.
+    reason: str | None = None
+    #: Shaped like `values`. If the window has changed since it was first measured, this is what detectors learn from.
+    earlier_values: NDArray[np.float64] | None = None
+    #: The real time at which the window was found restated. None again once it is mended.
+    restated_at: datetime | None = None
+    #: When it was last measured, the window was too old for late rows and updates to be usual.
+    is_settled: bool = False
+    #: Set once a purge has removed rows: how many are left. `values` are still those from before the purge.
+    rows_after_purge: int | None = None
+    #: How many rows of the whole table had no time when this was its newest window. None if nobody counted.
+    undated_rows: int | None = None
+
+    @property
+    def rows(self) -> int:
+        return int(self.values[0, 0])
 
     @property
     def is_history(self) -> bool:
         return self.complete and self.begun
-
-
-class StoredColumn(NamedTuple):
-    name: str
-    type: str
-    nullable: bool
-    #: The private name that the column has, or had before it was renamed.
-    private_as: str | None
-
-
-class SchemaChange(NamedTuple):
-    column: str
-    #: added, removed, retyped or nullability.
-    change: str
-    before: str | None
-    after: str | None

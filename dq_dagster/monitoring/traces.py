@@ -2,37 +2,20 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Connection
 
-from dq_dagster.history.windows import read_windows
-from dq_dagster.model.results import Finding
+from dq_dagster.history import Transaction
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.trace import Point as Point
+from dq_dagster.model.trace import Trace as Trace
 from dq_dagster.model.window import Baseline, Series, WindowRecord
 
 WINDOWS_SHOWN = 42
 
 
-@dataclass(frozen=True)
-class Point:
-    #: In the table's time zone.
-    start: datetime
-    #: NaN where there is none. A bound is infinite where that side is not watched.
-    value: float
-    low: float
-    high: float
-    flagged: bool
-
-
-@dataclass(frozen=True)
-class Trace:
-    finding: Finding
-    #: Oldest first; the last is the finding's own window.
-    points: tuple[Point, ...]
-
-
-def read_traces(connection: Connection, baseline: Baseline, findings: Iterable[Finding]) -> list[Trace]:
+def read_traces(tx: Transaction | Connection, baseline: Baseline, findings: Iterable[Finding]) -> list[Trace]:
     """One trace for each of a table's findings that is about a metric."""
     dated = [
         (f, f.window_start, f.window_end) for f in findings if f.metric and f.window_start and f.window_end
@@ -40,7 +23,8 @@ def read_traces(connection: Connection, baseline: Baseline, findings: Iterable[F
     if not dated:
         return []
     earliest = min(start - (end - start) * (WINDOWS_SHOWN + 4) for _, start, end in dated)
-    records = read_windows(connection, baseline, earliest, max(end for *_, end in dated), with_bands=True)
+    tx = Transaction(tx, baseline.environment) if isinstance(tx, Connection) else tx
+    records = tx.windows.read(baseline, earliest, max(end for *_, end in dated), with_bands=True)
     places = {record.window.start.timestamp(): at for at, record in enumerate(records)}
     return [
         _trace(finding, start, records[max(at + 1 - WINDOWS_SHOWN, 0) : at + 1])

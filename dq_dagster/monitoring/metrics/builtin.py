@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from enum import Enum
 from typing import Any
 
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, Column, Kind
+from dq_dagster.wording.numbers import Unit as Unit
 
 #: In a metric `of_groups`, the number of rows that share a value.
 COPIES = "dq_copies"
@@ -14,17 +14,6 @@ COPIES = "dq_copies"
 ANY = frozenset(Kind)
 TEXT = frozenset({Kind.TEXT})
 BOOLEAN = frozenset({Kind.BOOLEAN})
-
-
-class Unit(Enum):
-    COUNT = "count"
-    PERCENT = "percent"
-    SECONDS = "seconds"
-    #: Whole characters.
-    LENGTH = "length"
-    #: Like VALUE, but never negative.
-    SIZE = "size"
-    VALUE = "value"
 
 
 @dataclass(frozen=True)
@@ -249,3 +238,8 @@ BUILT_IN_GROUPS: Mapping[str, Any] = {
         }
     },
 }
+
+
+def unit_of(metric: str | None) -> Unit:
+    """The unit of a metric, known only by its name."""
+    return METRICS[metric].unit if metric in METRICS else Unit.VALUE

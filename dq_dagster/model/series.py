@@ -1,0 +1,20 @@
+"""What is measured in a window: its series, and the segments by which they are split."""
+
+from typing import NamedTuple
+
+#: One value of each dimension column, as text.
+Segment = tuple[str | None, ...]
+
+
+class Series(NamedTuple):
+    column: str | None
+    metric: str
+    #: A digest of the metric's parameters or SQL; empty if it has neither.
+    definition: str = ""
+
+
+class SeriesLayout(NamedTuple):
+    """What a window's numbers mean. Many windows share one, so it is stored once."""
+
+    series: tuple[Series, ...]
+    dimensions: tuple[str, ...]
