@@ -4,7 +4,7 @@ with paid as (
         ordered_at as paid_at,
         case when {{ chance('method', 'order_id') }} < 0.7 then 'card' else 'wallet' end as method,
         amount,
-        (now() at time zone 'UTC')::date - ordered_at::date as days_ago
+        {{ shop_day() }} - ordered_at::date as days_ago
     from {{ ref('orders') }}
 )
 
