@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from PIL import Image, ImageDraw, ImageFont
 
-from dq_dagster.monitoring.metrics.builtin import Unit
-from dq_dagster.monitoring.traces import Point, Trace
-from dq_dagster.rendering.sentences import numbers_told_apart, unit_of
+from dq_dagster.model.finding import Finding, SeriesDetail
+from dq_dagster.model.trace import Point, Trace
+from dq_dagster.wording.numbers import Unit, numbers_told_apart
 
 WIDTH, HEIGHT = 640, 190
 #: Drawn this many times larger and then reduced, which smooths the lines.
@@ -40,7 +40,7 @@ class _Axes:
 
 
 def chart_png(trace: Trace) -> bytes:
-    points, unit = trace.points, unit_of(trace.finding.metric)
+    points, unit = trace.points, unit_of(trace.finding)
     ticks = _ticks(points, unit)
     axes = _Axes(len(points), ticks[0], ticks[-1])
     picture = Image.new("RGB", (WIDTH * _SCALE, HEIGHT * _SCALE), "white")
@@ -68,6 +68,10 @@ def chart_png(trace: Trace) -> bytes:
     out = io.BytesIO()
     picture.reduce(_SCALE).quantize(64, Image.Quantize.FASTOCTREE).save(out, "PNG")
     return out.getvalue()
+
+
+def unit_of(finding: Finding) -> Unit:
+    return (isinstance(finding.detail, SeriesDetail) and finding.detail.unit) or Unit.VALUE
 
 
 def sparkline(trace: Trace, length: int = 21) -> str:

@@ -10,8 +10,11 @@ from tests.support.site import FIRST_DAY, PROGRAMS
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def stand_in_definitions(site, *, partitions_def=None, **options):
-    """For a Site with declared models: an asset that does nothing stands for dbt's build of each."""
+def stand_in_definitions(site, *, partitions_def=None, unbuilt=(), **options):
+    """For a Site with declared models: an asset that does nothing stands for dbt's build of each.
+
+    With `unbuilt`, the step builds the other models and then fails, as dbt does after a failed test.
+    """
     manifest = site.options()["manifest"]
     site.write("target/manifest.json", manifest.read_text())
     specs = [
@@ -26,7 +29,10 @@ def stand_in_definitions(site, *, partitions_def=None, **options):
 
     @dg.multi_asset(specs=specs, can_subset=True)
     def build(context):
-        yield from (dg.MaterializeResult(asset_key=key) for key in context.selected_asset_keys)
+        built = [key for key in context.selected_asset_keys if key.path[-1] not in unbuilt]
+        yield from (dg.MaterializeResult(asset_key=key) for key in built)
+        if unbuilt:
+            raise dg.Failure("dbt failed.")
 
     options = {"start_date": FIRST_DAY, "resource": DqResource(manifest=str(manifest)), **options}
     ours = build_dq_definitions(project=DbtProject(site.folder), dbt_assets=[build], **options)
@@ -57,6 +63,24 @@ def execute(defs, instance, selection, first=None, last=None):
         else {"partition_key": first and str(first)}
     )
     return resolved.execute_in_process(QUIET, instance=instance, raise_on_error=False, **partitions)
+
+
+def launch(defs, instance, request):
+    """Run what a sensor asked for, as the daemon would."""
+    job = defs.resolve_job_def(request.job_name).get_subset(
+        asset_selection=None if request.asset_selection is None else set(request.asset_selection),
+        asset_check_selection=request.asset_check_keys and set(request.asset_check_keys),
+    )
+    return job.execute_in_process(
+        {**QUIET, **request.run_config}, instance=instance, tags=request.tags, raise_on_error=False
+    )
+
+
+def requests_of(defs, instance, sensor, cursor=None):
+    """One tick's requests and its cursor."""
+    context = dg.build_sensor_context(instance=instance, cursor=cursor, definitions=defs)
+    tick = defs.resolve_sensor_def(sensor).evaluate_tick(context)
+    return tick.run_requests, tick.cursor
 
 
 def outcomes(result, check):

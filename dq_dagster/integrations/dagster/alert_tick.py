@@ -14,6 +14,7 @@ from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.dbt_test_events import RunReader
 from dq_dagster.integrations.dagster.dbt_test_job import request_for
 from dq_dagster.integrations.dagster.lookup import Setup
+from dq_dagster.integrations.dagster.missed_checks import request_missed_checks
 from dq_dagster.integrations.dagster.resource import DqResource
 from dq_dagster.model.incident import Notice, now
 from dq_dagster.wording import counted
@@ -25,7 +26,9 @@ _LONGEST_WAIT = timedelta(minutes=30)
 _UNFINISHED = (dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING)
 
 
-def run_alert_tick(context: dg.SensorEvaluationContext, setup: Setup) -> dg.SensorResult:
+def run_alert_tick(
+    context: dg.SensorEvaluationContext, setup: Setup, *, makes_up_checks: bool
+) -> dg.SensorResult:
     began, deadline = now(), time.monotonic() + _SECONDS_FOR_A_TICK
     project = setup.project()
     # Parsing could take the whole tick.
@@ -47,6 +50,8 @@ def run_alert_tick(context: dg.SensorEvaluationContext, setup: Setup) -> dg.Sens
     for delivery in result.deliveries:
         context.log.info(f"{delivery.state}: {delivery.recipient} {delivery.message.title}")
     requests = [request_for(run_id, results) for run_id, results in reader.wanting_rows.items()]
+    if makes_up_checks:
+        requests += request_missed_checks(context.instance, setup, reader.finished)
     if failures := [*failures, *result.failures]:
         report = f"Not delivered, and tried again on the next tick. {' '.join(failures)}"
         # A failed tick launches no run, so the failure is left for the next one to raise.

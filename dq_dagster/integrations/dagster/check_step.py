@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from dq_dagster.errors import DqError
-from dq_dagster.integrations.dagster.compat import PARTITION_RANGE_TAGS, PARTITION_TAG
+from dq_dagster.integrations.dagster.compat import partition_range_of
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.metadata import CheckReport, report
+from dq_dagster.integrations.dagster.missed_checks import BUILT_RANGE_TAGS
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
 from dq_dagster.model.results import Finding, TableResult
 from dq_dagster.model.window import Window
@@ -46,8 +47,8 @@ def run_check_step(
 
 def _request(context: dg.AssetCheckExecutionContext, asset: MonitoredAsset) -> WindowRequest:
     """After building some partitions of a table, those are what is to be judged."""
-    partitions, tags = asset.spec.partitions_def, context.run.tags
-    first, last = (tags.get(tag, tags.get(PARTITION_TAG)) for tag in PARTITION_RANGE_TAGS)
+    partitions = asset.spec.partitions_def
+    first, last = partition_range_of(context.run) or map(context.run.tags.get, BUILT_RANGE_TAGS)
     if not (first and last and isinstance(partitions, dg.TimeWindowPartitionsDefinition)):
         return WindowRequest(incremental=True)
     span = (

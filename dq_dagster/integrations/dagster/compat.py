@@ -16,13 +16,19 @@ DBT_UNIQUE_ID = "dagster_dbt/unique_id"
 DBT_TRANSLATOR = "dagster_dbt/dagster_dbt_translator"
 DBT_MANIFEST = "dagster_dbt/manifest"
 DBT_PROJECT = "dagster_dbt/project"
-PARTITION_TAG = "dagster/partition"
-PARTITION_RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
+_PARTITION_TAG = "dagster/partition"
+_PARTITION_RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 
 def partition_range_tags(first: str, last: str) -> dict[str, str]:
     """The run tags that make one run cover a range of partitions, both ends included."""
-    return dict(zip(PARTITION_RANGE_TAGS, (first, last), strict=True))
+    return dict(zip(_PARTITION_RANGE_TAGS, (first, last), strict=True))
+
+
+def partition_range_of(run: dg.DagsterRun) -> tuple[str, str] | None:
+    """The first and last partition of a run, if it names any."""
+    first, last = (run.tags.get(tag, run.tags.get(_PARTITION_TAG)) for tag in _PARTITION_RANGE_TAGS)
+    return (first, last) if first and last else None
 
 
 @contextmanager

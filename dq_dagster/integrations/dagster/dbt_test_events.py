@@ -41,6 +41,8 @@ class _Position:
 class RunReader:
     def __init__(self, setup: Setup, project: Project, instance: dg.DagsterInstance) -> None:
         self._setup, self._project, self._instance = setup, project, instance
+        #: The runs that were read now, for the first time.
+        self.finished: list[dg.DagsterRun] = []
         #: Finished runs that there was no time for.
         self.unread: set[str] = set()
         #: By run, the failures whose rows are to be fetched. A sensor must not query the warehouse.
@@ -84,6 +86,7 @@ class RunReader:
 
     def _read_run(self, store: Store, run_id: str) -> None:
         run = self._instance.get_run_by_id(run_id)
+        self.finished += filter(None, [run])
         # A backfill of ours has thousands of checks, and no dbt test among them.
         if (
             run

@@ -89,7 +89,11 @@ def definitions_for(
         assets=[*assets.monitoring_assets(setup, start_date), *published],
         asset_checks=checks.model_checks(setup) if model_checks else [],
         jobs=[*jobs, comparing],
-        sensors=[*sensors, alert_sensor(setup), diff_sensor(setup, comparing, auto_start=diff_on_build)],
+        sensors=[
+            *sensors,
+            alert_sensor(setup, model_checks=model_checks),
+            diff_sensor(setup, comparing, auto_start=diff_on_build),
+        ],
     )
 
 
@@ -195,13 +199,19 @@ def build_dq_monitor_sensor(
 
 
 def build_dq_alert_sensor(
-    *, project: DbtProject, dbt_assets: DbtAssets, resource: DqResource | None = None
+    *,
+    project: DbtProject,
+    dbt_assets: DbtAssets,
+    model_checks: bool = False,
+    resource: DqResource | None = None,
 ) -> dg.SensorDefinition:
     """Build the `dq_alerts` sensor, which reads dbt's test results from finished runs and sends alerts.
 
     Args:
         project: The dbt project.
         dbt_assets: The project's `@dbt_assets`, from which asset keys and owners are taken.
+        model_checks: Whether your definitions have the checks of `build_dq_checks`. The sensor then runs
+            those that a failed run did not reach.
         resource: Where alerts go, and the other options. By default they come from the environment.
 
     Returns:
@@ -213,7 +223,7 @@ def build_dq_alert_sensor(
             resource = DqResource(slack_webhook_url=dg.EnvVar("SLACK_WEBHOOK_URL"))
             sensor = build_dq_alert_sensor(project=dbt_project, dbt_assets=my_dbt_assets, resource=resource)
     """
-    return alert_sensor(Setup(project, dbt_assets, resource))
+    return alert_sensor(Setup(project, dbt_assets, resource), model_checks=model_checks)
 
 
 def build_dq_publish_asset(

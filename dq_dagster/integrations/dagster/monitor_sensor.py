@@ -17,8 +17,6 @@ from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 
-#: How far back the sensor makes up for windows that passed while it was off.
-_CATCH_UP = timedelta(days=7)
 #: A run that has been going for longer is taken to be stuck, and no longer waited for.
 _LONGEST_BUILD = timedelta(hours=6)
 _IN_PROGRESS = (dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED)
@@ -113,8 +111,7 @@ def _due(
     settings, calendar = asset.settings, calendar_of(asset.settings)
     windows = periods_windows(settings, now)
     state = state or _Progress(windows[0].start.timestamp())
-    oldest = min(windows[0].start, now - settings.max_delay - _CATCH_UP - calendar.typical_length)
-    start = max(datetime.fromtimestamp(state.next_start, UTC), oldest)
+    start = datetime.fromtimestamp(state.next_start, UTC)
     ready = [
         window
         for window in ([] if settings.whole_table else calendar.starting_in(start, windows[-1].end))

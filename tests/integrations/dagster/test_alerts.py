@@ -1,14 +1,6 @@
-"""The `dq_alerts` sensor, tick by tick and under a real daemon."""
+"""The `dq_alerts` sensor, tick by tick. `test_example` has it under a real daemon."""
 
-import os
-import re
-import shutil
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
-from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -17,12 +9,11 @@ from dagster_dbt import DbtProject
 from dq_dagster import DqResource, SettingsError, build_dq_definitions, dq_selection
 from dq_dagster.integrations.dagster import alert_tick
 from tests.support.alerts import incidents, ruled
-from tests.support.dagster import execute, outcomes, stand_in_definitions
+from tests.support.dagster import execute, launch, outcomes, requests_of, stand_in_definitions
 from tests.support.report import Report
 from tests.support.services import words
-from tests.support.site import FIRST_DAY, PROGRAMS, day
+from tests.support.site import FIRST_DAY, day
 
-ROOT = Path(__file__).parents[3]
 YESTERDAY = datetime.now(timezone.utc).date() - timedelta(days=1)
 
 
@@ -57,6 +48,23 @@ def test_the_check_and_the_partition_of_one_window_are_one_incident(duck, pager,
     ] * 2
     [page] = web.pages
     assert ("check data_quality on t" in page["text"], len(incidents(duck, resolved=True))) == (True, 1)
+
+
+@pytest.mark.parametrize("is_partitioned", [False, True])
+def test_the_tables_that_a_failed_dbt_step_built_are_still_checked(duck, instance, is_partitioned):
+    for name in ("built", "unbuilt"):
+        ruled(duck, name, [1])
+    days = dg.DailyPartitionsDefinition(str(day(0))) if is_partitioned else None
+    defs = stand_in_definitions(duck, unbuilt=["unbuilt"], partitions_def=days)
+    failed = execute(defs, instance, dg.AssetSelection.all() - dq_selection(), days and day(0))
+    assert (failed.success, outcomes(failed, "data_quality")) == (False, {})
+
+    [request], _ = requests_of(defs, instance, "dq_alerts")
+    checked = launch(defs, instance, request)
+    assert outcomes(checked, "data_quality") == {("built", None): False}
+    judged = {finding["window_start"][:10] for finding in incidents(duck)[0].to_dict()["findings"]}
+    assert judged == {str(day(0) if is_partitioned else YESTERDAY)}
+    assert requests_of(defs, instance, "dq_alerts")[0] == []
 
 
 def test_a_muted_table_is_red_and_silent(duck, pager, web, instance):
@@ -154,67 +162,3 @@ def test_a_sample_is_shown_on_the_asset(duck, instance):
         {"id": None, "tags": [1]},
         {"id": 2, "tags": None},
     ]
-
-
-def test_the_example_under_a_real_daemon(web, mailbox, tmp_path):
-    built = shutil.ignore_patterns(".dq", "target", "logs", "dbt_packages", "*.duckdb")
-    shutil.copytree(ROOT / "dbt_example", tmp_path / "dbt_example", ignore=built)
-    shutil.copytree(ROOT / "dbt_package", tmp_path / "dbt_package")
-    # Only the wait between ticks differs from the example.
-    source = "from definitions import defs\nnext(s for s in defs.sensors if s.name == 'dq_alerts')._min_interval = 1"
-    (tmp_path / "hurried.py").write_text(source)
-    shutil.copy(ROOT / "definitions.py", tmp_path)
-    home, project_file = tmp_path / "home", tmp_path / "dbt_example/dbt_project.yml"
-    home.mkdir()
-    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
-    variables = {**os.environ, **web.variables("hook"), **mailbox.variables(), "DAGSTER_HOME": str(home)}
-    options = {"cwd": tmp_path, "env": {**variables, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}}
-
-    def build():
-        script = (
-            "from definitions import defs; defs.resolve_job_def('build_shop').execute_in_process(instance={})"
-        )
-        script = script.format("__import__('dagster').DagsterInstance.get()")
-        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, **options)
-
-    @contextmanager
-    def daemon():
-        command = [PROGRAMS / "dagster-daemon", "run", "-f", "hurried.py"]
-        with (tmp_path / "daemon.log").open("a") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, **options)
-        try:
-            yield
-        finally:
-            process.terminate()
-            process.wait()
-
-    def after_a_tick(instance):
-        began, deadline = time.time(), time.monotonic() + 300
-        while time.monotonic() < deadline:
-            for state in instance.all_instigator_state():
-                ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, after=began)
-                if ended := [each for each in ticks if each.status.value != "STARTED"]:
-                    assert [each.error for each in ended if each.error] == []
-                    texts = [
-                        page.get_body("plain").get_content()
-                        for page in mailbox.mails
-                        if page["To"] == finance
-                    ]
-                    return [about_payments(words(m)) for m in web.hook], list(map(about_payments, texts))
-            time.sleep(0.2)
-        pytest.fail((tmp_path / "daemon.log").read_text())
-
-    def about_payments(text):
-        return re.search(r"payments\W+(warning|recovered)\W+(still open\W+)?incident", text)[1]
-
-    alert, recovery, finance = "warning", "recovered", "finance@example.com"
-    build()
-    with dg.DagsterInstance.from_config(str(home)) as instance:
-        with daemon():
-            assert after_a_tick(instance) == ([alert], [alert])
-        with daemon():
-            assert after_a_tick(instance) == ([alert], [alert])
-            project_file.write_text(project_file.read_text().replace("incidents: true", "incidents: false"))
-            build()
-            assert after_a_tick(instance) == ([alert, recovery], [alert, recovery])
-    assert "<!subteam^S0EXAMPLE>" in words(web.hook[0])

@@ -66,6 +66,7 @@ def test_the_periods_settings_and_missed_days_are_one_run(duck, instance):
     assert sensor.tick("11T00:30") == []
     assert sensor.tick("11T05:00") == [("a", "08", "10")]
     assert sensor.tick("17T05:00") == [("a", "11", "16")]
+    assert sensor.tick("28T05:00") == [("a", "17", "27")]
 
 
 def test_hourly_windows_fall_due_though_max_delay_is_longer_than_they_are(duck, instance):
