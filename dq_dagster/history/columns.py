@@ -7,7 +7,7 @@ from datetime import datetime
 
 from dq_dagster.history import schema
 from dq_dagster.history.section import Section, from_seconds, to_seconds
-from dq_dagster.model.window import SchemaChange, StoredColumn
+from dq_dagster.model.column import SchemaChange, StoredColumn
 
 
 class KnownColumns(Section):
@@ -15,7 +15,11 @@ class KnownColumns(Section):
         """None if the table has never been seen."""
         query = self._select(schema.columns, schema.columns.c.snapshot).filter_by(table_id=table_id)
         text = self._connection.scalar(query)
-        return None if text is None else [StoredColumn(*column) for column in json.loads(text)]
+        return None if text is None else _decode(text)
+
+    def read_all(self) -> dict[str, list[StoredColumn]]:
+        """By table id."""
+        return {row.table_id: _decode(row.snapshot) for row in self._rows(self._select(schema.columns))}
 
     def write(
         self,
@@ -40,6 +44,10 @@ class KnownColumns(Section):
             change = SchemaChange(row.column_name, row.change, row.before, row.after)
             changes[row.table_id].append((from_seconds(row.seen_at), change))
         return dict(changes)
+
+
+def _decode(snapshot: str) -> list[StoredColumn]:
+    return [StoredColumn(*column) for column in json.loads(snapshot)]
 
 
 # Earlier forms, until their callers have moved.

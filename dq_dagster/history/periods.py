@@ -1,16 +1,17 @@
 """Reading the history by span of time, whatever baselines it was stored under."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, case, func, null
+from sqlalchemy import Select, case, func
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, from_microseconds, from_seconds, to_seconds
-from dq_dagster.history.windows import RECORD_AND_VERDICT, StoredTable, records_of
-from dq_dagster.model.window import Series, WindowRecord
+from dq_dagster.history.section import Section, from_microseconds, from_seconds, to_microseconds, to_seconds
+from dq_dagster.history.window_rows import record_columns, records_of
+from dq_dagster.history.windows import StoredTable
+from dq_dagster.model.series import Series
+from dq_dagster.model.window import Window, WindowRecord
 
 _c = schema.windows.c
 _HAS_VERDICT = _c.status.is_not(None)
@@ -25,6 +26,15 @@ class Extent(NamedTuple):
     #: The start of the first window that has a verdict, and the end of the last.
     first_judged: datetime
     end_judged: datetime
+    measured_at: datetime
+
+
+class StoredVerdict(NamedTuple):
+    table_id: str
+    grain: str
+    time_zone: str
+    window: Window
+    status: str
     measured_at: datetime
 
 
@@ -62,60 +72,75 @@ class Periods(Section):
         Of a window that was measured under two definitions, a verdict counts before a later look-back.
         """
         query = (
-            self._windows_of(table_id, _c.bands)
+            self._windows_of(table_id, with_bands=True)
             .filter_by(grain=extent.grain, time_zone=extent.time_zone)
             .where(_c.window_start >= to_seconds(start), _c.window_start < to_seconds(end))
         )
         rows = self._rows(query.order_by(_c.window_start, _HAS_VERDICT, _c.measured_at))
-        return list(records_of(self._connection, list({row.window_start: row for row in rows}.values())))
+        return self._records(list({row.window_start: row for row in rows}.values()))
 
     def whole(self, table_id: str) -> list[tuple[str, datetime, WindowRecord]]:
         """A table's windows, oldest first, each after its grain and the time at which it was measured.
 
         Of a window that was measured under two definitions, a verdict counts before a later look-back.
         """
-        query = self._windows_of(table_id, null(), _c.grain, _c.measured_at)
+        query = self._windows_of(table_id, _c.grain, _c.measured_at)
         order = (_c.window_start, _c.window_end, _HAS_VERDICT, _c.measured_at)
         rows = {(row.window_start, row.window_end): row for row in self._rows(query.order_by(*order))}
         records = records_of(self._connection, list(rows.values()))
-        return [
-            (row.grain, from_microseconds(row.measured_at), record)
-            for row, record in zip(rows.values(), records, strict=True)
-        ]
+        return [(row.grain, from_microseconds(row.measured_at), record) for row, record in records]
 
-    def latest(
-        self, table: StoredTable, start: datetime | None, end: datetime | None
-    ) -> Iterator[WindowRecord]:
+    def latest(self, table: StoredTable, start: datetime | None, end: datetime | None) -> list[WindowRecord]:
         """A table's windows of every grain. One that was measured under two definitions comes as last measured."""
-        query = self._windows_of(table.id, null()).where(
+        query = self._windows_of(table.id).where(
             _c.table_name == table.name,
             _c.time_zone == table.time_zone,
             *([_c.window_start >= start.timestamp()] if start else []),
             *([_c.window_start < end.timestamp()] if end else []),
         )
         rows = self._rows(query.order_by(_c.window_start, _c.window_end, _c.measured_at))
-        return records_of(
-            self._connection, list({(row.window_start, row.window_end): row for row in rows}.values())
-        )
+        return self._records(list({(row.window_start, row.window_end): row for row in rows}.values()))
 
     def newest_verdicts(self, table_id: str, extent: Extent) -> list[WindowRecord]:
         """The two newest, newest first, as one may be of a window that had not ended."""
         query = (
-            self._windows_of(table_id, null())
+            self._windows_of(table_id)
             .filter_by(grain=extent.grain, time_zone=extent.time_zone)
             .where(_HAS_VERDICT, _c.window_end <= to_seconds(extent.end_judged))
         )
         rows = self._rows(query.order_by(_c.window_start.desc(), _c.measured_at.desc()).limit(2))
-        return list(records_of(self._connection, rows))
+        return self._records(rows)
 
     def last_series(self, table_id: str) -> tuple[Series, ...]:
         """What the last run that judged a window of the table measured."""
-        query = self._windows_of(table_id, null()).where(_HAS_VERDICT).order_by(_c.measured_at.desc())
-        return next((r.layout.series for r in records_of(self._connection, self._rows(query.limit(1)))), ())
+        query = self._windows_of(table_id).where(_HAS_VERDICT).order_by(_c.measured_at.desc())
+        return next((r.layout.series for r in self._records(self._rows(query.limit(1)))), ())
 
-    def _windows_of(self, table_id: str, *more: Any) -> Select[Any]:
+    def verdicts_since(self, measured_after: datetime) -> list[StoredVerdict]:
+        """The verdicts that were stored after a real time, in the order in which they were stored."""
+        names = (_c.table_id, _c.grain, _c.time_zone)
+        query = self._select(
+            schema.windows, *names, _c.window_start, _c.window_end, _c.status, _c.measured_at
+        )
+        query = query.where(_HAS_VERDICT, _c.measured_at > to_microseconds(measured_after))
+        return [
+            StoredVerdict(
+                table_id,
+                grain,
+                zone,
+                Window(from_seconds(start), from_seconds(end)),
+                status,
+                from_microseconds(at),
+            )
+            for table_id, grain, zone, start, end, status, at in self._rows(query.order_by(_c.measured_at))
+        ]
+
+    def _records(self, rows: list[Any]) -> list[WindowRecord]:
+        return [record for _, record in records_of(self._connection, rows)]
+
+    def _windows_of(self, table_id: str, *more: Any, with_bands: bool = False) -> Select[Any]:
         """Without the look-back windows from before the table's first row."""
-        query = self._select(schema.windows, *RECORD_AND_VERDICT, *more)
+        query = self._select(schema.windows, *record_columns(with_bands=with_bands), *more)
         return query.where(_c.table_id == table_id, _c.begun | _HAS_VERDICT)
 
 

@@ -6,7 +6,7 @@ Times are whole seconds since 1970, except `measured_at` and `run_at`, which are
 from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
 
 #: The newest migration.
-REVISION = "0003"
+REVISION = "0004"
 #: Not Alembic's default, so that the store can share a database with Dagster's own.
 VERSION_TABLE = "dq_version"
 
@@ -42,6 +42,8 @@ windows = Table(
     Column("findings", Text),
     Column("numbers", LargeBinary, nullable=False),
     Column("bands", LargeBinary),
+    Column("details", Text),
+    Column("earlier_numbers", LargeBinary),
 )
 
 columns = Table(
@@ -50,6 +52,16 @@ columns = Table(
     Column("environment", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("snapshot", Text, nullable=False),
+)
+
+table_values = Table(
+    "dq_table_values",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("table_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("body", Text, nullable=False),
 )
 
 schema_changes = Table(

@@ -11,6 +11,7 @@ from dq_dagster.history.periods import Periods
 from dq_dagster.history.positions import Positions
 from dq_dagster.history.pruning import Pruning
 from dq_dagster.history.samples import Samples
+from dq_dagster.history.table_values import TableValues, Value
 from dq_dagster.history.windows import Windows
 
 
@@ -28,3 +29,8 @@ class Transaction:
         self.outbox = Outbox(connection, environment)
         self.positions = Positions(connection, environment)
         self.pruning = Pruning(connection, environment)
+        self._environment = environment
+
+    def table_values(self, kind: str, value_type: type[Value]) -> TableValues[Value]:
+        """Values of one type, which are stored under the name `kind`."""
+        return TableValues(self.connection, self._environment, kind, value_type)

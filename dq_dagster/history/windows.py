@@ -1,24 +1,19 @@
 """Reading and writing the measured windows of one baseline."""
 
-import hashlib
-import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
-from sqlalchemy import Connection, bindparam, null, select
+from sqlalchemy import bindparam
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds, upsert
-from dq_dagster.model.window import Baseline, Series, SeriesLayout, Window, WindowRecord
+from dq_dagster.history.section import Section, to_microseconds, to_seconds, upsert
+from dq_dagster.history.window_rows import encode_layout, record_columns, records_of, row_of
+from dq_dagster.model.window import Baseline, Window, WindowRecord
 
 _c = schema.windows.c
-_RECORD = (_c.window_start, _c.window_end, _c.layout_id, _c.numbers, _c.segments, _c.left_out, _c.complete)
-RECORD_AND_VERDICT = (*_RECORD, _c.begun, _c.status, _c.findings)
 _NOT_STORED_SINCE = _c.measured_at < bindparam("read_at")
 
 
@@ -40,11 +35,13 @@ class Windows(Section):
     ) -> list[WindowRecord]:
         """The windows that start in [start, end), oldest first."""
         query = (
-            self._select(schema.windows, *RECORD_AND_VERDICT, _c.bands if with_bands else null())
+            self._select(schema.windows, *record_columns(with_bands=with_bands))
             .filter_by(**_key(baseline))
             .where(_c.window_start >= to_seconds(start), _c.window_start < to_seconds(end))
         )
-        return list(records_of(self._connection, self._rows(query.order_by(_c.window_start))))
+        return [
+            record for _, record in records_of(self._connection, self._rows(query.order_by(_c.window_start)))
+        ]
 
     def has_moved_past(self, table_id: str, grain: str, window: Window) -> bool:
         """Whether a window was stored before it ended, or a later one has been, under any definition."""
@@ -64,7 +61,7 @@ class Windows(Section):
     ) -> None:
         """Store windows, replacing what was there. With `read_at`, whatever was stored since then is kept."""
         layouts = {id(record.layout): record.layout for record in records}
-        encoded = {key: _encode_layout(layout) for key, layout in layouts.items()}
+        encoded = {key: encode_layout(layout) for key, layout in layouts.items()}
         texts = dict(encoded.values())
         upsert(self._connection, schema.layouts, [{"id": key, "layout": text} for key, text in texts.items()])
         shared = {
@@ -74,7 +71,9 @@ class Windows(Section):
             "measured_at": now(),
             **({} if read_at is None else {"read_at": read_at}),
         }
-        rows = [{**shared, **_row(record), "layout_id": encoded[id(record.layout)][0]} for record in records]
+        rows = [
+            {**shared, **row_of(record), "layout_id": encoded[id(record.layout)][0]} for record in records
+        ]
         self._upsert(schema.windows, rows, None if read_at is None else _NOT_STORED_SINCE)
 
 
@@ -82,60 +81,7 @@ def _key(baseline: Baseline) -> dict[str, str]:
     return {"table_id": baseline.table_id, "grain": baseline.grain, "definition": baseline.definition}
 
 
-def _row(record: WindowRecord) -> dict[str, Any]:
-    return {
-        "window_start": to_seconds(record.window.start),
-        "window_end": to_seconds(record.window.end),
-        "complete": record.complete,
-        "begun": record.begun,
-        "status": record.status,
-        "left_out": record.left_out,
-        "segments": json.dumps(record.segments) if record.segments else None,
-        "findings": json.dumps(record.findings) if record.findings else None,
-        "numbers": record.values.astype("<f8").tobytes(),
-        "bands": None if record.bands is None else record.bands.astype("<f8").tobytes(),
-    }
-
-
-def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[WindowRecord]:
-    wanted = schema.layouts.c.id.in_({row.layout_id for row in rows})
-    layouts = {
-        key: _decode_layout(text) for key, text in connection.execute(select(schema.layouts).where(wanted))
-    }
-    for row in rows:
-        # A reader may select more after these.
-        start, end, layout_id, numbers, segments, left_out, complete, begun, status, findings, bands, *_ = row
-        if (layout := layouts.get(layout_id)) is None:
-            # It was pruned between the two queries.
-            continue
-        width = len(layout.series)
-        yield WindowRecord(
-            Window(from_seconds(start), from_seconds(end)),
-            layout,
-            np.frombuffer(numbers, "<f8").reshape(-1, width),
-            tuple(map(tuple, json.loads(segments))) if segments else (),
-            left_out,
-            complete,
-            begun,
-            status,
-            tuple(json.loads(findings)) if findings else (),
-            None if bands is None else np.frombuffer(bands, "<f8").reshape(2, -1, width),
-        )
-
-
-def _encode_layout(layout: SeriesLayout) -> tuple[str, str]:
-    text = json.dumps(layout._asdict())
-    return hashlib.sha256(text.encode()).hexdigest()[:24], text
-
-
-@lru_cache(maxsize=64)
-def _decode_layout(text: str) -> SeriesLayout:
-    fields = json.loads(text)
-    return SeriesLayout(tuple(Series(*series) for series in fields["series"]), tuple(fields["dimensions"]))
-
-
 # Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
 
 
 def has_moved_past(connection: Any, environment: str, *args: Any, **named: Any) -> Any:

@@ -1,0 +1,145 @@
+"""Histories know whose they are, findings are fields, and incidents say how they ended.
+
+It imports nothing of the package, so that it gives the same result whatever the package becomes.
+"""
+
+import json
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+from uuid import uuid4
+
+from alembic import op
+from sqlalchemy import Column, LargeBinary, Text, bindparam, column, select, table
+
+revision = "0004"
+down_revision = "0003"
+
+Json = dict[str, Any]
+#: Each is a start and an end, in seconds since 1970.
+Stretches = list[list[int]]
+
+_RESOLVED_BY_HAND = " marked it resolved"
+#: Every other resolution ended an incident without measuring its windows right.
+_MENDED = {
+    "it passed when measured again": "measured_right",
+    "it could be measured again": "measurable",
+    "no dbt test fails any more": "tests_pass",
+}
+
+
+def upgrade() -> None:
+    op.add_column("dq_windows", Column("details", Text))
+    op.add_column("dq_windows", Column("earlier_numbers", LargeBinary))
+    op.create_table(
+        "dq_table_values",
+        *(Column(name, Text, primary_key=True) for name in ("environment", "kind", "table_id", "key")),
+        Column("body", Text, nullable=False),
+    )
+    keys: dict[int, str] = {}
+
+    def key_of(incident_id: int) -> str:
+        return keys.setdefault(incident_id, uuid4().hex)
+
+    def convert_message(message: Json, _: Any) -> Json:
+        return {**message, "notices": [_notice(notice, key_of) for notice in message["notices"]]}
+
+    window_key = ("environment", "table_id", "grain", "definition", "window_start")
+    _convert("dq_windows", window_key, "findings", lambda findings, _: list(map(_finding, findings)))
+    _convert("dq_incidents", ("id",), "body", lambda incident, row: _incident(incident, key_of(row.id)))
+    _convert("dq_notices", ("id",), "body", lambda notice, _: _notice(notice, key_of))
+    _convert("dq_messages", ("id",), "body", convert_message)
+
+
+def _convert(name: str, key: tuple[str, ...], body: str, convert: Callable[[Any, Any], Any]) -> None:
+    """Replace the JSON in one column by what `convert` makes of it and its row."""
+    stored, connection = table(name, *map(column, (*key, body))), op.get_bind()
+    changes = [
+        {
+            **{f"old_{part}": value for part, value in zip(key, row, strict=False)},
+            body: json.dumps(convert(json.loads(row[-1]), row)),
+        }
+        for row in connection.execute(select(stored).where(stored.c[body].is_not(None)))
+    ]
+    if changes:
+        same_row = (stored.c[part] == bindparam(f"old_{part}") for part in key)
+        connection.execute(stored.update().where(*same_row), changes)
+
+
+def _finding(old: Json) -> Json:
+    detail = {"type": "failure" if old["kind"] == "error" else "sentence", "text": old["message"]}
+    return {**_without(old, "message"), "detail": detail}
+
+
+def _incident(old: Json, key: str) -> Json:
+    ending = _ending(old["resolution"]) if old["resolved_at"] else {"ending": None}
+    # 0003 did not keep why one problem ended while its incident went on.
+    ended = [_problem(problem, ending["ending"] or "moved_on") for problem in old["ended"]]
+    problems = [_problem(problem, None) for problem in old["problems"]]
+
+    # `seen` has the keys that are still wrong in each window.
+    for name, keys in old["seen"].items():
+        for problem_key in keys:
+            matching = (each for each in (*problems, *reversed(ended)) if problem_key in each["keys"])
+            problem = next(matching, None)
+            if problem is None and ended:
+                # Only the last few ended problems were kept. This keeps the window from being announced again.
+                problem = ended[-1]
+                problem["keys"].append(problem_key)
+            if problem:
+                problem["wrong"].append([int(edge) for edge in name.split("/")])
+    for problem in (*problems, *ended):
+        problem["wrong"] = [list(map(_iso, stretch)) for stretch in _joined(problem["wrong"])]
+    added = {"key": key, "held_open": bool(old["acknowledged_by"]), "problems": problems, "ended": ended}
+    return {**_without(old, "seen", "resolution"), **ending, **added}
+
+
+def _notice(old: Json, key_of: Callable[[int], str]) -> Json:
+    ending = _ending(old["resolution"]) if old["event"] in ("resolved", "past") else {"ending": None}
+    problems = [_problem(problem, ending["ending"]) for problem in old["problems"]]
+    for problem in problems:
+        start, newest = problem["finding"]["window_start"], problem["newest"]
+        is_wrong = start and newest and ending["ending"] not in _MENDED.values()
+        problem["wrong"] = [[_iso(_seconds(start)), newest[1]]] if is_wrong else []
+    added = {"incident_key": key_of(old["incident_id"]), "problems": problems}
+    return {**_without(old, "resolution", "settled"), **ending, **added}
+
+
+def _problem(old: Json, ending: str | None) -> Json:
+    return {
+        **_without(old, "unmeasured"),
+        "finding": _finding(old["finding"]),
+        "latest": old["latest"] and _finding(old["latest"]),
+        # It was a sentence, which may name a private segment.
+        "also": None,
+        "ending": ending,
+        "wrong": [] if ending else [list(map(_seconds, stretch)) for stretch in old["unmeasured"]],
+    }
+
+
+def _ending(resolution: str | None) -> Json:
+    if resolution and resolution.endswith(_RESOLVED_BY_HAND):
+        return {"ending": "resolved", "ended_by": resolution.removesuffix(_RESOLVED_BY_HAND)}
+    return {"ending": _MENDED.get(resolution or "", "moved_on")}
+
+
+def _joined(windows: Stretches) -> Stretches:
+    stretches: Stretches = []
+    for start, end in sorted(windows):
+        if stretches and start <= stretches[-1][1]:
+            stretches[-1][1] = max(stretches[-1][1], end)
+        else:
+            stretches.append([start, end])
+    return stretches
+
+
+def _without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def _seconds(time: str) -> int:
+    return int(datetime.fromisoformat(time.replace("Z", "+00:00")).timestamp())
+
+
+def _iso(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat()

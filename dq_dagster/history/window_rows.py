@@ -1,0 +1,115 @@
+"""A window's record as a row of `dq_windows`, and back."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from functools import cache, lru_cache
+from typing import Any, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, null, select
+from typing_extensions import TypedDict
+
+from dq_dagster.history import schema
+from dq_dagster.history.section import adapter_for, from_seconds, to_seconds
+from dq_dagster.model.series import Series, SeriesLayout
+from dq_dagster.model.window import Window, WindowRecord
+
+_c = schema.windows.c
+_WITH_A_COLUMN = (
+    *("window", "layout", "values", "earlier_values", "bands"),
+    *("segments", "left_out", "complete", "begun", "status", "findings"),
+)
+#: The record's other fields, and their defaults. Those that differ from these are in `details`, as JSON.
+_DETAILS = {field.name: field.default for field in fields(WindowRecord) if field.name not in _WITH_A_COLUMN}
+_TYPES = get_type_hints(WindowRecord)
+
+
+def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
+    """What a query must select first for `records_of`."""
+    return (
+        *(_c.window_start, _c.window_end, _c.layout_id, _c.numbers, _c.earlier_numbers),
+        _c.bands if with_bands else null(),
+        *(_c.segments, _c.left_out, _c.complete, _c.begun, _c.status, _c.findings, _c.details),
+    )
+
+
+def row_of(record: WindowRecord) -> dict[str, Any]:
+    """Without the layout, which many rows share."""
+    details = {name: value for name, usual in _DETAILS.items() if (value := getattr(record, name)) != usual}
+    return {
+        "window_start": to_seconds(record.window.start),
+        "window_end": to_seconds(record.window.end),
+        "numbers": _pack(record.values),
+        "earlier_numbers": _pack(record.earlier_values),
+        "bands": _pack(record.bands),
+        "segments": json.dumps(record.segments) if record.segments else None,
+        "left_out": record.left_out,
+        "complete": record.complete,
+        "begun": record.begun,
+        "status": record.status,
+        "findings": _findings_adapter().dump_json(record.findings).decode() if record.findings else None,
+        "details": _details_adapter().dump_json(details).decode() if details else None,
+    }
+
+
+def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[Any, WindowRecord]]:
+    """Each row with its record."""
+    wanted = select(schema.layouts).where(schema.layouts.c.id.in_({row.layout_id for row in rows}))
+    layouts = {key: _decode_layout(text) for key, text in connection.execute(wanted)}
+    for row in rows:
+        # Unpacking a row is much quicker than reading its fields by name.
+        start, end, layout_id, numbers, earlier, bands, segments, left_out, complete, begun = row[:10]
+        status, findings, details = row[10:13]
+        if (layout := layouts.get(layout_id)) is None:
+            # It was pruned between the two queries.
+            continue
+        width = len(layout.series)
+        record = WindowRecord(
+            window=Window(from_seconds(start), from_seconds(end)),
+            layout=layout,
+            values=_unpack(numbers, -1, width),
+            earlier_values=None if earlier is None else _unpack(earlier, -1, width),
+            bands=None if bands is None else _unpack(bands, 2, -1, width),
+            segments=tuple(map(tuple, json.loads(segments))) if segments else (),
+            left_out=left_out,
+            complete=complete,
+            begun=begun,
+            status=status,
+            findings=_findings_adapter().validate_json(findings) if findings else (),
+            **(_details_adapter().validate_json(details) if details else {}),
+        )
+        yield row, record
+
+
+def encode_layout(layout: SeriesLayout) -> tuple[str, str]:
+    """Its id and its JSON."""
+    text = json.dumps(layout._asdict())
+    return hashlib.sha256(text.encode()).hexdigest()[:24], text
+
+
+@lru_cache(maxsize=64)
+def _decode_layout(text: str) -> SeriesLayout:
+    stored = json.loads(text)
+    return SeriesLayout(tuple(Series(*series) for series in stored["series"]), tuple(stored["dimensions"]))
+
+
+def _pack(numbers: NDArray[np.float64] | None) -> bytes | None:
+    return None if numbers is None else numbers.astype("<f8").tobytes()
+
+
+def _unpack(packed: bytes, *shape: int) -> NDArray[np.float64]:
+    return np.frombuffer(packed, "<f8").reshape(shape)
+
+
+def _findings_adapter() -> TypeAdapter[Any]:
+    return adapter_for(_TYPES["findings"])
+
+
+@cache
+def _details_adapter() -> TypeAdapter[Any]:
+    details = TypedDict("details", {name: _TYPES[name] for name in _DETAILS}, total=False)  # type: ignore[misc]
+    return TypeAdapter(details)
