@@ -3,19 +3,20 @@
 Tables that share a partitioning share one step, since starting a step costs more than measuring a table.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
 
 import dagster as dg
 
-from dq_dagster.integrations.dagster.compat import preview_allowed
+from dq_dagster.integrations.dagster.compat import partition_range_tags, preview_allowed
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup, in_steps
 from dq_dagster.integrations.dagster.partitioning import partitions_for
 
 GROUP = "dq"
 TAG = "dq/monitor"
-_CHECKS = {
+CHECKS = {
     "metrics": "The window could be measured, and kept to the table's rules.",
     "anomalies": "The window has rows, and its metrics are usual. Skipped while there is too little history.",
 }
@@ -32,6 +33,20 @@ def monitoring_assets(setup: Setup, start_date: StartDate) -> list[dg.AssetsDefi
         ]
 
 
+def request_partitions(
+    first: str, last: str, tables: Sequence[MonitoredAsset], cause: object
+) -> dg.RunRequest:
+    """One run for a range of partitions of tables that share a job. Dagster launches it once for each `cause`."""
+    job = tables[0].partitioning.job_name
+    return dg.RunRequest(
+        run_key=f"{job} {first} {last} {hashlib.sha256(repr(cause).encode()).hexdigest()[:12]}",
+        job_name=job,
+        asset_selection=[asset.dq_key for asset in tables],
+        partition_key=first if first == last else None,
+        tags={} if first == last else partition_range_tags(first, last),
+    )
+
+
 def _multi_asset(
     setup: Setup, step: str, tables: Sequence[MonitoredAsset], partitions: dg.TimeWindowPartitionsDefinition
 ) -> dg.AssetsDefinition:
@@ -41,7 +56,7 @@ def _multi_asset(
         check_specs=[
             dg.AssetCheckSpec(name, asset=asset.dq_key, description=description, partitions_def=partitions)
             for asset in tables
-            for name, description in _CHECKS.items()
+            for name, description in CHECKS.items()
         ],
         can_subset=True,
         backfill_policy=dg.BackfillPolicy.single_run(),

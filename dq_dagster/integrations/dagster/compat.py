@@ -1,7 +1,7 @@
 """Everything taken from Dagster that it does not promise to keep. The tests on partition status guard it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import dagster as dg
@@ -29,6 +29,16 @@ def partition_range_of(run: dg.DagsterRun) -> tuple[str, str] | None:
     """The first and last partition of a run, if it names any."""
     first, last = (run.tags.get(tag, run.tags.get(_PARTITION_TAG)) for tag in _PARTITION_RANGE_TAGS)
     return (first, last) if first and last else None
+
+
+def check_results_by_partition(
+    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
+) -> Iterator[tuple[str, bool]]:
+    """The partition and whether it passed, for each check and partition whose last run gave a result."""
+    for info in instance.event_log_storage.get_asset_check_partition_info(checks):
+        status = info.latest_execution_status.value
+        if info.partition_key and status in ("SUCCEEDED", "FAILED"):
+            yield info.partition_key, status == "SUCCEEDED"
 
 
 @contextmanager

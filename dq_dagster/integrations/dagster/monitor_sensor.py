@@ -1,24 +1,24 @@
 """The jobs that measure partitions, and the sensor that launches them once a table has been built."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
-from dq_dagster.integrations.dagster.assets import StartDate
-from dq_dagster.integrations.dagster.compat import current_time, partition_range_tags
+from dq_dagster.integrations.dagster.assets import StartDate, request_partitions
+from dq_dagster.integrations.dagster.compat import current_time
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
-from dq_dagster.integrations.dagster.partitioning import partitions_for
+from dq_dagster.integrations.dagster.partitioning import Partitioning, partitions_for
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 
 #: A run that has been going for longer is taken to be stuck, and no longer waited for.
 _LONGEST_BUILD = timedelta(hours=6)
+#: The cursor's key for how far the history's verdicts have been read. Its other keys are tables.
+_READ_UNTIL = "verdicts read until"
 _IN_PROGRESS = (dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED)
 
 
@@ -40,41 +40,62 @@ def monitor_sensor(
 ) -> dg.SensorDefinition:
     @dg.sensor(
         name="dq_monitor",
-        description="Measures each table's windows once it has been built after their end, or max_delay has passed.",
+        description="Measures each table's windows once it has been built after their end, or max_delay has passed, "
+        "and runs a partition again when its verdict has changed.",
         jobs=jobs,
         minimum_interval_seconds=60,
         default_status=dg.DefaultSensorStatus.RUNNING if auto_start else dg.DefaultSensorStatus.STOPPED,
     )
     def dq_monitor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        from dq_dagster.integrations.dagster.outdated_partitions import request_outdated_partitions
+
         now = current_time()
         if setup.locks_dbt_out and _is_dbt_running(context.instance, setup, now):
             return dg.SensorResult(
                 skip_reason="A run may be building with dbt, and reading would lock it out."
             )
-        cursor, builds = json.loads(context.cursor or "{}"), _Builds(context.instance, setup.monitored)
-        runs: dict[tuple[str, str, str], list[MonitoredAsset]] = {}
-        states = {}
-        for asset in setup.monitored:
-            partitions = partitions_for(asset.partitioning, start_date)
-            name = f"{asset.id} {asset.partitioning.name}"
-            due, state = _due(asset, _Progress(*cursor[name]) if name in cursor else None, builds, now)
-            states[name] = [state.next_start, state.open_stamp]
-            if starts := [window.start.timestamp() for window in due if window.start >= partitions.start]:
-                first, last = (
-                    partitions.get_partition_key_for_timestamp(at) for at in (starts[0], starts[-1])
-                )
-                runs.setdefault((asset.partitioning.job_name, first, last), []).append(asset)
+        cursor = json.loads(context.cursor or "{}")
+        due, progress = _request_due(context.instance, setup, start_date, cursor, now)
+        reruns, read_until = request_outdated_partitions(
+            context, setup, start_date, cursor.get(_READ_UNTIL, 0)
+        )
+        requests = [*due, *reruns]
         return dg.SensorResult(
-            run_requests=[_run_request(*run, tables, states) for run, tables in runs.items()],
-            skip_reason=None if runs else "Each table is up to date, or is waiting to be built.",
-            cursor=json.dumps(states),
+            run_requests=requests,
+            skip_reason=None if requests else "Each table is up to date, or is waiting to be built.",
+            cursor=json.dumps({**progress, _READ_UNTIL: read_until}),
         )
 
     return dq_monitor
 
 
-@dataclass(frozen=True)
-class _Progress:
+def _request_due(
+    instance: dg.DagsterInstance,
+    setup: Setup,
+    start_date: StartDate,
+    cursor: Mapping[str, Any],
+    now: datetime,
+) -> tuple[list[dg.RunRequest], dict[str, "_Progress"]]:
+    """Tables that are due for the same partitions share a run."""
+    builds, progress = _Builds(instance, setup.monitored), {}
+    runs: dict[tuple[Partitioning, str, str], dict[str, MonitoredAsset]] = {}
+    for asset in setup.monitored:
+        partitions = partitions_for(asset.partitioning, start_date)
+        name = f"{asset.id} {asset.partitioning.name}"
+        due, progress[name] = _due(asset, _Progress(*cursor[name]) if name in cursor else None, builds, now)
+        if starts := [window.start.timestamp() for window in due if window.start >= partitions.start]:
+            first, last = map(partitions.get_partition_key_for_timestamp, (starts[0], starts[-1]))
+            runs.setdefault((asset.partitioning, first, last), {})[name] = asset
+    requests = [
+        request_partitions(first, last, list(tables.values()), [(name, progress[name]) for name in tables])
+        for (_, first, last), tables in runs.items()
+    ]
+    return requests, progress
+
+
+class _Progress(NamedTuple):
+    """How far a table's windows have been requested."""
+
     #: The start of the oldest window that has not been requested since it ended.
     next_start: float
     #: The build, or else the window start, for which the open window was last requested.
@@ -105,13 +126,13 @@ class _Builds:
 
 
 def _due(
-    asset: MonitoredAsset, state: _Progress | None, builds: _Builds, now: datetime
+    asset: MonitoredAsset, progress: _Progress | None, builds: _Builds, now: datetime
 ) -> tuple[list[Window], _Progress]:
     """The consecutive windows to request now, and what to remember."""
     settings, calendar = asset.settings, calendar_of(asset.settings)
     windows = periods_windows(settings, now)
-    state = state or _Progress(windows[0].start.timestamp())
-    start = datetime.fromtimestamp(state.next_start, UTC)
+    progress = progress or _Progress(windows[0].start.timestamp())
+    start = datetime.fromtimestamp(progress.next_start, UTC)
     ready = [
         window
         for window in ([] if settings.whole_table else calendar.starting_in(start, windows[-1].end))
@@ -120,30 +141,17 @@ def _due(
     due = []
     if ready:
         due = calendar.starting_in(min(start, windows[0].start), ready[-1].end)
-        state = _Progress(ready[-1].end.timestamp(), state.open_stamp)
+        progress = _Progress(ready[-1].end.timestamp(), progress.open_stamp)
     if settings.measures_open_period:
         # The open window is measured after each build, and once without one before it is half over.
         current = windows[-1]
         stamp = max(builds.latest(asset), current.start.timestamp())
         waited = now - current.start >= min(settings.max_delay, (current.end - current.start) / 2)
-        if stamp > state.open_stamp and (waited or stamp > current.start.timestamp()):
+        if stamp > progress.open_stamp and (waited or stamp > current.start.timestamp()):
             return calendar.starting_in((due or windows)[0].start, current.end), _Progress(
-                state.next_start, stamp
+                progress.next_start, stamp
             )
-    return due, state
-
-
-def _run_request(
-    job: str, first: str, last: str, tables: Sequence[MonitoredAsset], states: Mapping[str, Any]
-) -> dg.RunRequest:
-    reasons = [(asset.id, states[f"{asset.id} {asset.partitioning.name}"]) for asset in tables]
-    return dg.RunRequest(
-        run_key=f"{job} {first} {last} {hashlib.sha256(repr(reasons).encode()).hexdigest()[:12]}",
-        job_name=job,
-        asset_selection=[asset.dq_key for asset in tables],
-        partition_key=first if first == last else None,
-        tags={} if first == last else partition_range_tags(first, last),
-    )
+    return due, progress
 
 
 def _is_dbt_running(instance: dg.DagsterInstance, setup: Setup, now: datetime) -> bool:

@@ -5,7 +5,10 @@ from datetime import datetime, timezone
 import dagster as dg
 from dagster._core.test_utils import freeze_time
 
-from tests.support.dagster import QUIET, stand_in_definitions
+from dq_dagster import dq_selection
+from tests.support.alerts import ruled, run
+from tests.support.dagster import QUIET, execute, launch, outcomes, requests_of, stand_in_definitions
+from tests.support.site import day
 
 
 class Clockwork:
@@ -132,6 +135,24 @@ def test_a_request_runs(duck, instance):
         QUIET, instance=instance, tags=request.tags, asset_selection=request.asset_selection
     ).success
     assert [item.value for item in duck.metrics() if item.metric == "row_count"] == [0, 5]
+
+
+def test_a_partition_is_run_again_once_another_door_has_changed_its_verdict(duck, instance):
+    ruled(duck, "a", [9, 1, 1, 9, 9])
+    defs = stand_in_definitions(duck)
+    execute(defs, instance, dq_selection(), day(0), day(4))
+    _, cursor = requests_of(defs, instance, "dq_monitor")
+    assert requests_of(defs, instance, "dq_monitor", cursor)[0] == []
+
+    duck.daily("a", [8, 8], first=1)
+    duck.sql(f"""delete from a where "at"::date = '{day(4)}' and id > 0""")
+    run(duck, 0, 5)
+    requests, cursor = requests_of(defs, instance, "dq_monitor", cursor)
+    assert [outcomes(launch(defs, instance, request), "metrics") for request in requests] == [
+        {("a", str(day(1))): True, ("a", str(day(2))): True},
+        {("a", str(day(4))): False},
+    ]
+    assert requests_of(defs, instance, "dq_monitor", cursor)[0] == []
 
 
 def test_it_starts_stopped_unless_asked(duck):

@@ -1,0 +1,83 @@
+"""Partitions that Dagster shows as red although the history says they are sound, or the other way round.
+
+The `data_quality` check and `dq run` judge windows too, and so find that one was mended or restated.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+import dagster as dg
+
+from dq_dagster.errors import DqError
+from dq_dagster.history import History
+from dq_dagster.history.periods import StoredVerdict
+from dq_dagster.integrations.dagster.assets import CHECKS, StartDate, request_partitions
+from dq_dagster.integrations.dagster.compat import check_results_by_partition
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
+from dq_dagster.integrations.dagster.partitioning import partitions_for
+from dq_dagster.model.state import TROUBLE
+from dq_dagster.monitoring.windows.calendar import UTC
+
+#: Verdicts are stamped on different machines, and before they are committed, so each tick reads this far back again.
+_OVERLAP = timedelta(minutes=10)
+
+
+def request_outdated_partitions(
+    context: dg.SensorEvaluationContext, setup: Setup, start_date: StartDate, read_until: float
+) -> tuple[list[dg.RunRequest], float]:
+    """Requests for what has changed since `read_until`, and the time up to which verdicts have now been read."""
+    try:
+        with History.open(setup.run_context(), create=False) as history, history.reading() as tx:
+            verdicts = tx.periods.verdicts_since(datetime.fromtimestamp(read_until, UTC) - _OVERLAP)
+    except DqError as error:
+        context.log.warning(f"No partition is run again, as the history could not be read: {error}")
+        return [], read_until
+    by_table: dict[tuple[str, str, str], list[StoredVerdict]] = {}
+    for verdict in verdicts:
+        by_table.setdefault((verdict.table_id, verdict.grain, verdict.time_zone), []).append(verdict)
+    requests: list[dg.RunRequest] = []
+    for asset in setup.monitored:
+        if own := by_table.get((asset.id, asset.settings.time_gradient, asset.settings.time_zone)):
+            partitions = partitions_for(asset.partitioning, start_date)
+            requests += _requests(asset, _outdated(context.instance, asset, partitions, own))
+    return requests, max((verdict.measured_at.timestamp() for verdict in verdicts), default=read_until)
+
+
+def _outdated(
+    instance: dg.DagsterInstance,
+    asset: MonitoredAsset,
+    partitions: dg.TimeWindowPartitionsDefinition,
+    verdicts: Sequence[StoredVerdict],
+) -> dict[str, StoredVerdict]:
+    """By partition. A verdict that is older than the partition's last run is left, or a rerun could ask for another."""
+    is_red: dict[str, bool] = {}
+    checks = [dg.AssetCheckKey(asset.dq_key, name) for name in CHECKS]
+    for partition, passed in check_results_by_partition(instance, checks):
+        is_red[partition] = is_red.get(partition, False) or not passed
+    newest = {partitions.get_partition_key_for_timestamp(v.window.start.timestamp()): v for v in verdicts}
+    return {
+        partition: verdict
+        for partition, verdict in newest.items()
+        if partition in is_red and is_red[partition] != (verdict.status in TROUBLE)
+        if partitions.has_partition_key(partition) and not _has_run_since(instance, asset, partition, verdict)
+    }
+
+
+def _has_run_since(
+    instance: dg.DagsterInstance, asset: MonitoredAsset, partition: str, verdict: StoredVerdict
+) -> bool:
+    since = verdict.measured_at.timestamp()
+    wanted = dg.AssetRecordsFilter(asset.dq_key, asset_partitions=[partition], after_timestamp=since)
+    return bool(instance.fetch_materializations(wanted, limit=1).records)
+
+
+def _requests(asset: MonitoredAsset, outdated: Mapping[str, StoredVerdict]) -> Iterator[dg.RunRequest]:
+    """One for each stretch of consecutive partitions."""
+    stretches: list[list[str]] = []
+    for partition in sorted(outdated, key=lambda partition: outdated[partition].window):
+        if stretches and outdated[stretches[-1][-1]].window.end == outdated[partition].window.start:
+            stretches[-1].append(partition)
+        else:
+            stretches.append([partition])
+    for stretch in stretches:
+        yield request_partitions(stretch[0], stretch[-1], [asset], [outdated[key] for key in stretch])
