@@ -18,9 +18,10 @@ _HAS_VERDICT = _c.status.is_not(None)
 
 
 class Extent(NamedTuple):
-    """How far a table's windows of one grain and zone reach."""
+    """How far a table's windows of one grain and definition reach."""
 
     grain: str
+    definition: str
     time_zone: str
     first: datetime
     #: The start of the first window that has a verdict, and the end of the last.
@@ -45,11 +46,11 @@ class Periods(Section):
         return [StoredTable(*row) for row in self._rows(query.order_by(_c.table_name, _c.table_id))]
 
     def extents(self, before: datetime) -> dict[str, list[Extent]]:
-        """By table id, the last measured first. Only grains and zones that have a verdict count."""
+        """By table id, the last measured first. Only baselines that have a verdict count."""
         start, end, measured_at = (
             case((_HAS_VERDICT, column)) for column in (_c.window_start, _c.window_end, _c.measured_at)
         )
-        cut = (_c.table_id, _c.grain, _c.time_zone)
+        cut = (_c.table_id, _c.grain, _c.definition, _c.time_zone)
         edges = (func.min(_c.window_start), func.min(start), func.max(end))
         query = (
             self._select(schema.windows, *cut, func.max(measured_at), *edges)
@@ -59,25 +60,21 @@ class Periods(Section):
             .order_by(func.max(measured_at).desc())
         )
         extents = defaultdict(list)
-        for table_id, grain, zone, at, *seconds in self._rows(query):
+        for table_id, grain, definition, zone, at, *seconds in self._rows(query):
             first, first_judged, end_judged = map(from_seconds, seconds)
             extents[table_id].append(
-                Extent(grain, zone, first, first_judged, end_judged, from_microseconds(at))
+                Extent(grain, definition, zone, first, first_judged, end_judged, from_microseconds(at))
             )
         return dict(extents)
 
     def read(self, table_id: str, extent: Extent, start: datetime, end: datetime) -> list[WindowRecord]:
-        """The windows that start in [start, end), oldest first and with their bands.
-
-        Of a window that was measured under two definitions, a verdict counts before a later look-back.
-        """
+        """The windows that start in [start, end), oldest first and with their bands."""
         query = (
             self._windows_of(table_id, with_bands=True)
-            .filter_by(grain=extent.grain, time_zone=extent.time_zone)
+            .filter_by(grain=extent.grain, definition=extent.definition)
             .where(_c.window_start >= to_seconds(start), _c.window_start < to_seconds(end))
         )
-        rows = self._rows(query.order_by(_c.window_start, _HAS_VERDICT, _c.measured_at))
-        return self._records(list({row.window_start: row for row in rows}.values()))
+        return self._records(self._rows(query.order_by(_c.window_start)))
 
     def whole(self, table_id: str) -> list[tuple[str, datetime, WindowRecord]]:
         """A table's windows, oldest first, each after its grain and the time at which it was measured.
@@ -105,10 +102,10 @@ class Periods(Section):
         """The two newest, newest first, as one may be of a window that had not ended."""
         query = (
             self._windows_of(table_id)
-            .filter_by(grain=extent.grain, time_zone=extent.time_zone)
+            .filter_by(grain=extent.grain, definition=extent.definition)
             .where(_HAS_VERDICT, _c.window_end <= to_seconds(extent.end_judged))
         )
-        rows = self._rows(query.order_by(_c.window_start.desc(), _c.measured_at.desc()).limit(2))
+        rows = self._rows(query.order_by(_c.window_start.desc()).limit(2))
         return self._records(rows)
 
     def last_series(self, table_id: str) -> tuple[Series, ...]:

@@ -3,7 +3,19 @@
 Times are whole seconds since 1970, except `measured_at` and `run_at`, which are in microseconds.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    false,
+)
 
 #: The newest migration.
 REVISION = "0004"
@@ -42,6 +54,7 @@ windows = Table(
     Column("findings", Text),
     Column("numbers", LargeBinary, nullable=False),
     Column("bands", LargeBinary),
+    Column("troubled", Boolean, nullable=False, server_default=false()),
     Column("details", Text),
     Column("earlier_numbers", LargeBinary),
 )

@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
 from dq_dagster.history.section import adapter_for, from_seconds, to_seconds
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import Window, WindowRecord
 
@@ -25,7 +26,7 @@ _WITH_A_COLUMN = (
 )
 #: The record's other fields, and their defaults. Those that differ from these are in `details`, as JSON.
 _DETAILS = {field.name: field.default for field in fields(WindowRecord) if field.name not in _WITH_A_COLUMN}
-_TYPES = get_type_hints(WindowRecord)
+_FINDINGS = tuple[Finding, ...]
 
 
 def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
@@ -51,7 +52,8 @@ def row_of(record: WindowRecord) -> dict[str, Any]:
         "complete": record.complete,
         "begun": record.begun,
         "status": record.status,
-        "findings": _findings_adapter().dump_json(record.findings).decode() if record.findings else None,
+        "troubled": record.is_troubled,
+        "findings": adapter_for(_FINDINGS).dump_json(record.findings).decode() if record.findings else None,
         "details": _details_adapter().dump_json(details).decode() if details else None,
     }
 
@@ -79,7 +81,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
             complete=complete,
             begun=begun,
             status=status,
-            findings=_findings_adapter().validate_json(findings) if findings else (),
+            findings=adapter_for(_FINDINGS).validate_json(findings) if findings else (),
             **(_details_adapter().validate_json(details) if details else {}),
         )
         yield row, record
@@ -105,11 +107,8 @@ def _unpack(packed: bytes, *shape: int) -> NDArray[np.float64]:
     return np.frombuffer(packed, "<f8").reshape(shape)
 
 
-def _findings_adapter() -> TypeAdapter[Any]:
-    return adapter_for(_TYPES["findings"])
-
-
 @cache
 def _details_adapter() -> TypeAdapter[Any]:
-    details = TypedDict("details", {name: _TYPES[name] for name in _DETAILS}, total=False)  # type: ignore[misc]
+    types = get_type_hints(WindowRecord)
+    details = TypedDict("details", {name: types[name] for name in _DETAILS}, total=False)  # type: ignore[misc]
     return TypeAdapter(details)

@@ -9,11 +9,12 @@ from typing import Any
 from sqlalchemy import bindparam
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, to_microseconds, to_seconds, upsert
+from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds, upsert
 from dq_dagster.history.window_rows import encode_layout, record_columns, records_of, row_of
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 
 _c = schema.windows.c
+_MOST_TROUBLED = 1000
 _NOT_STORED_SINCE = _c.measured_at < bindparam("read_at")
 
 
@@ -42,6 +43,23 @@ class Windows(Section):
         return [
             record for _, record in records_of(self._connection, self._rows(query.order_by(_c.window_start)))
         ]
+
+    def read_troubled(self, baseline: Baseline, before: datetime) -> list[WindowRecord]:
+        """The newest troubled windows that start before a time, oldest first."""
+        query = (
+            self._select(schema.windows, *record_columns())
+            .filter_by(**_key(baseline))
+            .where(_c.troubled, _c.window_start < to_seconds(before))
+        )
+        rows = self._rows(query.order_by(_c.window_start.desc()).limit(_MOST_TROUBLED))
+        return [record for _, record in records_of(self._connection, rows[::-1])]
+
+    def last_verdict_end(self, baseline: Baseline) -> datetime | None:
+        """The end of the newest window that was judged after it had ended."""
+        query = self._select(schema.windows, _c.window_end).filter_by(**_key(baseline))
+        query = query.where(_c.complete, _c.status.is_not(None)).order_by(_c.window_start.desc())
+        end = self._connection.scalar(query.limit(1))
+        return None if end is None else from_seconds(end)
 
     def has_moved_past(self, table_id: str, grain: str, window: Window) -> bool:
         """Whether a window was stored before it ended, or a later one has been, under any definition."""

@@ -1,15 +1,15 @@
 """A window of time, and what was measured in it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dq_dagster.model.column import SchemaChange as SchemaChange
 from dq_dagster.model.column import StoredColumn as StoredColumn
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.series import Segment as Segment
 from dq_dagster.model.series import Series as Series
 from dq_dagster.model.series import SeriesLayout as SeriesLayout
@@ -58,7 +58,7 @@ class WindowRecord:
     begun: bool = True
     #: None for a look-back window, which was measured but not judged.
     status: str | None = None
-    findings: tuple[Mapping[str, Any], ...] = ()
+    findings: tuple[Finding, ...] = ()
     #: [low or high, total or segment, series] Set if the window was judged and its bands were read.
     bands: NDArray[np.float64] | None = None
     #: Why the status is what it is, where findings do not say.
@@ -73,6 +73,16 @@ class WindowRecord:
     rows_after_purge: int | None = None
     #: How many rows of the whole table had no time when this was its newest window. None if nobody counted.
     undated_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        # Only until judging gives findings in place of their JSON.
+        if self.findings and not isinstance(self.findings[0], Finding):
+            object.__setattr__(self, "findings", tuple(map(Finding.from_dict, self.findings)))  # type: ignore[arg-type]
+
+    @property
+    def is_troubled(self) -> bool:
+        """Something is known to be wrong with the window, so later runs look at it again."""
+        return bool(self.findings or self.restated_at)
 
     @property
     def rows(self) -> int:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 import numpy as np
 
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.window import SeriesLayout, WindowRecord
 from dq_dagster.monitoring.detectors.classic import quantile
 from dq_dagster.monitoring.detectors.timeline import Floats
@@ -40,7 +40,7 @@ class _Window:
     #: Where each series is in `values`.
     places: Mapping[_Key, int]
     values: Floats
-    findings: Sequence[Mapping[str, Any]]
+    findings: Sequence[Finding]
 
     @property
     def seconds(self) -> int:
@@ -103,25 +103,25 @@ class MetricRows:
         detector = json.dumps(self._subject.detector)
         for windows in self._by_grain.values():
             for at, window in enumerate(windows):
-                found = [finding for finding in window.findings if finding["kind"] != "rule"]
+                found = [finding for finding in window.findings if finding.kind != "rule"]
                 of_total = self._scores(windows, at, list(map(_key_of, found))) if found else {}
                 for finding in found:
                     key, dimension = (
                         _key_of(finding),
-                        finding["dimension"] and json.dumps(finding["dimension"]),
+                        finding.dimension and json.dumps(finding.dimension),
                     )
-                    scores = [None, None, finding["value"], *[None] * 8] if dimension else of_total[key]
+                    scores = [None, None, finding.value, *[None] * 8] if dimension else of_total[key]
                     yield (
                         *self._score_row(window, key, scores, dimension),
-                        *(detector, finding["expected_low"], finding["expected_high"], finding["message"]),
-                        *(_value_text(finding), finding["kind"], finding["severity"], dimension),
+                        *(detector, finding.expected_low, finding.expected_high, finding.message),
+                        *(_value_text(finding), finding.kind, finding.severity, dimension),
                     )
 
     def alerts(self) -> Iterator[Row]:
         for window in () if self._subject.is_muted else self._windows():
             for finding in window.findings:
-                kind = "rule" if finding["kind"] == "rule" else "anomaly"
-                yield kind, self._subject.plain, finding["message"], _value_text(finding), window.end
+                kind = "rule" if finding.kind == "rule" else "anomaly"
+                yield kind, self._subject.plain, finding.message, _value_text(finding), window.end
 
     def _windows(self) -> Iterator[_Window]:
         return (window for windows in self._by_grain.values() for window in windows)
@@ -134,8 +134,8 @@ class MetricRows:
             if self._redactor.shows(series)
         }
 
-    def _shows(self, finding: Mapping[str, Any], places: Mapping[_Key, int]) -> bool:
-        return _key_of(finding) in places and not self._redactor.is_private(finding["dimension"] or ())
+    def _shows(self, finding: Finding, places: Mapping[_Key, int]) -> bool:
+        return _key_of(finding) in places and not self._redactor.is_private(finding.dimension or ())
 
     def _score_row(
         self, window: _Window, key: _Key, scores: Sequence[float | None], dimension: str | None = None
@@ -178,9 +178,9 @@ def _statistics(value: Floats, past: Floats) -> Floats:
     return np.column_stack([*scores, value, mean, median, stddev, mad, mean_ad, third - first, first, third])
 
 
-def _key_of(finding: Mapping[str, Any]) -> _Key:
-    return finding["column"] or "", finding["metric"]
+def _key_of(finding: Finding) -> _Key:
+    return finding.column or "", finding.metric
 
 
-def _value_text(finding: Mapping[str, Any]) -> str | None:
-    return None if finding["value"] is None else number(finding["value"], unit_of(finding["metric"]))
+def _value_text(finding: Finding) -> str | None:
+    return None if finding.value is None else number(finding.value, unit_of(finding.metric))

@@ -58,7 +58,7 @@ def contents(site, url):
             (
                 w.window.start,
                 w.status,
-                [f["message"] for f in w.findings],
+                [f.message for f in w.findings],
                 None if w.bands is None else w.bands.tolist(),
             )
             for table in tables

@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from alembic import op
-from sqlalchemy import Column, LargeBinary, Text, bindparam, column, select, table
+from sqlalchemy import Boolean, Column, LargeBinary, Text, bindparam, column, false, select, table
 
 revision = "0004"
 down_revision = "0003"
@@ -29,8 +29,7 @@ _MENDED = {
 
 
 def upgrade() -> None:
-    op.add_column("dq_windows", Column("details", Text))
-    op.add_column("dq_windows", Column("earlier_numbers", LargeBinary))
+    _extend_windows()
     op.create_table(
         "dq_table_values",
         *(Column(name, Text, primary_key=True) for name in ("environment", "kind", "table_id", "key")),
@@ -49,6 +48,15 @@ def upgrade() -> None:
     _convert("dq_incidents", ("id",), "body", lambda incident, row: _incident(incident, key_of(row.id)))
     _convert("dq_notices", ("id",), "body", lambda notice, _: _notice(notice, key_of))
     _convert("dq_messages", ("id",), "body", convert_message)
+
+
+def _extend_windows() -> None:
+    op.add_column("dq_windows", Column("troubled", Boolean, nullable=False, server_default=false()))
+    op.add_column("dq_windows", Column("details", Text))
+    op.add_column("dq_windows", Column("earlier_numbers", LargeBinary))
+    op.execute("update dq_windows set troubled = true where findings is not null")
+    # A window without a verdict was measured as look-back, well after it had ended.
+    op.execute("""update dq_windows set details = '{"is_settled": true}' where status is null""")
 
 
 def _convert(name: str, key: tuple[str, ...], body: str, convert: Callable[[Any, Any], Any]) -> None:
