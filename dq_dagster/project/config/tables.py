@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dq_dagster.errors import SettingsError, nearest, unknown
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
+from dq_dagster.project.config.mistakes import Mistakes
 from dq_dagster.project.config.settings import PREFIXES, TableSettings
 from dq_dagster.project.config.validation import validate
 from dq_dagster.project.config.variables import WrittenSetting, keep_consistent
@@ -33,8 +34,14 @@ class BrokenTable:
     settings: TableSettings | None = None
 
 
-def monitored_tables(manifest: Manifest, defaults: Mapping[str, WrittenSetting]) -> list[Table | BrokenTable]:
-    nodes = [node for node in manifest.tables.values() if _is_meant_to_be_monitored(node)]
+def monitored_tables(
+    manifest: Manifest, defaults: Mapping[str, WrittenSetting], mistakes: Mistakes | None = None
+) -> list[Table | BrokenTable]:
+    """A table with a misspelt or misplaced setting is among them, as a broken one, even if it is not monitored."""
+    mistakes = mistakes or Mistakes(manifest, {}, None)
+    if mistakes.of_no_table:
+        raise SettingsError(mistakes.of_no_table[0].message)
+    nodes = [node for key, node in manifest.tables.items() if _is_switched_on(node) or mistakes.on(key)]
     uses = Counter(map(display_name, nodes))
     tables: list[Table | BrokenTable] = []
     for node in nodes:
@@ -42,6 +49,8 @@ def monitored_tables(manifest: Manifest, defaults: Mapping[str, WrittenSetting])
         if uses[name] > 1 and node["resource_type"] == "source":
             name = f"{node['source_name']}.{name}"
         try:
+            if found := mistakes.on(node["unique_id"]):
+                raise SettingsError(" ".join(dict.fromkeys(mistake.message for mistake in found[:3])))
             settings = settings_of(node, defaults)
         except SettingsError as error:
             tables.append(BrokenTable(node["unique_id"], name, f"{name}: {error}", _salvaged(node, defaults)))
@@ -58,12 +67,6 @@ def settings_of(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSett
             known = (f"{prefix}_{name}" for name in TableSettings.model_fields)
             raise SettingsError(unknown("key", f"{prefix}_{key}", known))
         keep_consistent(found, key, written)
-    for name, column in (node.get("columns") or {}).items():
-        for prefix, key, _ in keys_on(column):
-            if key != "private" and nearest(key, ["private"]):
-                raise SettingsError(
-                    f"column {name}: {unknown('key', f'{prefix}_{key}', [f'{prefix}_private'])}"
-                )
     merged = {**defaults, **found}
     return validate(TableSettings, {key: merged[key].value for key in merged}, lambda key: merged[key].name)
 
@@ -97,11 +100,5 @@ def _salvaged(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettin
     return validate(TableSettings, kept, str)
 
 
-def _is_meant_to_be_monitored(node: Node) -> bool:
-    keys = keys_on(node)
-    switches = [written.value for _, key, written in keys if key == "monitored"]
-    if switches:
-        return any(switches)
-    # A misspelt switch must not pass for a table that is simply not monitored.
-    known = TableSettings.model_fields
-    return any(key not in known and nearest(key, known, cutoff=0.75) for _, key, _ in keys)
+def _is_switched_on(node: Node) -> bool:
+    return any(written.value for _, key, written in keys_on(node) if key == "monitored")

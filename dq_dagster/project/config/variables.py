@@ -1,13 +1,23 @@
-"""dbt vars. The manifest lacks them, so they are read from dbt_project.yml and --vars."""
+"""dbt vars. The manifest lacks them, so they are read from dbt_project.yml, vars.yml and --vars."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError, SettingsError, unknown
+from dq_dagster.project.artifacts.parsing import source_files
 from dq_dagster.project.config.settings import PREFIXES, ProjectSettings, TableSettings
-from dq_dagster.project.config.validation import validate
-from dq_dagster.project.files import parse_yaml
+from dq_dagster.project.config.spelling import (
+    PRIVATE_COLUMNS,
+    Attempt,
+    attempts_in,
+    is_list_of_names,
+    where_it_belongs,
+)
+from dq_dagster.project.config.validation import as_list, validate
+from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 from dq_dagster.project.jinja.templates import REQUIRED, render
 
 #: re_data's vars that are no settings here. They are accepted so that its projects load unchanged.
@@ -34,11 +44,12 @@ class Variables:
         project_file: Mapping[str, Any],
         overrides: Mapping[str, Any],
         context: Callable[[], Mapping[str, Any]],
+        directory: Path | None = None,
     ) -> None:
-        declared = project_file.get("vars") or {}
-        if not isinstance(declared, Mapping):
-            raise SettingsError("'vars' in dbt_project.yml must hold names and values.")
-        scoped = [declared.get(scope) for scope in ("re_data", project_file.get("name"))]
+        """`directory` is the project's, in which vars.yml is sought."""
+        self._project_file, self._directory = project_file, directory
+        declared = _declared_vars(project_file, directory)
+        scoped = [declared.get(scope) for scope in ("re_data", str(project_file.get("name")))]
         #: From the weakest to the strongest.
         self._layers: Sequence[Mapping[str, Any]] = [
             declared,
@@ -58,15 +69,52 @@ class Variables:
 
     def settings(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
         """The project's own settings, and the defaults that it gives to table keys."""
-        ours = {key: written for layer in self._layers for key, written in self._ours_in(layer).items()}
-        for key, written in ours.items():
-            try:
-                ours[key] = WrittenSetting(written.name, render(written.value, self._context))
-            except SettingsError as error:
-                raise SettingsError(f"{written.name}: {error}") from None
+        layers = [self._ours_in(layer) for layer in self._layers]
+        self._refuse_strays()
+        strongest = {key: written for layer in layers for key, written in layer.items()}
+        ours = {key: self._rendered(written) for key, written in strongest.items()}
+        if lists := [self._rendered(layer[PRIVATE_COLUMNS]) for layer in layers if PRIVATE_COLUMNS in layer]:
+            ours[PRIVATE_COLUMNS] = _united(lists)
         project = {key: ours[key].value for key in ours if key in ProjectSettings.model_fields}
         table_defaults = {key: written for key, written in ours.items() if key not in project}
         return validate(ProjectSettings, project, lambda key: ours[key].name), table_defaults
+
+    def _rendered(self, written: WrittenSetting) -> WrittenSetting:
+        try:
+            return WrittenSetting(written.name, render(written.value, self._context))
+        except SettingsError as error:
+            raise SettingsError(f"{written.name}: {error}") from None
+
+    def _refuse_strays(self) -> None:
+        for place, attempt in self._strays():
+            if not self._is_read_by_the_project(attempt.written):
+                raise SettingsError(f"{place} has no effect. {where_it_belongs(attempt.key)}")
+
+    def _strays(self) -> Iterator[tuple[str, Attempt]]:
+        """What looks like a setting of ours, but is spelt otherwise or stands where it is not read."""
+        for place in (self._project_file, self._project_file.get("flags")):
+            for attempt in attempts_in(place):
+                yield f"{attempt.written} in dbt_project.yml, outside 'vars',", attempt
+        for layer in self._layers:
+            for name, value in layer.items():
+                if _is_spelt_as_our_var(name):
+                    continue
+                found = list(attempts_in({name: value}))
+                if any(value is scoped for scoped in self._layers):
+                    # A scope that is read is a layer of its own, so only its keys without a prefix are left.
+                    found = [attempt for attempt in found if ":" not in attempt.written]
+                else:
+                    found += [
+                        inner._replace(written=f"{name}.{inner.written}") for inner in attempts_in(value)
+                    ]
+                yield from ((f"The var {attempt.written}", attempt) for attempt in found)
+
+    def _is_read_by_the_project(self, name: str) -> bool:
+        """A project may have a var of its own with a name like ours, and pass it on with var()."""
+        names = "|".join(map(re.escape, {name, name.partition(".")[0], name.rpartition(".")[2]}))
+        lookup = re.compile(rf"""\bvar\s*\(\s*\\?['"]+({names})\\?['"]""".encode())
+        files = source_files(self._directory, self._project_file) if self._directory else ()
+        return any(lookup.search(file.read_bytes()) for file in files if file.suffix != ".csv")
 
     @staticmethod
     def _ours_in(layer: Mapping[str, Any]) -> dict[str, WrittenSetting]:
@@ -74,7 +122,7 @@ class Variables:
         found: dict[str, WrittenSetting] = {}
         for name, value in layer.items():
             prefix, _, key = str(name).partition(":")
-            if prefix not in PREFIXES or not key or name in _IGNORED:
+            if not _is_spelt_as_our_var(name) or name in _IGNORED:
                 continue
             if key == "monitored":
                 raise SettingsError(f"{name} cannot be a var. Set dq_monitored on a table or a folder.")
@@ -82,6 +130,45 @@ class Variables:
                 raise SettingsError(unknown("var", name, (f"{prefix}:{key}" for key in known)))
             keep_consistent(found, key, WrittenSetting(f"var {name}", value))
         return found
+
+
+def _is_spelt_as_our_var(name: Any) -> bool:
+    prefix, _, key = str(name).partition(":")
+    return prefix in PREFIXES and bool(key)
+
+
+def _declared_vars(project_file: Mapping[str, Any], directory: Path | None) -> Mapping[str, Any]:
+    """As in dbt 1.12, they stand under `vars` in dbt_project.yml or in vars.yml, and not in both."""
+    source, declared = "dbt_project.yml", project_file.get("vars") or {}
+    for name in ("vars.yml", "vars.yaml"):
+        if directory is None or not (path := directory / name).is_file():
+            continue
+        content = parse_yaml(read_bytes(path, MAX_YAML_MEGABYTES), str(path))
+        in_file = content.get("vars") if isinstance(content, Mapping) else None
+        if stray := next(attempts_in(content), None):
+            raise SettingsError(f"{name}: {stray.written} has no effect. Put it under the key 'vars'.")
+        if name == "vars.yaml":
+            if stray := next(attempts_in(in_file), None):
+                raise SettingsError(f"{name}: {stray.written} has no effect. Name the file vars.yml.")
+        elif in_file and declared:
+            raise SettingsError(
+                "Both vars.yml and dbt_project.yml have vars, which dbt refuses. Keep them in one."
+            )
+        elif in_file:
+            source, declared = name, in_file
+    if not isinstance(declared, Mapping):
+        raise SettingsError(f"'vars' in {source} must hold names and values.")
+    return declared
+
+
+def _united(lists: Sequence[WrittenSetting]) -> WrittenSetting:
+    """A stronger var replaces a weaker one, but must not make a column public."""
+    names: list[Any] = []
+    for written in lists:
+        if not is_list_of_names(written.value):
+            raise SettingsError(f"{written.name} is a list of column names, not {written.value!r}.")
+        names += written.value.split(",") if isinstance(written.value, str) else as_list(written.value)
+    return WrittenSetting(lists[-1].name, names)
 
 
 def keep_consistent(found: dict[str, WrittenSetting], key: str, written: WrittenSetting) -> None:

@@ -1,20 +1,27 @@
-"""What a query's columns and its set of rows are made from, read with sqlglot."""
+"""What a query's columns and its set of rows are made from. Privacy and the diff's impact both rest on it."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from dq_dagster.project.lineage.sql_trees import UNLISTED, Tables, resolve_query
 
 #: A table's id and a lower-cased column name.
 Input = tuple[str, str]
 #: Stands for a table that is not dbt's: one named outright, or a table function.
 OUTSIDE = ""
+#: Stands for the query itself, in which a value can pass under an alias that no table has.
+ALIAS = "alias"
 #: These give a count or a truth value, and so pass on none of their arguments' values.
 _SUMMARIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
+#: These arguments choose or order rows, and their values do not show in the result.
+_STEERING: Mapping[type, tuple[str, ...]] = {
+    exp.Window: ("partition_by", "order"),
+    exp.Filter: ("expression",),
+}
 
 
 class _Unreadable(Exception):
@@ -35,6 +42,8 @@ class Shape:
     #: By lower-cased name, in order.
     columns: Mapping[str, Formula]
     rows: Formula
+    #: False if an expression, such as a whole row or `columns(...)`, was taken to be made from all within its reach.
+    is_exact: bool = True
 
 
 def shape_of(sql: str, engine: str, tables: Mapping[str, Mapping[str, str]]) -> Shape | None:
@@ -42,50 +51,19 @@ def shape_of(sql: str, engine: str, tables: Mapping[str, Mapping[str, str]]) -> 
 
     `tables` holds each table's columns, with the name by which each is known across a rename.
     """
-    schema: dict[str, object] = {
-        name: dict.fromkeys(columns, "unknown") for name, columns in tables.items() if columns
-    }
-    known = {name.lower() for name in tables}
+    shape = rough_shape_of(sql, engine, tables)
+    return shape if shape and shape.is_exact else None
+
+
+def rough_shape_of(sql: str, engine: str, tables: Tables) -> Shape | None:
+    """Like `shape_of`, but an expression that cannot be followed does not cost the others their formulas."""
     try:
-        tree = sqlglot.parse_one(sql, dialect=engine)
-        _restore_chained_columns(tree, engine)
-        _restore_json_arrows(tree, engine)
-        for identifier in tree.find_all(exp.Identifier):
-            identifier.set("this", identifier.name.lower())
-        for table in tree.find_all(exp.Table):
-            # Where a quoted name may hold a whole path, an id was taken apart at its dots.
-            if len(table.parts) > 1 and (name := ".".join(part.name for part in table.parts)) in known:
-                table.args.update(catalog=None, db=None)
-                table.set("this", exp.to_identifier(name, quoted=True))
-        folding = f"{engine}, normalization_strategy = case_insensitive"
-        tree = qualify(tree, dialect=folding, schema=schema, validate_qualify_columns=False)
+        tree, columns = resolve_query(sql, engine, tables)
         scopes = traverse_scope(tree)
-        return _Reader(tables, scopes).shape(scopes[-1])
-    except Exception:  # noqa: BLE001 - SQL that trips the parser is still to be compared
+        reader = _Reader(columns, scopes)
+        return replace(reader.shape(scopes[-1]), is_exact=reader.is_exact)
+    except Exception:  # noqa: BLE001 - sqlglot raises all kinds on SQL that it does not know
         return None
-
-
-def _restore_chained_columns(tree: exp.Expr, engine: str) -> None:
-    """DuckDB takes `email.upper()` as `upper(email)`. sqlglot takes all that is before the dot for mere names."""
-    for call in [dot for dot in tree.find_all(exp.Dot) if isinstance(dot.expression, exp.Func)]:
-        if engine != "duckdb" and all(isinstance(n, exp.Dot | exp.Identifier) for n in call.this.walk()):
-            continue
-        for name in list(call.this.find_all(exp.Identifier)):
-            parent = name.parent
-            if isinstance(parent, exp.Dot) and isinstance(parent.expression, exp.Identifier):
-                if name is parent.this:
-                    parent.replace(exp.column(parent.expression.copy(), name.copy()))
-            elif not isinstance(parent, exp.Column | exp.Table | exp.TableAlias | exp.Alias):
-                name.replace(exp.column(name.copy()))
-
-
-def _restore_json_arrows(tree: exp.Expr, engine: str) -> None:
-    """As a function's argument, sqlglot takes `payload -> 'key'` for a lambda, and so for no use of the column."""
-    for arrow in reversed(list(tree.find_all(exp.Lambda))):
-        name, *others = arrow.expressions
-        is_used = any(found.name == name.name for found in arrow.this.find_all(exp.Identifier))
-        if engine == "postgres" or not (others or is_used or arrow.args.get("colon")):
-            arrow.replace(exp.JSONExtract(this=exp.column(name.copy()), expression=arrow.this))
 
 
 class _Reader:
@@ -93,6 +71,7 @@ class _Reader:
         self._scopes = {id(scope.expression): scope for scope in scopes}
         self._tables = {name.lower(): (name, columns) for name, columns in tables.items()}
         self._shapes: dict[int, Shape] = {}
+        self.is_exact = True
 
     def shape(self, scope: Scope) -> Shape:
         if id(scope) not in self._shapes:
@@ -115,9 +94,17 @@ class _Reader:
     def _selected(self, scope: Scope, query: exp.Select) -> Shape:
         if query.args.get("with_") and query.args["with_"].recursive:
             raise _Unreadable
-        columns = {item.alias_or_name: self._formula(scope, item.unalias(), {}) for item in query.selects}
-        if len(columns) < len(query.selects):
-            raise _Unreadable
+        items = [(item, self._selected_item(scope, item)) for item in query.selects]
+        columns: dict[str, Formula] = {}
+        for item, formula in items:
+            name = item.alias_or_name
+            if name in columns:
+                # Stars over tables of unknown columns repeat the guessed ones. Any other repeat is ambiguous.
+                if not any(other.alias_or_name == UNLISTED for other in query.selects):
+                    raise _Unreadable
+                columns[name] = _joined("either", [columns[name], formula])
+            else:
+                columns[name] = formula
         parts = [
             self._formula(scope, clause, columns)
             for name, value in sorted(query.args.items())
@@ -126,7 +113,7 @@ class _Reader:
             if isinstance(clause, exp.Expression)
         ]
         distinct, group = query.args.get("distinct"), query.args.get("group")
-        for item, formula in zip(query.selects, columns.values(), strict=True):
+        for item, formula in items:
             groups_by_it = group and group.args.get("all") and not _aggregates(item)
             if (
                 (distinct and not distinct.args.get("on"))
@@ -136,9 +123,25 @@ class _Reader:
                 parts.append(formula)
         return Shape(columns, _joined(f"select {any(map(_aggregates, query.selects)) and not group}", parts))
 
-    @staticmethod
-    def _combined(query: exp.SetOperation, branches: Sequence[Shape]) -> Shape:
+    def _selected_item(self, scope: Scope, item: exp.Expr) -> Formula:
+        value = item.unalias()
+        formula = self._formula(scope, value, {})
+        if isinstance(value, exp.Column) and value.name == item.alias_or_name:
+            return formula
+        return replace(formula, carried=formula.carried | {(ALIAS, item.alias_or_name)})
+
+    def _combined(self, query: exp.SetOperation, branches: Sequence[Shape]) -> Shape:
         if query.args.get("by_name"):
+            self.is_exact = False
+            names = dict.fromkeys(name for branch in branches for name in branch.columns)
+            by_name = {
+                name: _joined(
+                    "union", (branch.columns[name] for branch in branches if name in branch.columns)
+                )
+                for name in names
+            }
+            return Shape(by_name, _joined("union", (branch.rows for branch in branches)))
+        if any(UNLISTED in branch.columns for branch in branches):
             raise _Unreadable
         stacked = zip(*(branch.columns.values() for branch in branches), strict=True)
         columns = {
@@ -166,13 +169,15 @@ class _Reader:
             if isinstance(node, exp.Paren):
                 return read(node.this)
             if isinstance(node, exp.Column):
+                if node.is_star:
+                    return self._everything(scope)
                 return outputs[node.name] if not node.table and outputs else self._column(scope, node)
             if isinstance(node, exp.Table):
                 return self._source(scope.sources[node.alias_or_name]).rows
             if isinstance(node, (exp.Columns, exp.TableColumn, exp.PositionalColumn)) or (
                 isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)
             ):
-                raise _Unreadable
+                return self._everything(scope)
             if id(node) in inner:
                 shape = self.shape(inner[id(node)])
                 is_table = inner[id(node)] in scope.table_scopes and not scope.is_udtf
@@ -181,20 +186,33 @@ class _Reader:
 
         return read(root)
 
-    def _column(self, scope: Scope | None, column: exp.Column) -> Formula:
+    def _everything(self, scope: Scope | None) -> Formula:
+        """All the columns that an expression in this scope could read."""
+        self.is_exact = False
+        parts = [Formula("anything", carried=frozenset({(OUTSIDE, UNLISTED)}))]
+        while scope:
+            for _, source in scope.selected_sources.values():
+                parts += self._source(source).columns.values()
+            scope = scope.parent if scope.is_subquery or scope.is_udtf else None
+        return _joined("anything", parts)
+
+    def _column(self, own_scope: Scope, column: exp.Column) -> Formula:
+        scope: Scope | None = own_scope
         if scope and not column.table and len(scope.selected_sources) == 1:
             # sqlglot leaves a column bare if it does not know the table's.
             column = exp.column(column.this.copy(), table=next(iter(scope.selected_sources)))
         while scope and column.table not in scope.sources:
             scope = scope.parent
         if scope is None:
-            raise _Unreadable
+            return self._everything(own_scope)
         table = self._source(scope.sources[column.table])
         if not table.columns and isinstance(scope.sources[column.table], Scope):
             return _joined(column.name, [table.rows])
         if not table.columns:
             outside = frozenset({(OUTSIDE, column.name)})
             return Formula(f"{table.rows.signature} as {column.table}.{column.name}", outside, outside)
+        if column.name not in table.columns:
+            return self._everything(own_scope)
         formula = table.columns[column.name]
         # In a self-join, the same column of the second copy is another value.
         earlier = 0
@@ -213,7 +231,7 @@ class _Reader:
 
     def _table(self, source: exp.Table) -> Shape:
         if source.name not in self._tables:
-            if source.find(exp.Column, exp.Query):
+            if source.find(exp.Column, exp.Query, exp.Star):
                 raise _Unreadable
             return Shape({}, Formula(source.sql()))
         table, names = self._tables[source.name]
@@ -234,8 +252,12 @@ def _operation(node: exp.Expr, read: Callable[[object], Formula]) -> Formula:
         for name, value in sorted(node.args.items())
         if name != "alias" and value not in (None, [], False)
     }
-    formula = _joined(f"{node.key} {list(arguments)}", map(read, arguments.values()))
-    return Formula(formula.signature, formula.inputs) if isinstance(node, _SUMMARIES) else formula
+    steering = arguments if isinstance(node, _SUMMARIES) else _STEERING.get(type(node), ())
+    parts = (
+        replace(read(value), carried=frozenset()) if name in steering else read(value)
+        for name, value in arguments.items()
+    )
+    return _joined(f"{node.key} {list(arguments)}", parts)
 
 
 def _joined(label: str, parts: Iterable[Formula]) -> Formula:

@@ -1,0 +1,108 @@
+"""What may be shown of one table."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dq_dagster.errors import SettingsError
+from dq_dagster.model.clearance import Clearance
+from dq_dagster.model.series import Series
+
+#: Built-in metrics that only count rows, and so may be taken of a private column.
+COUNTS_AND_RATES = frozenset(
+    {
+        *("row_count", "distinct_table_rows", "repeated_rows_percent", "count_true", "count_false"),
+        *("nulls_count", "nulls_percent", "missing_count", "missing_percent", "zero_count", "zero_percent"),
+        *("match_regex", "match_regex_percent", "not_match_regex", "not_match_regex_percent"),
+        *("distinct_values", "approx_distinct_values", "duplicate_values", "duplicate_rows", "unique_rows"),
+        "non_finite_count",
+    }
+)
+#: Built-in metrics that tell of the values in their own column, and in no other.
+STATISTICS = frozenset(
+    {"min", "max", "avg", "sum", "stddev", "variance", "min_length", "max_length", "avg_length"}
+)
+
+
+@dataclass(frozen=True)
+class TablePolicy:
+    """The policy of a table, a dbt test or a query. Column names in it are in lower case."""
+
+    #: Whether a column that it has, or may have, is private.
+    has_private: bool = False
+    #: Lists that cover many tables also put names here that this one lacks.
+    private: frozenset[str] = frozenset()
+    #: If it is set, no other column is public: one that has been dropped may have held private values.
+    public: frozenset[str] | None = None
+    #: Marked `dq_private: false`, which stops a column from inheriting privacy.
+    cleared: frozenset[str] = frozenset()
+    #: What is wrong with a privacy setting on the table or upstream of it. All is private until that is mended.
+    error: str | None = None
+    notes: tuple[str, ...] = ()
+    #: For a private column that was renamed in the warehouse, its earlier name by its present one.
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    #: Set if any privacy setting applies.
+    vetted: Clearance | None = None
+    time_filter: str | None = None
+    find_exposure: Callable[[str], str | None] | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def closed(cls, *, error: str | None = None, note: str | None = None) -> "TablePolicy":
+        """A policy under which only counts and rates are shown."""
+        return cls(has_private=True, public=frozenset(), error=error, notes=(note,) if note else ())
+
+    @property
+    def is_open(self) -> bool:
+        """Whether all that was ever stored of the table may be shown."""
+        return not (self.has_private or self.private)
+
+    def check(self) -> None:
+        if self.error:
+            raise SettingsError(self.error)
+
+    def hides(self, column: str) -> bool:
+        name = column.lower()
+        return name in self.private or (self.public is not None and name not in self.public)
+
+    def shows(self, series: Series) -> bool:
+        """A custom metric is shown beside private columns only once a run has read its SQL."""
+        # A pattern that is matched twice on one column has a number after its name.
+        if (
+            self.is_open
+            or re.sub(r"(?<=regex)_\d+$|(?<=regex_percent)_\d+$", "", series.metric) in COUNTS_AND_RATES
+        ):
+            return True
+        if series.metric in STATISTICS and series.column and not series.definition:
+            return not self.hides(series.column)
+        if series.metric == "freshness":
+            return self._shows_time
+        return series in self._vetted_series
+
+    def exposed_by(self, sql: str) -> str | None:
+        """Whose values an SQL expression may pass on, rather than only count or test: "salary is private"."""
+        if self.find_exposure:
+            return self.find_exposure(sql)
+        return "the table's columns may be private" if self.has_private else None
+
+    def private_as(self, column: str) -> str | None:
+        """The name under which a column is private, to be stored with it."""
+        name = column.lower()
+        return self.renamed.get(name, name) if self.hides(name) and not self.error else None
+
+    def clearance(self, planned: Iterable[Series]) -> Clearance:
+        """What a run stores once it has checked these series against the policy."""
+        if self.vetted is None:
+            return Clearance("", error=self.error)
+        custom = (series for series in planned if series.definition)
+        return Clearance(
+            self.vetted.settings, tuple(dict.fromkeys([*self.vetted.series, *custom])), self.error
+        )
+
+    @cached_property
+    def _vetted_series(self) -> frozenset[Series]:
+        return frozenset(self.vetted.series if self.vetted else ())
+
+    @cached_property
+    def _shows_time(self) -> bool:
+        return not self.exposed_by(self.time_filter) if self.time_filter else not self.has_private

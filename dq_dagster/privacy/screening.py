@@ -1,0 +1,130 @@
+"""Taking what is private now out of what was stored earlier."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, cast
+
+from dq_dagster.history.dbt_tests import DbtTestResult
+from dq_dagster.history.samples import JsonRows, Sample
+from dq_dagster.model.finding import Finding, StoredSentence
+from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.series import Series, SeriesLayout
+from dq_dagster.model.story import AlsoMoved
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.privacy.policy import TablePolicy
+
+Value = TypeVar("Value")
+
+
+class Screen:
+    """Finds the records that hold values at any depth, so that a new kind of container needs no code here."""
+
+    def __init__(
+        self,
+        policy_of: Callable[[str], TablePolicy],
+        policy_of_test: Callable[[str, str | None, Iterable[str]], TablePolicy],
+    ) -> None:
+        self._policy_of, self._policy_of_test = policy_of, policy_of_test
+        self._layouts: dict[tuple[str | None, SeriesLayout], tuple[SeriesLayout, list[int]]] = {}
+
+    def __call__(self, value: Value, table_id: str | None) -> Value:
+        return cast(Value, self._screen(value, table_id))
+
+    def _screen(self, value: Any, table_id: str | None) -> Any:
+        if isinstance(value, DbtTestResult):
+            return self._test_result(value)
+        if isinstance(value, Problem):
+            table_id = value.finding.table_id
+        elif isinstance(value, Finding | Sample | Incident):
+            table_id = value.table_id
+        elif not isinstance(value, WindowRecord | AlsoMoved):
+            return self._parts(value, table_id)
+
+        policy = self._policy_of(table_id) if table_id else TablePolicy.closed()
+        if policy.is_open:
+            return value
+        match value:
+            case Finding():
+                return value if _shows_finding(policy, value) else value.without_values()
+            case Sample():
+                return value._replace(rows=_public_cells(policy, value.rows))
+            case AlsoMoved():
+                is_private = any(policy.hides(name) for segment in value.segments for name in segment)
+                return replace(value, segments=()) if is_private else value
+            case WindowRecord():
+                return self._window(value, table_id, policy)
+            case Problem():
+                # Its keys name segments, as does the prose in which format 0003 told what else had moved.
+                also = None if isinstance(value.also, str) else value.also
+                return self._parts(replace(value, keys=set(), also=also), table_id)
+            case Incident():
+                return self._parts(replace(value, seen={}), table_id)
+
+    def _parts(self, value: Any, table_id: str | None) -> Any:
+        if isinstance(value, list | tuple):
+            items = [self._screen(item, table_id) for item in value]
+            return value._make(items) if hasattr(value, "_make") else type(value)(items)
+        if isinstance(value, dict):
+            return {key: self._screen(item, table_id) for key, item in value.items()}
+        if is_dataclass(value) and not isinstance(value, type):
+            parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+            return replace(value, **self._parts(parts, table_id))
+        return value
+
+    def _window(self, record: WindowRecord, table_id: str | None, policy: TablePolicy) -> WindowRecord:
+        if (table_id, record.layout) not in self._layouts:
+            series, dimensions = record.layout
+            shown = [at for at, each in enumerate(series) if policy.shows(each)]
+            public = () if any(map(policy.hides, dimensions)) else dimensions
+            self._layouts[table_id, record.layout] = (
+                SeriesLayout(tuple(series[at] for at in shown), public),
+                shown,
+            )
+        layout, shown = self._layouts[table_id, record.layout]
+        findings = tuple(
+            self._screen(each, table_id)
+            if isinstance(each, Finding)
+            else self._screen(Finding.from_dict(each), table_id).to_dict()
+            for each in record.findings
+        )
+        # Without its segments, a window keeps its total alone.
+        parts = slice(None) if layout.dimensions else slice(1)
+        numbers = {
+            name: array[..., parts, :][..., shown]
+            for name in ("values", "bands", "earlier_values")
+            if (array := getattr(record, name)) is not None
+        }
+        segments = record.segments if layout.dimensions else ()
+        left_out = record.left_out if layout.dimensions else 0
+        return replace(
+            record, layout=layout, segments=segments, left_out=left_out, findings=findings, **numbers
+        )
+
+    def _test_result(self, result: DbtTestResult) -> DbtTestResult:
+        if not result.failing_rows and (result.status != "error" or not result.message):
+            return result
+        columns = list(result.failing_rows[0]) if result.failing_rows else []
+        policy = self._policy_of_test(result.test_id, result.compiled_sql, columns)
+        if policy.is_open:
+            return result
+        if result.status == "error":
+            # An engine need not quote the value that it choked on, so none of its text is safe.
+            return replace(result, message=None)
+        rows = _public_cells(policy, result.failing_rows or [])
+        note = " ".join(dict.fromkeys(filter(None, (result.note, *policy.notes))))
+        return replace(result, failing_rows=rows if any(rows) else None, note=note or None)
+
+
+def _shows_finding(policy: TablePolicy, finding: Finding) -> bool:
+    if finding.kind == "error":
+        # Format 0003 kept whatever part of a warehouse's error did not look quoted.
+        return not isinstance(finding.detail, StoredSentence)
+    if any(map(policy.hides, finding.dimension or ())):
+        return False
+    if finding.kind == "test" or finding.metric is None:
+        return True
+    return policy.shows(Series(finding.column, finding.metric, finding.series_definition or ""))
+
+
+def _public_cells(policy: TablePolicy, rows: Iterable[Mapping[str, Any]]) -> JsonRows:
+    return [{name: cell for name, cell in row.items() if not policy.hides(name)} for row in rows]

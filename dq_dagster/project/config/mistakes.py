@@ -1,0 +1,182 @@
+"""Settings that would have no effect as they are written, wherever they stand."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dq_dagster.errors import nearest, unknown
+from dq_dagster.project.artifacts.manifest import TABLE_TYPES, Manifest, Node, dependencies, meta_of
+from dq_dagster.project.config.property_files import dropped_settings
+from dq_dagster.project.config.settings import PREFIXES, TableSettings
+from dq_dagster.project.config.spelling import (
+    PRIVATE,
+    PRIVATE_COLUMNS,
+    Attempt,
+    attempts_below,
+    attempts_in,
+    is_list_of_names,
+    where_it_belongs,
+)
+
+_ON_TABLES = frozenset(f"{prefix}_{key}" for prefix in PREFIXES for key in TableSettings.model_fields)
+_ON_COLUMNS = frozenset(f"{prefix}_{PRIVATE}" for prefix in PREFIXES)
+#: Unlike owners, time filters and private columns, these are of use to monitoring alone.
+_NEED_MONITORING = ("dq_rules", "dq_metrics", "dq_dimensions")
+
+
+@dataclass(frozen=True)
+class Mistake:
+    message: str
+    is_about_privacy: bool
+
+
+class Mistakes:
+    """What is wrong with the spelling or the place of a project's settings. Their values are checked elsewhere."""
+
+    def __init__(self, manifest: Manifest, project_file: Mapping[str, Any], directory: Path | None) -> None:
+        self._manifest, self._file, self._directory = manifest, project_file, directory
+        self._known: dict[str, list[Mistake]] = {}
+
+    def on(self, table_id: str) -> list[Mistake]:
+        """Those on a table, its columns, its tests and its folders. Those about privacy come first."""
+        if table_id not in self._known:
+            found = [*self._on_table(self._manifest.tables[table_id]), *self._elsewhere.get(table_id, ())]
+            self._known[table_id] = sorted(found, key=lambda mistake: not mistake.is_about_privacy)
+        return self._known[table_id]
+
+    @property
+    def of_no_table(self) -> list[Mistake]:
+        """Those that were written for a table or a folder that the project does not have."""
+        return self._elsewhere.get(None, [])
+
+    def _on_table(self, node: Node) -> Iterator[Mistake]:
+        meta, config = meta_of(node), node.get("config") or {}
+        inherited = [*folder_settings(self._file, node), node.get("source_meta") or {}]
+        for place in (meta, config, *inherited):
+            yield from _mistakes_in(place, _ON_TABLES)
+        for name, column in (node.get("columns") or {}).items():
+            for place in (meta_of(column), column.get("config")):
+                yield from _mistakes_in(place, _ON_COLUMNS, f"column {name}: ")
+            yield from _mistakes_in(column, frozenset(), f"column {name}: ", "outside meta")
+        written = {**config, **meta}
+        # Without the project's file, a table's own keys cannot be told from its folder's.
+        if self._file and not any(f"{prefix}_monitored" in written for prefix in PREFIXES):
+            for name in _NEED_MONITORING:
+                if written.get(name) and not any(name in place for place in inherited):
+                    fix = "Add dq_monitored: true, or dq_monitored: false to keep the setting for later."
+                    yield Mistake(f"{name} has no effect, as the table is not monitored. {fix}", False)
+
+    @cached_property
+    def _elsewhere(self) -> dict[str | None, list[Mistake]]:
+        found: dict[str | None, list[Mistake]] = {}
+        for table_id, mistake in (*self._on_tests(), *self._in_property_files(), *self._in_unused_folders()):
+            found.setdefault(table_id, []).append(mistake)
+        return found
+
+    def _on_tests(self) -> Iterator[tuple[str | None, Mistake]]:
+        tables = self._manifest.tables
+        for test in self._manifest.raw["nodes"].values():
+            if test["resource_type"] != "test":
+                continue
+            arguments = (test.get("test_metadata") or {}).get("kwargs")
+            for attempt in (
+                *attempts_in(meta_of(test)),
+                *attempts_in(test.get("config")),
+                *attempts_in(arguments),
+            ):
+                if attempt.key == "owners":
+                    fix = "Name a test's owner in its meta as `owner`."
+                else:
+                    fix = where_it_belongs(attempt.key)
+                message = f"test {test.get('name')}: {attempt.written} has no effect on a test. {fix}"
+                for key in [test["attached_node"]] if test.get("attached_node") else dependencies(test):
+                    if key in tables and not _is_inherited(attempt, test, tables[key]):
+                        yield key, Mistake(message, attempt.is_about_privacy)
+
+    def _in_property_files(self) -> Iterator[tuple[str | None, Mistake]]:
+        if self._directory:
+            for table_id, attempt, message in dropped_settings(self._manifest, self._file, self._directory):
+                yield table_id, Mistake(message, attempt.is_about_privacy)
+
+    def _in_unused_folders(self) -> Iterator[tuple[None, Mistake]]:
+        """A project that has no such folder yet is not wrong, unless that is a slip or leaves a column public."""
+        disabled = (self._manifest.raw.get("disabled") or {}).values()
+        nodes = [*self._manifest.tables.values(), *(node for versions in disabled for node in versions)]
+        for kind in TABLE_TYPES:
+            paths = [node["fqn"] for node in nodes if node["resource_type"] == kind]
+            for path, known, level in _unused_folders(self._file.get(f"{kind}s"), paths, [f"{kind}s"]):
+                for attempt in attempts_below(level):
+                    if attempt.is_about_privacy or nearest(path[-1], known, 0.8):
+                        place = (
+                            f"dbt_project.yml: {attempt.written} under {'.'.join(path)} applies to no table"
+                        )
+                        yield (
+                            None,
+                            Mistake(f"{place}: {unknown('name', path[-1], known)}", attempt.is_about_privacy),
+                        )
+
+
+def folder_settings(project_file: Mapping[str, Any], node: Node) -> list[Mapping[str, Any]]:
+    """The config and the meta of each level of dbt_project.yml that applies to a table, outermost first."""
+    places: list[Mapping[str, Any]] = []
+    level = project_file.get(f"{node['resource_type']}s")
+    for step in (*node["fqn"], None):
+        if not isinstance(level, Mapping):
+            break
+        config = {
+            str(name).removeprefix("+"): value for name, value in level.items() if _is_config(name, value)
+        }
+        places += [place for place in (config, config.get("meta")) if place and isinstance(place, Mapping)]
+        level = level.get(step)
+    return places
+
+
+def as_switch(value: Any) -> bool | None:
+    """None if it is neither true nor false."""
+    return {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}.get(
+        str(value).lower()
+    )
+
+
+def _mistakes_in(
+    place: Any, allowed: frozenset[str], lead: str = "", where: str = "here"
+) -> Iterator[Mistake]:
+    for attempt in attempts_in(place):
+        name, key, value = attempt
+        if name not in allowed:
+            spelling = next((right for right in sorted(allowed) if right.endswith(f"dq_{key}")), None)
+            if spelling:
+                problem = f"unknown key '{name}'. Did you mean '{spelling}'?"
+            else:
+                problem = f"{name} has no effect {where}. {where_it_belongs(key)}"
+            yield Mistake(lead + problem, attempt.is_about_privacy)
+        elif key == PRIVATE and as_switch(value) is None:
+            yield Mistake(f"{lead}{name} is true or false, not {value!r}.", True)
+        elif key == PRIVATE_COLUMNS and not is_list_of_names(value):
+            yield Mistake(f"{lead}{name} is a list of column names, not {value!r}.", True)
+
+
+def _is_inherited(attempt: Attempt, test: Node, table: Node) -> bool:
+    """Some versions of dbt copy a column's meta to its tests."""
+    column = (table.get("columns") or {}).get(test.get("column_name")) or {}
+    return attempt in attempts_in(meta_of(column))
+
+
+def _is_config(name: Any, value: Any) -> bool:
+    """Any other key of dbt_project.yml is a folder's name."""
+    return str(name).startswith("+") or name == "meta" or not isinstance(value, Mapping)
+
+
+def _unused_folders(
+    level: Any, paths: list[list[str]], path: list[str]
+) -> Iterator[tuple[list[str], set[str], Any]]:
+    """Each level of dbt_project.yml that matches no table, with the names that would."""
+    known = {steps[0] for steps in paths if steps}
+    for name, inner in level.items() if isinstance(level, Mapping) and known else ():
+        if name in known:
+            below = [steps[1:] for steps in paths if steps[:1] == [name]]
+            yield from _unused_folders(inner, below, [*path, name])
+        elif not _is_config(name, inner) and name not in _ON_TABLES:
+            yield [*path, str(name)], known, {name: inner}

@@ -1,0 +1,105 @@
+"""Telling our settings from other tools' keys, however they are spelt."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from dq_dagster.errors import nearest
+from dq_dagster.project.config.settings import ProjectSettings, TableSettings
+from dq_dagster.project.config.validation import as_list
+
+#: The one key that stands on a column.
+PRIVATE = "private"
+PRIVATE_COLUMNS = "private_columns"
+KEYS = frozenset({PRIVATE, *TableSettings.model_fields, *ProjectSettings.model_fields})
+
+_PREFIXED = re.compile(r"(?:dq_?dagster|dq|re_?data)(?:_(.+))?")
+_SYNONYMS = {
+    **dict.fromkeys(("enabled", "enable"), "monitored"),
+    **dict.fromkeys(("pii", "sensitive", "secret"), PRIVATE),
+    **dict.fromkeys(("pii_columns", "sensitive_columns"), PRIVATE_COLUMNS),
+}
+
+
+class Attempt(NamedTuple):
+    """Something that was meant as one of our settings."""
+
+    written: str
+    key: str
+    value: Any
+
+    @property
+    def is_about_privacy(self) -> bool:
+        return self.key in (PRIVATE, PRIVATE_COLUMNS)
+
+
+def attempts_in(place: Any) -> Iterator[Attempt]:
+    """What looks like ours in a map of keys. Keys under `dq:` are written as `dq.key`."""
+    for name, value in place.items() if isinstance(place, Mapping) else ():
+        key = key_meant_by(str(name))
+        if key:
+            yield Attempt(str(name), key, value)
+        elif key == "" and isinstance(value, bool):
+            yield Attempt(str(name), "monitored", value)
+        elif key == "":
+            yield from _nested_attempts(str(name), value)
+
+
+def attempts_below(value: Any) -> Iterator[Attempt]:
+    """What looks like ours at any depth."""
+    yield from attempts_in(value)
+    for inner in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ():
+        yield from attempts_below(inner)
+
+
+@lru_cache(maxsize=4096)
+def key_meant_by(name: str) -> str | None:
+    """None for another tool's key, and "" for our prefix alone."""
+    words = "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+    if prefixed := _PREFIXED.fullmatch(words):
+        return _nearest_key(prefixed[1]) if prefixed[1] else ""
+    # A slip in the prefix itself counts only where it would leave a column public.
+    if words != PRIVATE and "priv" in words:
+        match = nearest(words.replace("_", ""), ("dqprivate", "dqprivatecolumns"), 0.85)
+        return match and (PRIVATE if match == "dqprivate" else PRIVATE_COLUMNS)
+    return None
+
+
+def _nearest_key(words: str) -> str | None:
+    if words in KEYS:
+        return words
+    if "priva" in words:
+        return PRIVATE_COLUMNS if re.search("col|field", words) else PRIVATE
+    return _SYNONYMS.get(words) or nearest(words, KEYS, 0.75)
+
+
+def _nested_attempts(path: str, value: Any) -> Iterator[Attempt]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _nested_attempts(path, item)
+    elif isinstance(value, Mapping):
+        for name, inner in value.items():
+            if key := key_meant_by(str(name)) or key_meant_by(f"dq_{name}"):
+                yield Attempt(f"{path}.{name}", key, inner)
+            yield from (
+                found for found in _nested_attempts(f"{path}.{name}", inner) if found.is_about_privacy
+            )
+    elif value == PRIVATE:
+        yield Attempt(path, PRIVATE, True)
+
+
+def where_it_belongs(key: str) -> str:
+    """A sentence that says how and where a setting is written."""
+    if key == PRIVATE:
+        return (
+            "Write dq_private: true in a column's meta, or list the column in its table's dq_private_columns."
+        )
+    if key not in TableSettings.model_fields:
+        return f"Write it as the var dq:{key}."
+    as_default = "" if key in ("monitored", "metrics_groups") else f", or as the var dq:{key}"
+    return f"Write it as dq_{key} in a table's meta{as_default}."
+
+
+def is_list_of_names(value: Any) -> bool:
+    return value is None or all(type(item) in (str, int) for item in as_list(value))

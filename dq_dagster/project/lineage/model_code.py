@@ -1,0 +1,86 @@
+"""A model's SQL, in a form that is for reading and not for running: it calls each table by its id."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import NoReturn, cast
+
+from sqlglot import exp
+
+from dq_dagster.errors import DqError, WarehouseError
+from dq_dagster.project.artifacts.manifest import Node, dependencies, reachable
+from dq_dagster.project.jinja.model_sql import SqlRenderer
+from dq_dagster.project.project import Project
+from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.types import Column, Columns, Kind
+
+_CONFIG_CALL = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
+
+
+class ModelCode:
+    """It needs no warehouse. A macro may ask for a table's columns, but a macro that runs a query fails."""
+
+    def __init__(self, project: Project, columns_of: Callable[[str], Sequence[str] | None]) -> None:
+        self._project, self._columns_of = project, columns_of
+
+    def versions(self, node: Node) -> list[str]:
+        """Each query that may have filled the table: an incremental model has two. A Python model has none."""
+        code = node.get("raw_code") or ""
+        if node.get("language", "sql") != "sql" or not code:
+            return []
+        try:
+            return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
+        except DqError:
+            return [node.get("compiled_code") or self._with_opaque_macros(code)]
+
+    def text(self, node: Node) -> str:
+        """Its source and that of the macros that it calls, less its config."""
+        macros = self._project.manifest.raw["macros"]
+
+        def called_by(key: str) -> list[str]:
+            return dependencies(macros.get(key, {}), "macros")
+
+        called = reachable(dependencies(node, "macros"), called_by) & macros.keys()
+        own = _CONFIG_CALL.sub("", node.get("raw_code") or "")
+        return "\n".join([own, *(macros[key]["macro_sql"] for key in sorted(called))])
+
+    def _render(self, code: str, *, is_incremental: bool) -> str:
+        return self._renderer.render(
+            code, config=lambda *_, **__: "", is_incremental=lambda: is_incremental, this="this"
+        )
+
+    def _with_opaque_macros(self, code: str) -> str:
+        """Each Jinja expression that cannot be rendered alone becomes a function of the whole row."""
+
+        def as_sql(match: re.Match[str]) -> str:
+            try:
+                return self._render(match[0], is_incremental=False) or "dq_macro(*)"
+            except DqError:
+                return "dq_macro(*)"
+
+        without_statements = re.sub(r"(?s)\{#.*?#\}|\{%.*?%\}", " ", _CONFIG_CALL.sub("", code))
+        return re.sub(r"(?s)\{\{.*?\}\}", as_sql, without_statements)
+
+    @cached_property
+    def _renderer(self) -> SqlRenderer:
+        engine = self._project.manifest.engine
+        dialect = SimpleNamespace(
+            name=engine,
+            quote=lambda name: exp.Identifier(this=name, quoted=True).sql(engine),
+            dbt_parents=(),
+            dbt_types={},
+        )
+        # This is all of a warehouse that macros use.
+        catalog = SimpleNamespace(dialect=dialect, columns=self._columns, query=_refuse_query)
+        return SqlRenderer.naming_ids(self._project, cast(Warehouse, catalog))
+
+    def _columns(self, relation: str) -> Columns:
+        names = self._columns_of(relation.strip('"'))
+        if not names:
+            raise WarehouseError(f"The columns of {relation} are not known.")
+        return Columns([Column(name, "text", Kind.TEXT) for name in names])
+
+
+def _refuse_query(sql: str) -> NoReturn:
+    raise WarehouseError("A query's result could put any value into the SQL.")

@@ -1,0 +1,234 @@
+"""Which columns a policy hides, for every shape of SQL. No warehouse is needed: its columns are given."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from dq_dagster.errors import WarehouseError
+from dq_dagster.monitoring.metrics.builtin import METRICS
+from dq_dagster.privacy.policies import Privacy
+from dq_dagster.privacy.policy import COUNTS_AND_RATES, STATISTICS
+from dq_dagster.project.project import Project
+from dq_dagster.warehouse.types import Column, Columns, Kind
+from tests.support.branch import model_node
+
+STAFF = "{{ ref('staff') }}"
+
+
+class Shop:
+    """It starts with `staff`, whose salary is private."""
+
+    def __init__(self, folder):
+        self.folder, self.nodes, self.built, self.engine = folder, {}, {}, "duckdb"
+        self.model("staff", "", "id age salary", dq_private_columns=["salary"])
+
+    def model(self, name, sql, columns, *, node=None, **meta):
+        self.nodes[f"model.shop.{name}"] = model_node(
+            name, f"db.{name}", sql, config={"meta": meta}, **node or {}
+        )
+        self.built[f"db.{name}"] = columns.split()
+
+    def privacy(self, **options):
+        metadata = {"project_name": "shop", "adapter_type": self.engine}
+        manifest = self.folder / "manifest.json"
+        manifest.write_text(json.dumps({"metadata": metadata, "nodes": self.nodes, "macros": {}}))
+        project = Project(self.folder, manifest=manifest, **options)
+        return Privacy.in_warehouse(project, SimpleNamespace(columns=self._columns))
+
+    def policy(self, name, **options):
+        return self.privacy(**options).of(f"model.shop.{name}")
+
+    def hidden(self, name):
+        policy = self.policy(name)
+        assert policy.error is None
+        return " ".join(filter(policy.hides, self.built[f"db.{name}"]))
+
+    def _columns(self, relation):
+        if not self.built[relation]:
+            raise WarehouseError("It is not built.")
+        return Columns([Column(name, "int", Kind.INTEGER) for name in self.built[relation]])
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path)
+
+
+def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
+    assert set(METRICS) == COUNTS_AND_RATES | STATISTICS | {"freshness"}
+
+
+@pytest.mark.parametrize("is_parent_readable", [True, False])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select age, salary * 2 as x from STAFF",
+        "with a as (select * from STAFF), b as (select age, round(salary) as p from a) select age, p as x from b",
+        "select s.age, t.salary as x from STAFF s join STAFF t on s.id = t.id",
+        "select 1 as age, 0 as x union all select age, salary from STAFF",
+        "select age, 0 as x from STAFF union all by name select salary as x, age from STAFF",
+        "with c(age, x) as (select age, salary from STAFF) select * from c",
+        "select age, (select max(salary) from STAFF) as x from STAFF",
+        "select age, columns('sal.*') as x from STAFF",
+        "select age, #3 as x from STAFF",
+        "select age, s as x from STAFF s",
+        "select age, to_json(s) as x from STAFF s",
+        "select age, struct_pack(*columns(*)) as x from STAFF",
+        "select age, struct_pack(a := salary) as x from STAFF",
+        "select age, {'a': salary} as x from STAFF",
+        "select age, row(s.*) as x from STAFF s",
+        "select age, quantile_cont(salary, 0.5) over () as x from STAFF",
+        "select age, percentile_cont(0.5) within group (order by salary) as x from STAFF group by 1",
+        "select age, lag(salary) over (order by id) as x from STAFF",
+        "select age, x from STAFF, unnest([salary]) u(x)",
+        "select age, x from (select age, salary as a, a + 1 as x from STAFF)",
+        "select age, x from STAFF s, lateral (select s.salary as x)",
+        "select age, {{ unknown_macro('a') }} as x from STAFF",
+        "select age {% for c in ['sal' ~ 'ary'] %}, {{ c }} as x {% endfor %} from STAFF",
+        "select age, {% if is_incremental() %} salary {% else %} 0 {% endif %} as x from STAFF",
+        "select age, {{ run_query('select 1').rows[0][0] }} as x from STAFF",
+        "select * from STAFF unpivot (x for kind in (salary, id))",
+        "select *, salary as x from STAFF where which does not parse",
+    ],
+)
+def test_a_private_value_is_followed_and_its_neighbour_stays_public(shop, sql, is_parent_readable):
+    shop.model("t", sql.replace("STAFF", STAFF), "age x")
+    shop.model("child", "select age as a, x as b from {{ ref('t') }}", "a b")
+    if not is_parent_readable:
+        shop.built["db.staff"] = []
+
+    assert (shop.hidden("t"), shop.hidden("child")) == ("x", "b")
+
+
+@pytest.mark.parametrize("is_parent_readable", [True, False])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select salary as age from STAFF where which does not parse",
+        "select columns('sal.*') as age from STAFF",
+        "select 0 as a, 0 as b, 0 as age union all select * from STAFF",
+        "select * from STAFF s(a, b, age)",
+        "select * replace (salary as age) from STAFF",
+        "select * exclude (age) rename (salary as age) from STAFF",
+        "pivot STAFF on id using sum(salary)",
+        "with recursive r as (select 0 as age union all select salary from STAFF, r) select * from r",
+        "select {{ unknown_macro() }} from STAFF",
+        "select age from {{ unknown_macro(ref('staff')) }}",
+        "select age from db.staff s(a, b, age) -- STAFF",
+        "def model(dbt, s): return dbt.ref('staff').assign(age=lambda df: df.salary)",
+    ],
+)
+def test_the_name_of_a_public_column_does_not_make_a_private_value_public(shop, sql, is_parent_readable):
+    language = "python" if sql.startswith("def") else "sql"
+    shop.model("t", sql.replace("STAFF", STAFF), "age", node={"language": language})
+    if not is_parent_readable:
+        shop.built["db.staff"] = []
+
+    assert shop.hidden("t") == "age"
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "count(salary)",
+        "salary > 100",
+        "sum(case when salary is null then 1 else 0 end)",
+        "sum(age) filter (where salary)",
+        "row_number() over (partition by salary order by salary)",
+    ],
+)
+def test_counting_or_testing_passes_on_no_value(shop, formula):
+    shop.model("t", f"select {formula} as x from {STAFF}", "x")
+
+    assert shop.hidden("t") == ""
+    assert shop.policy("staff").exposed_by(formula) is None
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "max(Salary + 0)",
+        "max(columns('sal.*'))",
+        "max(#3)",
+        "max(staff.salary)",
+        "max(len(staff::text))",
+        "mode() within group (order by salary)",
+        "arg_max(salary, age)",
+        "max(age) this does not parse",
+        "(select max(c) from staff s(a, b, c))",
+    ],
+)
+def test_an_expression_that_may_pass_on_a_value_is_exposing(shop, formula):
+    assert "is private" in shop.policy("staff").exposed_by(formula)
+
+
+def test_an_expression_cannot_fetch_another_tables_private_value(shop):
+    shop.model("t", "", "id")
+    policy = shop.policy("t")
+
+    assert policy.exposed_by("(select max(salary) from db.staff)") == "salary is private"
+    assert policy.exposed_by("(select max(age) from db.staff)") is None
+
+
+def test_a_star_over_an_ephemeral_model_hides_only_the_private_column(shop):
+    shop.model("view", f"select * from {STAFF}", "", node={})
+    policy = shop.privacy().of_query('select * from "model.shop.view"', ["id", "age", "salary"])
+
+    assert [policy.hides(name) for name in ("id", "age", "salary")] == [False, False, True]
+
+
+def test_a_private_name_that_only_the_sql_has_is_followed(shop):
+    sql = "with a as (select mail as email, id from raw.people) select id, lower(email) as contact from a"
+    shop.model("t", sql, "id contact", dq_private_columns="email")
+
+    assert shop.hidden("t") == "contact"
+
+
+def test_a_private_field_hides_its_struct(shop):
+    shop.model("t", "", "id address", dq_private_columns=["address.city"])
+
+    assert shop.hidden("t") == "address"
+
+
+def test_a_column_that_is_gone_may_have_been_the_private_one(shop):
+    assert shop.policy("staff").hides("pay")
+
+
+@pytest.mark.parametrize(
+    "engine", ["postgres", "snowflake", "bigquery", "spark", "databricks", "trino", "redshift"]
+)
+def test_each_engines_sql_is_read(shop, engine):
+    shop.engine = engine
+    shop.model("t", f"select age + 1 as a, {{{{ adapter.quote('salary') }}}} as b from {STAFF} s", "A B")
+
+    assert shop.hidden("t") == "B"
+    assert shop.policy("staff").exposed_by("max(age)") is None
+
+
+@pytest.mark.parametrize("name", ["salery", "wage"])
+def test_a_name_that_is_no_column_closes_the_table_and_all_downstream(shop, name):
+    shop.model("staff", "", "id age salary", dq_private_columns=[name])
+    shop.model("t", f"select age from {STAFF}", "age")
+    shop.model("other", "", "age")
+
+    assert list(shop.privacy().errors()) == ["model.shop.staff"]
+    assert f"built from staff, whose privacy setting is wrong: private_columns: unknown column '{name}'" in (
+        shop.policy("t").error
+    )
+    assert shop.policy("t").hides("age")
+    assert shop.hidden("other") == ""
+
+
+@pytest.mark.parametrize("name", ["salery", "sal*", "staff.salary", "salary age"])
+def test_a_slip_in_a_list_for_many_tables_is_an_error(shop, name):
+    shop.model("staff", "", "id age salary")
+
+    assert f"unknown column '{name}'" in shop.policy("staff", vars={"dq:private_columns": [name]}).error
+
+
+def test_a_list_for_many_tables_may_name_what_this_one_lacks(shop):
+    shop.model("staff", "", "id address1")
+    shop.model("other", "", "id address2")
+
+    assert shop.policy("staff", vars={"dq:private_columns": ["address2", "ssn"]}).error is None
