@@ -13,6 +13,7 @@ from dq_dagster.history.pruning import Pruning
 from dq_dagster.history.samples import Samples
 from dq_dagster.history.table_values import TableValues, Value
 from dq_dagster.history.windows import Windows
+from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.watch import Watch
 
 
@@ -31,6 +32,7 @@ class Transaction:
         self.positions = Positions(connection, environment)
         self.pruning = Pruning(connection, environment)
         self.watches = TableValues(connection, environment, "watch", Watch)
+        self.clearances = TableValues(connection, environment, "clearance", Clearance)
         self._environment = environment
 
     def table_values(self, kind: str, value_type: type[Value]) -> TableValues[Value]:

@@ -55,9 +55,6 @@ class Catalog:
             return {}, {}
         # Not through a subclass's `reading`, which would ask privacy in turn.
         with History.reading(self._history) as tx:
-            if not hasattr(tx, "clearances"):
-                # Only until the history keeps clearances.
-                return {table.id: tx.columns.read(table.id) or () for table in tx.periods.tables()}, {}
             return tx.columns.read_all(), tx.clearances.read_all()
 
     def _types(self, table_id: str) -> ColumnTypes:

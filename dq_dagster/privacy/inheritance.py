@@ -14,7 +14,6 @@ from dq_dagster.privacy.catalog import Catalog
 from dq_dagster.privacy.declared import Declared, declared_on
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.manifest import Node, display_name, parents_first, physical_name
-from dq_dagster.project.config.mistakes import Mistakes
 from dq_dagster.project.config.tables import keys_on
 from dq_dagster.project.lineage.names import mentioned_in, with_ids
 from dq_dagster.project.project import Project
@@ -96,10 +95,6 @@ class Inheritance:
         return [key for key, node in tables.items() if f'"{key}"' in sql or physical_name(node) in named]
 
     @cached_property
-    def mistakes(self) -> Mistakes:
-        return Mistakes(self.project.manifest, self.project.file, self.project.directory)
-
-    @cached_property
     def code(self) -> "ModelCode":
         from dq_dagster.project.lineage.model_code import ModelCode
 
@@ -162,7 +157,7 @@ class Inheritance:
         return stored if stored and stored.settings == digest else Clearance(digest)
 
     def _misplaced(self, key: str) -> tuple[str, str] | None:
-        mistakes = self.mistakes.on(key) if self._is_checked(key) else []
+        mistakes = self.project.mistakes.on(key) if self._is_checked(key) else []
         return next(((key, mistake.message) for mistake in mistakes if mistake.is_about_privacy), None)
 
     def _follow(

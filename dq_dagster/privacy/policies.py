@@ -103,7 +103,7 @@ class Privacy:
             faults = (
                 build.of(key).fault
                 for key, node in project.manifest.tables.items()
-                if build.mistakes.on(key) or declared_on(project, node).own
+                if project.mistakes.on(key) or declared_on(project, node).own
             )
             return dict(filter(None, faults))
 
@@ -115,7 +115,7 @@ class Privacy:
         with self._lock:
             if self._unreadable is None:
                 try:
-                    for mistake in self._builds[-1].mistakes.of_no_table:
+                    for mistake in self._builds[-1].project.mistakes.of_no_table:
                         if mistake.is_about_privacy:
                             raise SettingsError(mistake.message)
                     return work_out()

@@ -21,6 +21,7 @@ from dq_dagster.project.artifacts.dbt_cli import DbtCli
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.artifacts.parsing import current_manifest
 from dq_dagster.project.artifacts.selection import select_by_var, select_tables
+from dq_dagster.project.config.mistakes import Mistakes
 from dq_dagster.project.config.profile import Profile, find_profiles_file, read_profile, secrets_in
 from dq_dagster.project.config.settings import ProjectSettings
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
@@ -96,7 +97,7 @@ class Project:
 
     @cached_property
     def variables(self) -> Variables:
-        return Variables(self.file, self._overrides, self.jinja_context)
+        return Variables(self.file, self._overrides, self.jinja_context, self.directory)
 
     @property
     def settings(self) -> ProjectSettings:
@@ -148,9 +149,14 @@ class Project:
         )
 
     @cached_property
+    def mistakes(self) -> Mistakes:
+        """The settings that are misspelt, or stand where they have no effect."""
+        return Mistakes(self.manifest, self.file, self.directory)
+
+    @cached_property
     def tables(self) -> list[Table | BrokenTable]:
         """The monitored tables, narrowed by the var `select`."""
-        tables = monitored_tables(self.manifest, self.table_defaults)
+        tables = monitored_tables(self.manifest, self.table_defaults, self.mistakes)
         if self.settings.select is None:
             return tables
         chosen = select_by_var(self.manifest, self.settings.select)
@@ -175,6 +181,7 @@ class Project:
     def seen_through(self, manifest: Manifest) -> Self:
         other = copy.copy(self)
         other.manifest = manifest
+        other.mistakes = Mistakes(manifest, self.file, self.directory)
         return other
 
     def jinja_context(self) -> dict[str, Any]:
