@@ -14,7 +14,7 @@ from benchmarks import workload
 from benchmarks.harness import PROGRAMS, Contender, race, time_once
 from benchmarks.monitoring.__main__ import warehouse, write_project
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.writer import open_writer
+from dq_dagster.warehouse.engines import open_writer
 
 #: Only the number of values matters here, and that does not depend on the rows.
 ROWS = 2_000

@@ -28,7 +28,8 @@ from dq_dagster.publishing.losses import refuse_losses
 from dq_dagster.publishing.measured import MetricRows
 from dq_dagster.publishing.places import published_schema
 from dq_dagster.publishing.subjects import PublishedTables, in_utc
-from dq_dagster.warehouse.writer import Contents, open_writer
+from dq_dagster.warehouse.engines import open_writer
+from dq_dagster.warehouse.writer import Contents
 
 _ALL_TIME = (datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC))
 

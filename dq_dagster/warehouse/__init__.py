@@ -1,1 +1,1 @@
-"""Read-only connections to warehouses. Each engine's module states only what differs."""
+"""Connections to warehouses, and their SQL. Each module in `engines` states only what differs on its engine."""

@@ -3,16 +3,17 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dq_dagster.errors import WarehouseError
+from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.execution import Cancelled, QueryLimits, Statement, stop, tag
-from dq_dagster.warehouse.types import Columns, Kind
+from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.types import Column, Columns, Kind
 
 Row = tuple[Any, ...]
 T = TypeVar("T")
@@ -27,21 +28,29 @@ class Credentials:
     #: What the connection is for, in its statements' tags.
     command: str | None = field(default=None, kw_only=True)
     limits: QueryLimits = field(default_factory=QueryLimits, kw_only=True, repr=False, compare=False)
-    #: Where a relative path is looked for, in order.
+    may_write: bool = field(default=False, kw_only=True)
+    #: Where a relative path is looked for. The last is the project's folder.
     folders: tuple[Path, ...] = ()
     #: Text that must appear in no message.
     secrets: tuple[str, ...] = field(default=(), repr=False)
     #: The SQLAlchemy URL, if that is what was given.
     url: str | None = field(default=None, repr=False)
-    #: The `flags` of dbt_project.yml, some of which tell an adapter how to connect.
     dbt_flags: Mapping[str, Any] = field(default_factory=dict)
 
     def used_by(self, command: str) -> "Credentials":
         return replace(self, command=command)
 
 
+class NotFound(WarehouseError):
+    """The engine knows no table or schema of a name that a statement uses."""
+
+    def __init__(self, message: str, path: str = "") -> None:
+        super().__init__(message)
+        self.name = path.rpartition(".")[2].strip('"`')
+
+
 class MissingRelation(WarehouseError):
-    """The table or view is not there."""
+    """The table or view whose columns were asked for is not there."""
 
 
 class OtherDatabase(WarehouseError):
@@ -55,10 +64,10 @@ class Rows:
 
 
 class Warehouse(ABC):
-    """A read-only connection that several threads may use at once.
+    """A connection that several threads may use at once. Only a writer changes anything through it.
 
-    An engine gives `_cursor` and `_interrupt`, and sends each statement through `_send`. That tags it, makes it
-    wait its turn, times it out and cancels it.
+    Every statement goes through `_send`, which tags it, makes it wait its turn, times it out, cancels it, and words
+    its error.
     """
 
     dialect: Dialect
@@ -66,16 +75,27 @@ class Warehouse(ABC):
     is_local = False
     #: For an engine that drops a leading comment from its query history.
     tags_at_end = False
+    #: The target's options that name a file.
+    file_options: tuple[str, ...] = ()
+    #: Patterns for the engine's messages. The first one's group is the name that was not found.
+    not_found_pattern: str
+    other_database_pattern: str | None = None
+    missing_relation_advice = "Build it with dbt, or stop monitoring it."
 
     def __init__(self, credentials: Credentials) -> None:
-        self._secrets = credentials.secrets
-        self._command, self._limits = credentials.command, credentials.limits
+        self.credentials = _locate_files(credentials, self.file_options)
         self._is_cancelled, self._admitting = False, threading.Lock()
         self._statements: set[Statement[Any]] = set()
+        self._held_cursor: Any = None
+
+    @property
+    @abstractmethod
+    def location(self) -> str:
+        """Where the data is. It is the same for a target and for a URL, whoever signs in, and holds no secret."""
 
     @abstractmethod
     def query(self, sql: str) -> Rows:
-        """Run one statement that only reads."""
+        """Run one statement that only reads. Any other is refused."""
 
     def query_whole_tables(self, sql: str) -> Rows:
         """Run a query that joins every row of its tables, however few the planner expects."""
@@ -84,13 +104,25 @@ class Warehouse(ABC):
     def confine(self, sql: str) -> None:  # noqa: B027 - an engine that is a service leaves this to its grants
         """Refuse a user's query that could read or write a file, or reach a table that it does not name."""
 
-    @abstractmethod
     def columns(self, relation: str) -> Columns:
         """The columns of a quoted relation, in their order."""
+        try:
+            return self._columns_of("*", relation)
+        except NotFound as error:
+            # A view that lost its table is reported by that table's name instead.
+            if error.name.lower() in (part.strip('"`').lower() for part in relation.split(".")):
+                raise self._missing(relation) from None
+            raise
 
-    @abstractmethod
     def columns_of_query(self, sql: str) -> Columns:
         """The columns that a query would give, found without reading a row."""
+        kind_of = self.dialect.kind_of_type
+        return Columns([Column(name, type_, kind_of(type_)) for name, type_ in self._describe(sql)])
+
+    def kind_of(self, expression: str, relation: str) -> Kind:
+        """The kind of an SQL expression over the relation, found without reading a row."""
+        [column] = self._columns_of(f"{expression} as dq_value", relation).all
+        return column.kind
 
     @abstractmethod
     def address_of(self, relation: str, home: "Warehouse") -> str | None:
@@ -100,13 +132,23 @@ class Warehouse(ABC):
     def export(self, sql: str, file: Path) -> None:
         """Stream a query's rows to a CSV file with no header. NULL is an empty field without quotes."""
 
-    @abstractmethod
-    def kind_of(self, expression: str, relation: str) -> Kind:
-        """The kind of an SQL expression over the relation, found without reading a row."""
+    def execute(self, sql: str, work: Callable[[Any, str], Rows | None] | None = None) -> list[Row]:
+        """Run a statement of our own, which may write. `work` is given a cursor and the SQL, to run it another way."""
+        found = self._send(sql, work or self._fetch, self._held_cursor)
+        return found.rows if found else []
+
+    @contextmanager
+    def one_session(self) -> Iterator[None]:
+        """Whatever is executed inside shares one cursor, as a transaction must."""
+        with self._cursor() as self._held_cursor:
+            try:
+                yield
+            finally:
+                self._held_cursor = None
 
     @property
     def is_cancelled(self) -> bool:
-        return self._is_cancelled or self._limits.cancel.is_set()
+        return self._is_cancelled or self.credentials.limits.cancel.is_set()
 
     def cancel(self) -> None:
         """Stop the queries that are running, and refuse new ones."""
@@ -120,16 +162,36 @@ class Warehouse(ABC):
 
     @abstractmethod
     def _cursor(self) -> AbstractContextManager[Any]:
-        """A cursor that no other thread has. The driver's errors leave it as ours."""
+        """A cursor that no other thread has."""
 
     @abstractmethod
     def _interrupt(self, cursor: Any) -> None:
         """Ask the engine to end the cursor's statement. It is called from another thread, and does not raise."""
 
+    @abstractmethod
+    def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
+        """The names and types of a query's columns, found without reading a row."""
+
+    @abstractmethod
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+        """The engine's answer in a driver's exception. None if there is none, as when the connection failed."""
+
+    def _columns_of(self, items: str, relation: str) -> Columns:
+        return self.columns_of_query(f"select {items} from {relation}")
+
+    def _start(self, cursor: Any, sql: str) -> None:
+        """Run the statement, so that its rows can be fetched from the cursor."""
+        cursor.execute(sql)
+
+    def _fetch(self, cursor: Any, sql: str) -> Rows:
+        self._start(cursor, sql)
+        names = tuple(item[0] for item in cursor.description or ())
+        return Rows(names, [] if cursor.description is None else list(map(tuple, cursor.fetchall())))
+
     def _send(self, sql: str, work: Callable[[Any, str], T], cursor: Any = None) -> T:
         """What `work` makes of a cursor and the tagged SQL. It must not send another statement meanwhile."""
-        tagged = self._tagged(sql)
-        with self._limits.turn(lambda: self.is_cancelled):
+        tagged, limits = self._tag(sql), self.credentials.limits
+        with limits.turn(lambda: self.is_cancelled):
             opening = self._cursor() if cursor is None else nullcontext(cursor)
             statement = Statement(opening, lambda opened: work(opened, tagged), self._interrupt)
             with self._admitting:
@@ -137,27 +199,47 @@ class Warehouse(ABC):
                     raise Cancelled
                 self._statements.add(statement)
             try:
-                return statement.run(self._limits)
+                statement.run(limits)
             finally:
                 self._statements.discard(statement)
+        error = statement.outcome.exception()
+        if isinstance(error, Exception) and not isinstance(error, DqError):
+            # The driver's exception is not chained to ours, since a traceback would show its message.
+            raise self._translate(error, sql)
+        return statement.outcome.result()
 
-    def _tagged(self, sql: str) -> str:
-        comment = tag(self._command)
+    def _tag(self, sql: str) -> str:
+        comment = tag(self.credentials.command)
         return f"{sql}\n{comment}" if self.tags_at_end else f"{comment}\n{sql}"
 
-    def _error(self, message: str, *, quotes_data: bool = False) -> WarehouseError:
-        """An error free of secrets and, where the engine may have quoted a row's value, of that too."""
-        if quotes_data:
-            # A value may hold quotes and line breaks, and DuckDB repeats it bare on a later line.
-            message = re.sub(r"""['"\n].*|\d[\d.:e+-]{2,}""", "…", message, flags=re.DOTALL)
-        return WarehouseError(" ".join(redact(message, self._secrets).split()))
+    def _translate(self, error: Exception, sql: str) -> WarehouseError:
+        """Our error for a driver's, free of secrets and of rows' values."""
+        failure = self._read_failure(error, sql) or Failure(type(error).__name__, str(error))
+        text = self._redact(failure.describe(sql))
+        if missing := re.search(self.not_found_pattern, failure.message):
+            return NotFound(text, missing[1])
+        if self.other_database_pattern and re.search(self.other_database_pattern, failure.message):
+            return OtherDatabase(text)
+        return WarehouseError(text)
 
-    @staticmethod
-    def _missing(relation: str) -> WarehouseError:
-        return MissingRelation(f"{relation} does not exist. Build it with dbt, or stop monitoring it.")
+    def _redact(self, text: str) -> str:
+        return " ".join(redact(text, self.credentials.secrets).split())
+
+    def _missing(self, relation: str) -> WarehouseError:
+        return MissingRelation(f"{relation} does not exist. {self.missing_relation_advice}")
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "*****", text)
     return text
+
+
+def _locate_files(credentials: Credentials, file_options: Iterable[str]) -> Credentials:
+    """dbt runs in the project's folder, so a relative path is sought there first."""
+    options = dict(credentials.options)
+    for key in file_options:
+        if isinstance(path := options.get(key), str) and path:
+            candidates = (folder / path for folder in reversed(credentials.folders))
+            options[key] = next((str(file) for file in candidates if file.exists()), path)
+    return replace(credentials, options=options)

@@ -1,41 +1,121 @@
 """The SQL fragments whose spelling or meaning differs between engines."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from dq_dagster.warehouse.types import Column, Kind
+from dq_dagster.warehouse.types import Column, Kind, find_by_type, fit_one_decimal
+
+#: Templates by kind of column, or by a pattern for the type's name. The first that fits a column is used.
+ByType = Mapping[Kind | str, str]
 
 #: Engines raise when a variance overflows, so values of this size or more are kept out of it.
 LARGEST_SQUARABLE = 1e140
 #: Replaced by their first group, these drop the zeros that end a fraction, and each ".0" outside JSON's strings.
 TRAILING_ZEROS = r"\.0*(?=e|$)|(\.\d*?)0+(?=e|$)"
 WHOLE_NUMBER_IN_JSON = r'("(?:[^"\\]|\\.)*")|\.0\b'
+#: A label for decimals, on engines whose regexes cannot look ahead.
+TRIMMED_DECIMAL = "case when {text} like '%.%' then rtrim(rtrim({text}, '0'), '.') else {text} end"
 
 
-class Dialect(ABC):
-    """Standard SQL by default. Arguments called `value` are SQL; names and text are quoted here."""
+class Dialect:
+    """Standard SQL by default. Arguments called `value` are SQL; names and text are quoted here.
+
+    An engine states its differences as attributes. One that ends in `_sql` is the template of the method of that
+    name, whose docstring gives the meaning to keep. In it {0} is the value or the quoted column.
+    """
 
     #: The name that dbt and sqlglot both use for the engine.
     name: str
-    double = "double precision"
+    #: The dbt adapters whose macros this engine's adapter inherits, nearest first.
+    dbt_parents: tuple[str, ...] = ()
+    #: What the adapter's `api.Column.translate_type` makes of a type's name.
+    dbt_types: Mapping[str, str] = {"STRING": "TEXT"}
+
+    # Names and text
+    name_quote = '"'
+    name_escapes: Mapping[str, str] = {'"': '""'}
+    string_escapes: Mapping[str, str] = {"'": "''"}
+    #: Whether names that differ only in case are one name, even in quotes.
+    ignores_case = False
+
+    # Types
+    #: Patterns for the engine's names of types. Any other type is complex.
+    kinds: Mapping[Kind, str]
+    double = "double"
     text = "varchar"
+    time_types: Mapping[Kind, str] = {
+        Kind.DATE: "date",
+        Kind.TIMESTAMP: "timestamp",
+        Kind.TIMESTAMP_TZ: "timestamp with time zone",
+    }
+    single_precision_types: tuple[str, ...] = ("real", "float")
+    #: The kinds and types that the driver cannot hand over as they are.
+    fetched_as_text: tuple[Kind | str, ...] = (Kind.COMPLEX,)
+
+    # Limits and abilities
     #: A wider table is measured in several queries.
     max_select_items = 1500
     #: How many windows share a statement, for a macro that needs a query for each.
     max_unions = 50
     #: Whether grouping sets may hold expressions, and not only columns.
     groups_sets_of_expressions = True
+    #: Whether PERCENTILE_CONT is an aggregate that may stand beside any other.
+    has_exact_median = True
     #: For a decimal of a declared size. As floats, 0.1, 0.2 and 0.3 would not average 0.2.
     averages_in_whole_units = False
-    #: The dbt adapters whose macros this engine's adapter inherits, nearest first.
-    dbt_parents: tuple[str, ...] = ()
-    #: What the adapter's `api.Column.translate_type` makes of a type's name.
-    dbt_types: Mapping[str, str] = {"STRING": "TEXT"}
+
+    # Literals and conversions
+    source_sql = "{0}"
+    time_literal_sql = "{type} '{0}'"
+    float_literal_sql = "{0}"
+    text_of_sql: Mapping[Kind, str] = {}
+    #: {json} is the column as `to_json` gives it.
+    as_text_sql: ByType = {}
+    to_json_sql: ByType = {".*": "to_json({0})"}
+    #: {text} is the column as `text_of` gives it.
+    label_sql: ByType = {}
+
+    # Comparing
+    groupable_sql: ByType = {}
+    for_exact_equality_sql: ByType = {}
+    #: For two decimals that no one type holds; {0} is the column's label. None if the engine compares them exactly.
+    for_decimal_equality_sql: str | None = None
+    as_join_key_sql: Mapping[Kind, str] = {}
+    is_distinct_sql = "({0} is distinct from {1})"
+    canonical_json_sql = "{0}"
+    #: {json} is the column as `to_json` gives it. The result goes through `canonical_json`.
+    as_canonical_json_sql: ByType = {}
+    regex_match_sql: str
+    #: {0} is the list of values, each of them as `fingerprint_item_sql` has it.
+    fingerprint_sql = "hash({0})"
+    fingerprint_item_sql = "{0}"
+
+    # Times
+    epoch_sql: str
+    #: An instant in a form whose year and month are taken in UTC.
+    in_utc_sql = "{0}"
+    is_finite_time_sql = "{0} is not null"
+
+    # Numbers and aggregates
+    floor_sql = "floor({0})"
+    length_sql = "length({0})"
+    is_finite_sql: ByType
+    for_moments_sql: ByType = {}
+    average_sql: ByType = {}
+    total_sql: ByType = {}
+    #: None where the engine's estimate is missing, or too rough for a metric.
+    approx_distinct_sql: str | None = "approx_count_distinct({0})"
+    estimated_distinct_sql: str | None = None
+    estimated_median_sql: str | None = None
+    #: {0} is the table, and {1} the number of times.
+    repeated_sql = "{0}, generate_series(1, cast({1} as bigint)) as copies(copy_number)"
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return self.name_quote + _escape(name, self.name_escapes) + self.name_quote
+
+    def string(self, text: str) -> str:
+        return f"'{_escape(text, self.string_escapes)}'"
 
     def name_as_dbt(self, name: str) -> str:
         """A name from dbt's settings, in the case in which the engine's adapter would have created it."""
@@ -44,36 +124,42 @@ class Dialect(ABC):
     def quote_as_dbt(self, name: str) -> str:
         return self.quote(self.name_as_dbt(name))
 
-    def source(self, relation: str) -> str:
-        """A relation as it follows FROM."""
-        return relation
+    def fold_case(self, name: str) -> str:
+        """A name in the form that all its spellings share."""
+        return name.lower() if self.ignores_case else name
 
     def same_name(self, one: str, other: str) -> bool:
-        """Whether two quoted names mean the same thing."""
-        return one == other
+        """Whether two names, as they are written in SQL, mean the same thing."""
+        if not self.ignores_case:
+            return one == other
+        return one.replace(self.name_quote, "").lower() == other.replace(self.name_quote, "").lower()
 
-    def string(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+    def kind_of_type(self, type_: str) -> Kind:
+        found = (kind for kind, pattern in self.kinds.items() if re.fullmatch(pattern, type_, re.IGNORECASE))
+        return next(found, Kind.COMPLEX)
+
+    def source(self, relation: str) -> str:
+        """A relation as it follows FROM."""
+        return self.source_sql.format(relation)
+
+    def subquery(self, sql: str, names: Sequence[str]) -> str:
+        """A query in brackets, whose columns answer to the names that `columns_of_query` gave."""
+        return f"(\n{sql}\n)"
 
     def time_literal(self, moment: datetime, kind: Kind) -> str:
         """A literal of the time column's own type, so that comparing them needs no cast on the column."""
-        if kind is Kind.DATE:
-            return f"date '{moment.date().isoformat()}'"
-        keyword = "timestamp with time zone" if kind is Kind.TIMESTAMP_TZ else "timestamp"
-        return f"{keyword} '{moment.isoformat(sep=' ')}'"
+        text = moment.date().isoformat() if kind is Kind.DATE else moment.isoformat(sep=" ")
+        return self.time_literal_sql.format(text, type=self.time_types[kind])
+
+    def float_literal(self, number: float) -> str:
+        """For a finite number that may have more digits than a decimal holds."""
+        return self.float_literal_sql.format(number)
 
     def as_double(self, value: str) -> str:
         return f"cast({value} as {self.double})"
 
-    def float_literal(self, number: float) -> str:
-        """For a finite number that may have more digits than a decimal holds."""
-        return repr(number)
-
-    def floor(self, value: str) -> str:
-        return f"floor({value})"
-
     def is_single_precision(self, column: Column) -> bool:
-        return column.type.lower() in ("real", "float")
+        return column.type.lower() in self.single_precision_types
 
     def as_single(self, value: str) -> str:
         """Rounded to a 4-byte float, unless it is beyond their range."""
@@ -81,81 +167,102 @@ class Dialect(ABC):
         return f"case when {fits} then cast({value} as real) else {self.as_double(value)} end"
 
     def text_of(self, value: str, kind: Kind) -> str:
-        """A value as people read it, and an instant in UTC. A complex one has been through `comparable` or the like."""
-        return f"cast({value} as {self.text})"
+        """A value as people read it, and an instant in UTC. A complex value must have been through `groupable`."""
+        return self.text_of_sql.get(kind, f"cast({{0}} as {self.text})").format(value)
 
     def as_text(self, column: Column) -> str:
+        """Any column as text."""
         quoted = self.quote(column.name)
-        return quoted if column.kind is Kind.TEXT else self.text_of(quoted, column.kind)
+        usual = quoted if column.kind is Kind.TEXT else self.text_of(quoted, column.kind)
+        return self._fill(self.as_text_sql, column, json=self.to_json(column)) or usual
+
+    def to_json(self, column: Column) -> str:
+        """An array or a record as JSON, which is spelt alike on every engine."""
+        return self._fill(self.to_json_sql, column) or self.quote(column.name)
 
     def fetchable(self, column: Column) -> str:
         """The column in a form that the driver can hand over."""
-        return self.quote(column.name)
-
-    def comparable(self, column: Column) -> str:
-        """The column in a form that can be grouped by."""
-        return self.as_text(column) if column.kind is Kind.COMPLEX else self.quote(column.name)
-
-    def exact(self, column: Column) -> str:
-        """The column in a form that equals another of its type only where their values are the same."""
-        return self.comparable(column)
+        needs_text = column.kind in self.fetched_as_text or column.type in self.fetched_as_text
+        return self.as_text(column) if needs_text else self.quote(column.name)
 
     def label(self, column: Column) -> str:
         """The column as text that equal values share, whatever their scale or floating-point noise."""
-        return self.text_of(self.quote(column.name), column.kind)
+        text = self.text_of(self.quote(column.name), column.kind)
+        return self._fill(self.label_sql, column, text=text) or text
 
-    def alike(self, column: Column, other: Column) -> str:
-        """A number or a time, in a form that can be compared with another of its family."""
+    def groupable(self, column: Column) -> str:
+        """The column in a form that GROUP BY and DISTINCT take."""
+        usual = self.as_text(column) if column.kind is Kind.COMPLEX else self.quote(column.name)
+        return self._fill(self.groupable_sql, column) or usual
+
+    def for_exact_equality(self, column: Column) -> str:
+        """The column in a form that equals another of its type only where their values are the same."""
+        return self._fill(self.for_exact_equality_sql, column) or self.groupable(column)
+
+    def in_common_type(self, column: Column, other: Column) -> str:
+        """A number or a time, in a type in which it can be compared with the other column."""
         return self.quote(column.name)
 
-    def identical(self, column: Column, other: Column) -> str:
-        """As `alike`, for a decimal or an integer that is only tested for equality."""
-        return self.alike(column, other)
+    def for_decimal_equality(self, column: Column, other: Column) -> str:
+        """As `in_common_type`, for a decimal or an integer that is only tested for equality. Nothing is rounded."""
+        if self.for_decimal_equality_sql is None or fit_one_decimal(column, other):
+            return self.in_common_type(column, other)
+        return self.for_decimal_equality_sql.format(self.label(column))
+
+    def as_join_key(self, value: str, kind: Kind) -> str:
+        """A key in a form for which = holds between equal values, NaN among them."""
+        return self.as_join_key_sql.get(kind, "{0}").format(value)
+
+    def is_distinct(self, one: str, other: str) -> str:
+        """Never NULL. NULL equals NULL, and NaN equals NaN."""
+        return self.is_distinct_sql.format(one, other)
 
     def is_within(self, one: str, other: str, margin: str, kind: Kind) -> str:
         return f"{one} between {other} - {margin} and {other} + {margin}"
 
-    def joinable(self, value: str, kind: Kind) -> str:
-        """A key in a form for which = holds between equal values, NaN among them."""
-        return value
+    def canonical_json(self, value: str) -> str:
+        """JSON in a form in which key order, spacing and the spelling of numbers do not count."""
+        return self.canonical_json_sql.format(value)
 
-    def is_distinct(self, one: str, other: str) -> str:
-        """Never NULL. NULL equals NULL, and NaN equals NaN."""
-        return f"({one} is distinct from {other})"
+    def as_canonical_json(self, column: Column) -> str:
+        """A JSON column as `canonical_json` gives it."""
+        prepared = self._fill(self.as_canonical_json_sql, column, json=self.to_json(column))
+        return self.canonical_json(prepared or self.quote(column.name))
 
-    def subquery(self, sql: str, names: Sequence[str]) -> str:
-        """A query in brackets, whose columns answer to the names that `columns_of_query` gave."""
-        return f"(\n{sql}\n)"
+    def regex_match(self, value: str, pattern: str) -> str:
+        """Whether the pattern is found anywhere in the text, case-sensitively."""
+        return self.regex_match_sql.format(value, self.string(pattern))
+
+    def fingerprint(self, values: Sequence[str]) -> str:
+        """A 64-bit hash of the values, some of which may be NULL."""
+        return self.fingerprint_sql.format(", ".join(map(self.fingerprint_item_sql.format, values)))
+
+    def epoch(self, value: str) -> str:
+        """Seconds since 1970, with their fraction. A value with no zone is read as if it were UTC."""
+        return self.epoch_sql.format(value)
 
     def months(self, value: str) -> str:
         """Whole months since the year 0, in UTC."""
-        return f"extract(year from {value}) * 12 + extract(month from {value}) - 1"
+        in_utc = self.in_utc_sql.format(value)
+        return f"extract(year from {in_utc}) * 12 + extract(month from {in_utc}) - 1"
 
     def is_finite_time(self, value: str) -> str:
-        return f"isfinite({value})"
+        return self.is_finite_time_sql.format(value)
 
-    def median(self, value: str, table: str) -> str:
-        """The exact median, among other aggregates of the table. See `median_by_ranks` for where there is none."""
-        return f"percentile_cont(0.5) within group (order by {value})"
+    def floor(self, value: str) -> str:
+        """Rounded down, in a type by which a window may be partitioned."""
+        return self.floor_sql.format(value)
 
-    def distinctness(self, value: str, kind: Kind, table: str) -> str:
-        """A query for a table's rows, those that have a value, and the distinct values."""
-        return f"select count(*), count({value}), count(distinct {value}) from {table} as counted"
-
-    def count_to(self, last: str) -> str:
-        """A table to join to, which repeats each row `last` times."""
-        return f"generate_series(1, cast({last} as bigint)) as copies(copy_number)"
-
-    def repeated(self, table: str, times: str) -> str:
-        """What follows FROM, to give each of a table's rows that many times."""
-        return f"{table}, {self.count_to(times)}"
+    def length(self, value: str) -> str:
+        """In characters, and of a type whose average keeps its fraction."""
+        return self.length_sql.format(value)
 
     def count_if(self, condition: str) -> str:
         return f"count(case when {condition} then 1 end)"
 
     def is_finite(self, column: Column) -> str | None:
         """A test that rejects NaN and infinities, or None if the type cannot hold them."""
-        return f"isfinite({self.quote(column.name)})" if column.kind is Kind.FLOAT else None
+        return self._fill(self.is_finite_sql, column)
 
     def finite(self, column: Column) -> str:
         """The column with NULL in place of NaN and infinities."""
@@ -164,11 +271,10 @@ class Dialect(ABC):
 
     def for_moments(self, column: Column) -> str:
         """The column in the form that avg and variance take without overflow or integer division."""
-        quoted = self.quote(column.name)
-        if column.kind is Kind.FLOAT:
-            largest = self.float_literal(LARGEST_SQUARABLE)
-            return f"case when abs({quoted}) < {largest} then {self.as_double(quoted)} end"
-        return self.as_double(self.finite(column))
+        if column.kind is not Kind.FLOAT:
+            return self._fill(self.for_moments_sql, column) or self.as_double(self.finite(column))
+        quoted, largest = self.quote(column.name), self.float_literal(LARGEST_SQUARABLE)
+        return f"case when abs({quoted}) < {largest} then {self.as_double(quoted)} end"
 
     def extreme(self, function: str, column: Column) -> str:
         """The min or max, as the number that the engine would print."""
@@ -177,73 +283,65 @@ class Dialect(ABC):
     def average(self, column: Column) -> str:
         size = re.search(r", ?(\d)\)", column.type)
         if not (self.averages_in_whole_units and column.kind is Kind.DECIMAL and size):
-            return f"avg({self.for_moments(column)})"
+            return self._fill(self.average_sql, column) or f"avg({self.for_moments(column)})"
         quoted, unit = self.quote(column.name), 10 ** int(size[1])
         # Rounding undoes the error of the cast, and a float cannot overflow as a decimal would.
         total = f"round({self.as_double(f'sum({quoted})')} * {unit})"
         return f"({total} / nullif({self.as_double(f'count({quoted})')} * {unit}, 0))"
 
     def total(self, column: Column) -> str:
-        return f"sum({self.for_moments(column) if column.kind is Kind.FLOAT else self.finite(column)})"
+        """The sum of the finite values, in a type that does not overflow."""
+        summand = self.for_moments(column) if column.kind is Kind.FLOAT else self.finite(column)
+        return self._fill(self.total_sql, column) or f"sum({summand})"
 
-    def length(self, value: str) -> str:
-        """In characters, and of a type whose average keeps its fraction."""
-        return f"length({value})"
+    def median(self, value: str, table: str) -> str:
+        """The exact median, among other aggregates of the table."""
+        if self.has_exact_median:
+            return f"percentile_cont(0.5) within group (order by {value})"
+        # Only the distinct values are sorted.
+        return f"""(
+            select avg(dq_value)
+            from (
+                select dq_value, copies, sum(copies) over () as total,
+                    sum(copies) over (order by dq_value rows between unbounded preceding and current row) as reach
+                from (select {value} as dq_value, count(*) as copies from {table} as dq_side group by 1) as grouped
+                where dq_value is not null
+            ) as ranked
+            where 2 * reach >= total and 2 * (reach - copies) <= total
+        )"""
+
+    def distinctness(self, value: str, kind: Kind, table: str) -> str:
+        """A query that counts a table's rows, those that have a value, and the distinct values."""
+        return f"select count(*), count({value}), count(distinct {value}) from {table} as counted"
 
     def approx_distinct(self, value: str) -> str:
-        return f"count(distinct {value})"
-
-    def estimated_distinct(self, value: str) -> str:
-        """For the setting `approximate`: the cheapest count that the engine has, however rough."""
-        return self.approx_distinct(value)
+        """A count that is within a few percent."""
+        return (self.approx_distinct_sql or "count(distinct {0})").format(value)
 
     @property
     def estimates_distinct(self) -> bool:
-        return self.estimated_distinct("x") != Dialect.approx_distinct(self, "x")
+        return bool(self.estimated_distinct_sql or self.approx_distinct_sql)
+
+    def estimated_distinct(self, value: str) -> str:
+        """For the setting `approximate`: the cheapest count that the engine has, however rough."""
+        template = self.estimated_distinct_sql
+        return template.format(value) if template else self.approx_distinct(value)
 
     def estimated_median(self, value: str) -> str | None:
         """For the setting `approximate`. None if the engine has only the exact one."""
-        return None
+        return self.estimated_median_sql and self.estimated_median_sql.format(value)
 
-    @abstractmethod
-    def json_value(self, value: str) -> str:
-        """JSON in a form in which key order, spacing and the spelling of numbers do not count."""
+    def repeated(self, table: str, times: str) -> str:
+        """What follows FROM, to give each of a table's rows that many times."""
+        return self.repeated_sql.format(table, times)
 
-    def document(self, column: Column) -> str:
-        """A JSON column as `json_value` gives it."""
-        return self.json_value(self.quote(column.name))
-
-    def to_json(self, column: Column) -> str:
-        """An array or a record as JSON, which is spelt alike on every engine."""
-        return f"to_json({self.quote(column.name)})"
-
-    @abstractmethod
-    def epoch(self, value: str) -> str:
-        """Seconds since 1970, with their fraction. A value with no zone is read as if it were UTC."""
-
-    @abstractmethod
-    def regex_match(self, value: str, pattern: str) -> str:
-        """Whether the pattern is found anywhere in the text, case-sensitively."""
-
-    @abstractmethod
-    def fingerprint(self, values: Sequence[str]) -> str:
-        """A 64-bit hash of the values, some of which may be NULL."""
+    def _fill(self, templates: ByType, column: Column, **fields: str) -> str | None:
+        template = find_by_type(templates, column)
+        return template and template.format(self.quote(column.name), **fields)
 
 
-def without_trailing_zeros(decimal: str) -> str:
-    """For the text of a decimal, where regexes cannot look ahead."""
-    return f"case when {decimal} like '%.%' then rtrim(rtrim({decimal}, '0'), '.') else {decimal} end"
-
-
-def median_by_ranks(value: str, table: str) -> str:
-    """A subquery for the exact median, which sorts only the distinct values."""
-    return f"""(
-        select avg(dq_value)
-        from (
-            select dq_value, copies, sum(copies) over () as total,
-                sum(copies) over (order by dq_value rows between unbounded preceding and current row) as reach
-            from (select {value} as dq_value, count(*) as copies from {table} as dq_side group by 1) as grouped
-            where dq_value is not null
-        ) as ranked
-        where 2 * reach >= total and 2 * (reach - copies) <= total
-    )"""
+def _escape(text: str, escapes: Mapping[str, str]) -> str:
+    """In the order given, so a backslash comes first."""
+    for plain, escaped in escapes.items():
+        text = text.replace(plain, escaped)
+    return text

@@ -1,4 +1,4 @@
-"""What keeps a run's cost in hand: a tag on each statement, turns, a time-out, and a way to stop."""
+"""How a statement runs: it is tagged, waits its turn, is timed out, and can be stopped."""
 
 import json
 import re
@@ -18,9 +18,9 @@ T = TypeVar("T")
 DEFAULT_THREADS = 4
 MOST_THREADS = 64
 DEFAULT_TIMEOUT = timedelta(hours=1)
-#: How often a thread that waits looks up to see whether it still should.
-_GLANCE_SECONDS = 0.1
-#: How long an engine gets to end a statement, before it is left to itself.
+#: How often a waiting thread checks for a cancellation or a time-out.
+_POLL_SECONDS = 0.1
+#: How long an engine gets to end a statement, before we stop waiting for it.
 _STOPPING_SECONDS = 10.0
 
 _table: ContextVar[str | None] = ContextVar("dq_table", default=None)
@@ -54,7 +54,7 @@ class QueryLimits:
 
     @contextmanager
     def turn(self, is_cancelled: Callable[[], bool]) -> Iterator[None]:
-        while not self._turns.acquire(timeout=_GLANCE_SECONDS):
+        while not self._turns.acquire(timeout=_POLL_SECONDS):
             if is_cancelled():
                 raise Cancelled
         try:
@@ -82,7 +82,7 @@ def tag(command: str | None) -> str:
 
 
 class Statement(Generic[T]):
-    """It runs on a thread of its own, as a thread that is inside a driver hears neither signals nor clocks."""
+    """Work with a cursor, on a thread of its own: one that is inside a driver cannot notice Ctrl-C or a time-out."""
 
     def __init__(
         self,
@@ -95,14 +95,16 @@ class Statement(Generic[T]):
         self._is_stopped = False
         #: Keeps an interrupt from reaching a connection that has moved on to another statement.
         self._lock = threading.Lock()
+        # A daemon, so that an engine which ignores every interrupt cannot keep the process alive.
+        self._thread = threading.Thread(target=self._perform, name="dq-statement", daemon=True)
         self.outcome: Future[T] = Future()
 
-    def run(self, limits: QueryLimits) -> T:
-        """However the wait ends, the engine is not left working."""
+    def run(self, limits: QueryLimits) -> None:
+        """Wait until `outcome` is set. However the wait ends, the engine is not left working."""
         try:
-            threading.Thread(target=self._perform, name="dq-statement", daemon=True).start()
+            self._thread.start()
             deadline = time.monotonic() + (limits.seconds or float("inf"))
-            while not wait([self.outcome], _GLANCE_SECONDS).done and not self._is_stopped:
+            while not wait([self.outcome], _POLL_SECONDS).done and not self._is_stopped:
                 if limits.cancel.is_set():
                     raise Cancelled
                 if time.monotonic() > deadline:
@@ -113,10 +115,13 @@ class Statement(Generic[T]):
         finally:
             was_cancelled = self._is_stopped
             stop([self])
+            if self.outcome.done():
+                # The thread has yet to free its cursor, and DuckDB releases the GIL for that. If Python began to
+                # shut down meanwhile, it would kill the thread inside a C++ destructor, which aborts the process.
+                self._thread.join()
         # On some engines an interrupted query just ends early, and its rows must not pass for the answer.
         if was_cancelled:
             raise Cancelled
-        return self.outcome.result()
 
     def interrupt(self) -> None:
         with self._lock:
@@ -153,4 +158,4 @@ def stop(statements: Sequence[Statement[Any]]) -> None:
             statement.interrupt()
         if time.monotonic() > deadline:
             return
-        wait([statement.outcome for statement in running], _GLANCE_SECONDS)
+        wait([statement.outcome for statement in running], _POLL_SECONDS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from dq_dagster.warehouse.connection import Credentials, Warehouse
-from dq_dagster.warehouse.engines.duckdb import DuckDBWarehouse
+from dq_dagster.warehouse.engines.duckdb import DuckDBWarehouse, read_csv
 from dq_dagster.warehouse.execution import QueryLimits
 from dq_dagster.warehouse.types import MOST_DECIMAL_DIGITS, Column, Columns, Kind
 
@@ -28,9 +28,8 @@ class Scratch(DuckDBWarehouse):
     def __init__(self, limits: QueryLimits) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="dq-diff-")
         path = str(Path(self._folder.name) / "scratch.duckdb")
-        # Opening the file for writing first makes the warehouse join that connection.
-        with duckdb.connect(path):
-            super().__init__(Credentials(self.dialect.name, {"path": path}, limits=limits))
+        duckdb.connect(path).close()
+        super().__init__(Credentials(self.dialect.name, {"path": path}, limits=limits, may_write=True))
 
     def download(self, home: Warehouse, source: str, columns: Sequence[Column]) -> tuple[str, Columns]:
         """Copy some columns of a table or subquery here. The copy's columns are in the same order."""
@@ -42,17 +41,14 @@ class Scratch(DuckDBWarehouse):
         ]
         names = [f"c{at}" for at in range(len(columns))]
         # Without the constant, a row of one NULL would be a blank line.
-        layout = ", ".join(f"{name}: 'varchar'" for name in ["marker", *names])
-        rows = f"""read_csv({self.dialect.string(str(file))}, columns = {{{layout}}}, auto_detect = false,
-            header = false, delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
-            parallel = false, max_line_size = {_LONGEST_ROW_BYTES}, buffer_size = {2 * _LONGEST_ROW_BYTES})"""
+        rows = read_csv(file, dict.fromkeys(["marker", *names], "varchar"), _LONGEST_ROW_BYTES)
         try:
             home.export(f"select 1, {', '.join(values)} from {source} as exported", file)
             casts = (
                 f"cast({name} as {self._type_for(column, name, rows)}) as {name}"
                 for name, column in zip(names, columns, strict=True)
             )
-            self._execute(f"create table {table} as select {', '.join(casts)} from {rows}")
+            self.execute(f"create table {table} as select {', '.join(casts)} from {rows}")
         finally:
             file.unlink(missing_ok=True)
         return table, self.columns(table)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from multiprocessing import get_context
 from types import SimpleNamespace
@@ -14,8 +15,8 @@ from dq_dagster.warehouse.connection import Credentials, redact
 _NOT_CREDENTIALS = ("type", "threads")
 
 
-def through_dbt(credentials: Credentials) -> Callable[[], Any]:
-    """Each call gives a new handle, as the adapter has it. None of dbt-core is loaded."""
+def read_target(credentials: Credentials) -> Any:
+    """The target as the adapter's own credentials. None of dbt-core is loaded."""
     engine = credentials.engine
     plugin = import_module(f"dbt.adapters.{engine}").Plugin
     from dbt_common.dataclass_schema import ValidationError
@@ -30,18 +31,15 @@ def through_dbt(credentials: Credentials) -> Callable[[], Any]:
         # Its full text lists the whole target.
         problem = redact(error.message, credentials.secrets)
         raise WarehouseError(f"dbt-{engine} does not accept the target: {problem}.") from None
-    config = SimpleNamespace(
-        credentials=plugin.credentials.from_dict(fields),
-        flags=dict(credentials.dbt_flags),
-        log_cache_events=False,
-        query_comment=None,
-    )
-    # A whole adapter takes up to a second to make. Only Trino's is needed, as it reads the flags.
-    arguments = config, get_context("spawn")
-    is_needed = engine == "trino"
-    manager = (
-        plugin.adapter(*arguments).connections if is_needed else plugin.adapter.ConnectionManager(*arguments)
-    )
+    return plugin.credentials.from_dict(fields)
+
+
+def through_dbt(credentials: Credentials) -> Callable[[], Any]:
+    """Each call gives a new handle, as the adapter has it."""
+    config = SimpleNamespace(credentials=read_target(credentials), query_comment=None)
+    # A whole adapter takes up to a second to make.
+    adapter = import_module(f"dbt.adapters.{credentials.engine}").Plugin.adapter
+    manager = adapter.ConnectionManager(config, get_context("spawn"))
 
     def new_handle() -> Any:
         # The manager keeps one connection for each thread, and would give that one again.
@@ -51,19 +49,15 @@ def through_dbt(credentials: Credentials) -> Callable[[], Any]:
     return new_handle
 
 
-def through_sqlalchemy(url: str, arguments: Mapping[str, Any]) -> Callable[[], Any]:
-    """Each call gives a new DB-API connection."""
-    from sqlalchemy import NullPool, create_engine, event
+def through_sqlalchemy(url: str, arguments: Mapping[str, Any]) -> "partial[Any]":
+    """The driver's own `connect`, with the arguments that the URL means."""
+    from sqlalchemy import create_engine
     from sqlalchemy.exc import NoSuchModuleError
 
     try:
-        engine = create_engine(url, connect_args=arguments, poolclass=NullPool, pool_reset_on_return=None)
+        engine = create_engine(url)
     except NoSuchModuleError:
         raise ModuleNotFoundError(name=f"for {url.partition(':')[0]}://") from None
-
-    @event.listens_for(engine, "do_connect")
-    def ask_the_driver(dialect: Any, _: Any, positional: Any, named: Any) -> Any:
-        # Snowflake's dialect would report each connection, with the versions of what is installed.
-        return dialect.loaded_dbapi.connect(*positional, **named)
-
-    return engine.raw_connection
+    positional, named = engine.dialect.create_connect_args(engine.url)
+    # Snowflake's dialect would report each connection that it made, with the versions of what is installed.
+    return partial(engine.dialect.loaded_dbapi.connect, *positional, **{**named, **arguments})

@@ -1,7 +1,7 @@
 """Columns, sorted into the kinds that decide which metrics apply."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -39,14 +39,22 @@ class Column:
         return self.type.lower() in ("json", "jsonb")
 
 
+def find_by_type(choices: Mapping[Kind | str, str], column: Column) -> str | None:
+    """The first choice whose key is the column's kind, or a pattern for its type."""
+    for key, choice in choices.items():
+        if key is column.kind or (isinstance(key, str) and re.fullmatch(key, column.type)):
+            return choice
+    return None
+
+
 def fit_one_decimal(*columns: Column) -> bool:
     """Whether one decimal type holds every value of these decimals and integers."""
-    wholes, scales = zip(*map(_digits, columns), strict=True)
+    wholes, scales = zip(*map(count_digits, columns), strict=True)
     return bool(max(wholes) + max(scales) <= MOST_DECIMAL_DIGITS)
 
 
-def _digits(column: Column) -> tuple[int, int]:
-    """Before and after the point."""
+def count_digits(column: Column) -> tuple[int, int]:
+    """How many digits a decimal or an integer may have before and after the point."""
     if sizes := re.fullmatch(r"(?i)decimal\((\d+), ?(\d+)\)", column.type):
         return int(sizes[1]) - int(sizes[2]), int(sizes[2])
     return 39 if "HUGE" in column.type else 20, 0

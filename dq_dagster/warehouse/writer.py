@@ -1,8 +1,8 @@
 """The one way in which a warehouse is written to: the rows of our own tables are replaced by others."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials, Row, Warehouse
+from dq_dagster.warehouse.connection import NotFound, Row, Warehouse
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.engines import open_with
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.wording import listed
 
@@ -20,18 +19,6 @@ from dq_dagster.wording import listed
 OWNER = "dq_target"
 #: Ends the name of the copy that is kept of a table which is taken over.
 KEPT = "_before_dq"
-
-#: Each is in the module `<engine>_writing`.
-_WRITERS = {
-    "duckdb": "DuckDBWriter",
-    "postgres": "PostgresWriter",
-    "spark": "SparkWriter",
-    "trino": "TrinoWriter",
-    "snowflake": "SnowflakeWriter",
-    "bigquery": "BigQueryWriter",
-    "databricks": "DatabricksWriter",
-    "redshift": "RedshiftWriter",
-}
 
 TableColumns = Mapping[str, Kind]
 
@@ -76,16 +63,48 @@ class Existing:
         return OWNER in self.columns and not self.is_view
 
 
-class Writer(Warehouse):
+class Writer(ABC):
     """Tables are emptied and filled where the engine can, so that their grants and the views on them last."""
 
-    @abstractmethod
-    def transaction(self) -> AbstractContextManager[None]:
-        """Whatever is executed inside is done whole or not at all, and by one writer at a time."""
+    #: The engine's names for the types of published columns, where they are not the usual ones.
+    column_types: Mapping[Kind, str] = {}
+    #: What opens a transaction, and makes other writers wait.
+    begin_sql: tuple[str, ...] = ("begin",)
+    # In these {schema} is the quoted schema, {bare} the same without its database, {name} and {database} are
+    # strings, and {catalog} is the database's information schema.
+    #: A row for each column in the schema: its table, 'VIEW' if that is one, and its name.
+    list_columns_sql = """
+        select t.table_name, t.table_type, c.column_name
+        from {catalog}.tables as t
+        left join {catalog}.columns as c on c.table_schema = t.table_schema and c.table_name = t.table_name
+        where t.table_schema = {name}"""
+    #: It gives a row only if the schema exists.
+    find_schema_sql = "select 1 from {catalog}.schemata where schema_name = {name}"
+    create_schema_sql = "create schema if not exists {schema}"
 
-    @abstractmethod
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse, self.dialect = warehouse, warehouse.dialect
+
+    def close(self) -> None:
+        self.warehouse.close()
+
     def execute(self, sql: str) -> list[Row]:
-        """Run a statement in the transaction."""
+        return self.warehouse.execute(sql)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Whatever is executed inside is done whole or not at all."""
+        with self.warehouse.one_session():
+            try:
+                for statement in self.begin_sql:
+                    self.execute(statement)
+                yield
+            except BaseException:
+                # If this is refused too, closing the connection rolls back.
+                with suppress(WarehouseError):
+                    self.execute("rollback")
+                raise
+            self.execute("commit")
 
     @abstractmethod
     def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
@@ -122,21 +141,25 @@ class Writer(Warehouse):
             return WriteResult({table.name: self._count(schema, table.name) for table in tables}, kept)
 
     def survey(self, schema: Schema) -> dict[str, Existing]:
-        """The schema's tables and views, by name."""
-        found: dict[str, Existing] = {}
-        for name, kind, column in self.execute(f"""
-            select table_name, table_type, column_name
-            from information_schema.tables
-            join information_schema.columns using (table_catalog, table_schema, table_name)
-            where {self._is_named(schema, "table_catalog", "table_schema")}"""):
-            found.setdefault(self.folded(name), Existing(kind == "VIEW")).columns.add(column.lower())
+        """The schema's tables and views, by name in lower case."""
+        dialect, found = self.dialect, dict[str, Existing]()
+        with suppress(NotFound):
+            for name, table_type, column in self.list_columns(schema):
+                # Where case counts, a table whose name is in another case than we would give it is another table.
+                if dialect.fold_case(name) == dialect.name_as_dbt(name.lower()):
+                    existing = found.setdefault(name.lower(), Existing(table_type == "VIEW"))
+                    existing.columns.add((column or "").lower())
         return found
+
+    def list_columns(self, schema: Schema) -> Iterable[Row]:
+        return self._execute_for(schema, self.list_columns_sql)
 
     def create_schema(self, schema: Schema) -> None:
         # Even with IF NOT EXISTS, creating it takes a right that filling it does not.
-        named = self._is_named(schema, "catalog_name", "schema_name")
-        if not self.execute(f"select 1 from information_schema.schemata where {named}"):
-            self.execute(f"create schema if not exists {schema.quoted(self.dialect)}")
+        with suppress(NotFound):
+            if self._execute_for(schema, self.find_schema_sql):
+                return
+        self._execute_for(schema, self.create_schema_sql)
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
         """Put a table with the columns of `copy` in the view's place."""
@@ -144,24 +167,25 @@ class Writer(Warehouse):
         self.execute(f"drop view {relation}")
         self.execute(f"create table {relation} as select * from {schema.table(self.dialect, copy)} limit 0")
 
-    def folded(self, name: str) -> str:
-        """A name in the form that all its spellings share."""
-        return name
-
     def type_of(self, kind: Kind) -> str:
-        plain = {Kind.INTEGER: "bigint", Kind.BOOLEAN: "boolean", Kind.TIMESTAMP: "timestamp"}
-        return {**plain, Kind.TEXT: self.dialect.text, Kind.FLOAT: self.dialect.double}[kind]
+        usual = {Kind.INTEGER: "bigint", Kind.BOOLEAN: "boolean", Kind.TIMESTAMP: "timestamp"}
+        return {**usual, Kind.TEXT: self.dialect.text, Kind.FLOAT: self.dialect.double, **self.column_types}[
+            kind
+        ]
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.quote_as_dbt, columns))
 
-    def _is_named(self, schema: Schema, database_column: str, schema_column: str) -> str:
-        database = self.dialect.string(schema.database) if schema.database else "current_database()"
-        name = schema_column if self.folded("A") == "A" else f"lower({schema_column})"
-        return (
-            f"lower({database_column}) = lower({database}) "
-            f"and {name} = {self.dialect.string(self.folded(schema.name))}"
+    def _execute_for(self, schema: Schema, template: str) -> list[Row]:
+        dialect = self.dialect
+        sql = template.format(
+            schema=schema.quoted(dialect),
+            bare=dialect.quote_as_dbt(schema.name),
+            name=dialect.string(dialect.fold_case(dialect.name_as_dbt(schema.name))),
+            database=dialect.string(schema.database) if schema.database else "current_database()",
+            catalog=Schema(schema.database, "information_schema").quoted(dialect),
         )
+        return self.execute(sql)
 
     def _refuse_others(
         self, schema: Schema, names: Sequence[str], foreign: Sequence[str], owner: str
@@ -201,43 +225,31 @@ class Writer(Warehouse):
 
     def _fill(self, schema: Schema, table: Contents, existing: Existing | None, owner: str) -> None:
         relation, columns = schema.table(self.dialect, table.name), {**table.columns, OWNER: Kind.TEXT}
-        self.fit(relation, columns, existing)
+        self.ensure_columns(relation, columns, existing)
         if existing:
             # TRUNCATE would make readers wait, or show them an empty table.
             self.execute(f"delete from {relation} where true")
         if isinstance(table.rows, str):
-            self.copy_rows(schema.table(self.dialect, table.rows), relation, columns)
+            names, source = self.names(columns), schema.table(self.dialect, table.rows)
+            self.execute(f"insert into {relation} ({names}) select {names} from {source}")
         else:
             self.load(relation, columns, ((*row, owner) for row in table.rows))
 
-    def fit(self, relation: str, columns: TableColumns, existing: Existing | None) -> None:
-        """Create the table, or add the columns that it lacks."""
-        lacking = [
+    def ensure_columns(self, relation: str, columns: TableColumns, existing: Existing | None) -> None:
+        """Create the table, or add the columns that it does not have yet."""
+        missing = [
             f"{self.dialect.quote_as_dbt(name)} {self.type_of(kind)}"
             for name, kind in columns.items()
             if existing is None or name not in existing.columns
         ]
         if existing is None:
-            self.execute(f"create table {relation} ({', '.join(lacking)})")
+            self.execute(f"create table {relation} ({', '.join(missing)})")
         else:
-            for column in lacking:
+            for column in missing:
                 self.execute(f"alter table {relation} add column {column}")
-
-    def copy_rows(self, source: str, relation: str, columns: TableColumns) -> None:
-        names = self.names(columns)
-        self.execute(f"insert into {relation} ({names}) select {names} from {source}")
 
     def _count(self, schema: Schema, name: str) -> int:
         return int(self.execute(f"select count(*) from {schema.table(self.dialect, name)}")[0][0])
-
-
-def open_writer(credentials: Credentials) -> Writer:
-    engine = credentials.engine
-    if engine not in _WRITERS:
-        raise WarehouseError(f"Nothing can be published to '{engine}', only to {listed(list(_WRITERS), 9)}.")
-    writer = open_with(f"{engine}_writing", _WRITERS[engine], credentials.used_by("publish"))
-    assert isinstance(writer, Writer)
-    return writer
 
 
 @contextmanager

@@ -12,9 +12,8 @@ from databricks.sql.exc import ServerOperationError
 
 from dq_dagster import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, MissingRelation
-from dq_dagster.warehouse.engines import connect, credentials_from_url
+from dq_dagster.warehouse.engines import connect, credentials_from_url, open_writer
 from dq_dagster.warehouse.execution import Cancelled
-from dq_dagster.warehouse.writer import open_writer
 from tests.stand_ins import keep_to_loopback
 
 PATH = "/sql/1.0/warehouses/made-up"

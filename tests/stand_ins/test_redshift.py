@@ -7,10 +7,10 @@ import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.engines import connect, credentials_from_url
+from dq_dagster.warehouse.engines import connect, credentials_from_url, open_writer
 from dq_dagster.warehouse.execution import Cancelled
 from dq_dagster.warehouse.types import Kind
-from dq_dagster.warehouse.writer import Contents, Schema, open_writer
+from dq_dagster.warehouse.writer import Contents, Schema
 from tests.support.queries import ENDLESS, eventually
 
 SLEEPING = "select 1 from pg_stat_activity where wait_event = 'PgSleep'"

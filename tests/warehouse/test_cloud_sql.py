@@ -2,6 +2,7 @@
 
 from datetime import datetime, timezone
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import sqlglot
@@ -11,7 +12,7 @@ from dq_dagster.diffing.compare.values import Census, RowMatcher
 from dq_dagster.diffing.measures import Both
 from dq_dagster.monitoring.metrics.builtin import METRICS
 from dq_dagster.warehouse.connection import Credentials
-from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.engines import connect, credentials_from_url
 from dq_dagster.warehouse.engines.bigquery import BigQueryWarehouse
 from dq_dagster.warehouse.engines.databricks import DatabricksWarehouse
 from dq_dagster.warehouse.engines.redshift import RedshiftWarehouse
@@ -48,7 +49,7 @@ NOON = datetime(2026, 1, 5, 12)
 def engine(request, monkeypatch):
     """It opens no connection, and every table has the columns above."""
     described = list(zip(COLUMNS, TYPES[request.param].split(), strict=True))
-    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: None)
+    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: Mock())
     monkeypatch.setattr(ENGINES[request.param], "_describe", lambda *_: described)
     return request.param
 
@@ -142,6 +143,28 @@ def test_a_fragment_is_as_the_vendor_documents_it(name, fragment, expected):
     assert fragment(ENGINES[name].dialect) == expected
 
 
+@pytest.mark.parametrize(
+    ("url", "target", "location"),
+    [
+        ("postgresql://a:b@127.0.0.1/Shop", {"host": "localhost", "dbname": "Shop"}, "localhost:5432/Shop"),
+        ("redshift://a:b@Lake:5439/shop", {"host": "lake", "dbname": "shop"}, "lake:5439/shop"),
+        ("trino://a@lake:443/shop/main", {"host": "lake", "port": 443, "catalog": "shop"}, "lake:443/shop"),
+        ("hive://lake/main", {"host": "lake", "port": 10000, "schema": "other"}, "lake:10000"),
+        ("databricks://token:b@lake?catalog=shop", {"host": "lake", "catalog": "shop"}, "lake/shop"),
+        ("snowflake://a:b@acme/shop/main", {"account": "ACME", "database": "SHOP"}, "acme/SHOP"),
+        ("bigquery://acme/main", {"project": "acme", "dataset": "other"}, "acme"),
+    ],
+)
+def test_a_url_and_a_target_have_the_same_location(monkeypatch, url, target, location):
+    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: Mock())
+    from_url = credentials_from_url(url)
+    found = {
+        connect(credentials).location for credentials in (from_url, Credentials(from_url.engine, target))
+    }
+
+    assert found == {f"{from_url.engine}://{location}"}
+
+
 def _failure(*arguments, **fields):
     error = Exception(*arguments)
     vars(error).update(fields)
@@ -156,7 +179,7 @@ def _failure(*arguments, **fields):
             _failure(
                 raw_msg="Numeric value 'ann' is not recognized", sqlstate="22018", errno=100038, sfqid="01ab"
             ),
-            "error 100038. Its query 01ab",
+            "(error 100038). The warehouse has the details under the id 01ab",
         ),
         (
             "bigquery",
@@ -164,18 +187,18 @@ def _failure(*arguments, **fields):
                 errors=[{"reason": "invalidQuery", "message": "Bad int64 value: ann"}],
                 query_job=SimpleNamespace(job_id="job1"),
             ),
-            "Its job job1",
+            "converted to int64 (invalidQuery). The warehouse has the details under the id job1",
         ),
         (
             "redshift",
             _failure({"C": "22P02", "M": 'invalid input syntax for integer: "ann"'}),
-            "invalid input",
+            "could not be converted to integer",
         ),
     ],
 )
 def test_a_failure_on_a_row_does_not_show_its_value(monkeypatch, name, error, said):
-    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: None)
-    message = str(connect(Credentials(name, {}))._refusal(error))
+    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: Mock())
+    message = str(connect(Credentials(name, {}))._translate(error, "select n from t"))
 
     assert said in message
     assert "ann" not in message

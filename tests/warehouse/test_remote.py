@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
-import psycopg2
 import pytest
 
 from dq_dagster import WarehouseError
@@ -13,9 +12,9 @@ from dq_dagster.privacy.value_flow import names_reached, readings_of
 from dq_dagster.project.lineage.shapes import shape_of
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
-from dq_dagster.warehouse.engines.postgres import PostgresDialect
+from dq_dagster.warehouse.engines.postgres import PostgresDialect, PostgresWarehouse, read_postgres_error
+from dq_dagster.warehouse.guard import only_query
 from dq_dagster.warehouse.remote import RemoteWarehouse
-from dq_dagster.warehouse.statements import only_query
 from tests.support.postgres import PASSWORD
 
 ENGINES = ["spark", "trino", "snowflake", "bigquery", "databricks", "redshift"]
@@ -23,15 +22,10 @@ ENGINES = ["spark", "trino", "snowflake", "bigquery", "databricks", "redshift"]
 
 class ThroughAdapter(RemoteWarehouse):
     dialect = PostgresDialect()
+    not_found_pattern = PostgresWarehouse.not_found_pattern
 
-    def _describe(self, sql):
-        raise NotImplementedError
-
-    def _session(self):
-        return ["set time zone 'UTC'"]
-
-    def _refusal(self, error):
-        return self._error(error.pgerror) if isinstance(error, psycopg2.ProgrammingError) else None
+    def _read_failure(self, error, sql):
+        return read_postgres_error(error)
 
 
 @pytest.fixture(params=["profile", "url"])

@@ -7,8 +7,9 @@ import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.project.project import Project
+from dq_dagster.warehouse.engines import open_writer
 from dq_dagster.warehouse.types import Kind
-from dq_dagster.warehouse.writer import Contents, Schema, open_writer
+from dq_dagster.warehouse.writer import Contents, Schema
 from tests.support.postgres import PASSWORD
 from tests.support.site import Site
 

@@ -38,7 +38,7 @@ def _without_near_matches(
     """
     fixed = ", ".join(column.alias for column in exact)
     loose = ", ".join(column.alias for column in approximate)
-    alike = ", ".join(dialect.joinable(column.alias, column.kind) for column in exact)
+    alike = ", ".join(dialect.as_join_key(column.alias, column.kind) for column in exact)
     family = f"partition by {alike}" if exact else ""
     steps = ", ".join(
         f"lag({column.alias}) over (partition by family order by {column.alias}, row_id) as before_{column.alias}"

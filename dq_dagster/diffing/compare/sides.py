@@ -63,7 +63,9 @@ class Compared:
         kind, forms = _common_form(pair.columns, dialect)
         if kind is Kind.DECIMAL and not tolerance:
             base, current = pair.columns
-            forms = Both(dialect.identical(base, current), dialect.identical(current, base))
+            forms = Both(
+                dialect.for_decimal_equality(base, current), dialect.for_decimal_equality(current, base)
+            )
         return cls(
             dialect, pair.name, alias, forms, kind, pair.private, tolerance if kind in NUMBERS else None
         )
@@ -80,7 +82,7 @@ class Compared:
 
     def equals(self) -> str:
         """The condition that joins the tables b and c on a part of the key."""
-        return " = ".join(self.dialect.joinable(f"{table}.{self.alias}", self.kind) for table in "bc")
+        return " = ".join(self.dialect.as_join_key(f"{table}.{self.alias}", self.kind) for table in "bc")
 
     def differs(self, one: str | None = None, other: str | None = None) -> str:
         """Never NULL. NULL equals NULL, and NaN equals NaN."""
@@ -109,12 +111,13 @@ def _common_form(columns: Both[Column], dialect: Dialect) -> tuple[Kind, Both[st
         return Kind.FLOAT, quoted.map(dialect.as_double)
     if kinds <= NUMBERS or kinds <= TIMES or kinds == {Kind.BOOLEAN}:
         return Kind.DECIMAL if Kind.DECIMAL in kinds else columns.current.kind, Both(
-            dialect.alike(columns.base, columns.current), dialect.alike(columns.current, columns.base)
+            dialect.in_common_type(columns.base, columns.current),
+            dialect.in_common_type(columns.current, columns.base),
         )
     if all(column.is_json for column in columns):
-        return Kind.COMPLEX, columns.map(dialect.document)
+        return Kind.COMPLEX, columns.map(dialect.as_canonical_json)
     if columns.base.type == columns.current.type:
-        return columns.current.kind, columns.map(dialect.exact)
+        return columns.current.kind, columns.map(dialect.for_exact_equality)
     if kinds == {Kind.COMPLEX}:
-        return Kind.COMPLEX, columns.map(dialect.to_json).map(dialect.json_value)
-    return Kind.TEXT, columns.map(lambda column: dialect.text_of(dialect.comparable(column), column.kind))
+        return Kind.COMPLEX, columns.map(dialect.to_json).map(dialect.canonical_json)
+    return Kind.TEXT, columns.map(lambda column: dialect.text_of(dialect.groupable(column), column.kind))

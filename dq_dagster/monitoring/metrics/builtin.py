@@ -111,7 +111,7 @@ def _matches(s: MetricInput) -> str:
 
 
 def _distinct(s: MetricInput) -> str:
-    return f"count(distinct {s.dialect.comparable(s.of)})"
+    return f"count(distinct {s.dialect.groupable(s.of)})"
 
 
 def _of_groups(name: str, phrase: str, aggregate: str, kinds: frozenset[Kind] | None = ANY) -> Metric:
@@ -198,7 +198,7 @@ METRICS = {
             "approx_distinct_values",
             "{column} has about {value} distinct values",
             Unit.COUNT,
-            lambda s: s.dialect.approx_distinct(s.dialect.comparable(s.of)),
+            lambda s: s.dialect.approx_distinct(s.dialect.groupable(s.of)),
             ANY,
         ),
         _of_groups(
@@ -220,7 +220,7 @@ METRICS = {
 #: Under the setting `approximate` this stands in for both counts of distinct values.
 ESTIMATED_DISTINCT = replace(
     METRICS["approx_distinct_values"],
-    aggregate=lambda s: s.dialect.estimated_distinct(s.dialect.comparable(s.of)),
+    aggregate=lambda s: s.dialect.estimated_distinct(s.dialect.groupable(s.of)),
 )
 
 #: Metrics that are rounded by summing floats, and are put right where all values are equal.

@@ -113,7 +113,7 @@ class MetricMacros:
             raise SettingsError(
                 f"{metric.name} cannot be called here: it needs a column, or the time filter."
             )
-        row = tuple(map(dialect.comparable, [column] if metric.kinds and column else self.columns.all))
+        row = tuple(map(dialect.groupable, [column] if metric.kinds and column else self.columns.all))
         sql = metric.as_sql(MetricInput(dialect, column, context.get("config"), row))
         if not metric.of_groups:
             return sql

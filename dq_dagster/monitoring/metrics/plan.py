@@ -218,7 +218,7 @@ class Planner:
             )
         if metric is FRESHNESS and self._axis and (name := self._exposed_by(self._axis.sql)):
             raise _Private(f"{name} is private, and freshness would give its newest value away.")
-        row = self._row(metric) if column is None else (self._dialect.comparable(column),)
+        row = self._row(metric) if column is None else (self._dialect.groupable(column),)
         aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
         definition = _digest(parameters["regex"]) if metric.takes_regex else ""
         definition = "estimated" if metric is ESTIMATED_DISTINCT else definition
@@ -227,7 +227,7 @@ class Planner:
 
     def _row(self, metric: Metric) -> tuple[str, ...]:
         if metric is not REPEATED_ROWS:
-            return tuple(map(self._dialect.comparable, self._columns.all))
+            return tuple(map(self._dialect.groupable, self._columns.all))
         # Times other than the time filter are left out, as a second load stamps its rows anew.
         # So is whatever `columns` leaves out, which would cost a columnar warehouse more to read.
         names = self._settings.columns

@@ -1,21 +1,128 @@
-"""BigQuery, opened from a dbt-bigquery target or a bigquery:// URL."""
+"""BigQuery, opened from a dbt-bigquery target or a bigquery:// URL.
 
+Its DATETIME is our timestamp, and its TIMESTAMP is our instant.
+"""
+
+import json
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import partial
 from itertools import islice
+from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import IO, Any
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Row
-from dq_dagster.warehouse.engines.bigquery_dialect import BigQueryDialect
-from dq_dagster.warehouse.remote import NotFound, RemoteWarehouse
-from dq_dagster.warehouse.types import Columns, Kind
+from dq_dagster.warehouse import sign_in
+from dq_dagster.warehouse.connection import NotFound, Row
+from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
+from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.remote import RemoteWarehouse
+from dq_dagster.warehouse.staging import StagingWriter
+from dq_dagster.warehouse.types import Column, Columns, Kind
+from dq_dagster.warehouse.writer import Contents, Schema, TableColumns, WriteResult
 
 #: The API still answers with the names of legacy SQL.
 _STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
-#: The reasons for which a message may quote a row's value, unless it points at a place in the SQL.
-_MAYBE_ABOUT_ROWS = ("invalidQuery", "invalid")
+#: The reasons for which a job is refused before it reads a row.
+_REFUSED_UNREAD = (
+    "notFound",
+    "accessDenied",
+    "bytesBilledLimitExceeded",
+    "quotaExceeded",
+    "rateLimitExceeded",
+)
+#: An error of the analyser. In a script an error on a row ends with a place too, so the opening must be known.
+_ABOUT_SQL = re.compile(
+    r"(Syntax error|Unrecognized name|Name \S+ not found|Function not found|No matching signature|Invalid cast"
+    r"|SELECT list|Column name|Aggregat|Could not cast literal).* at \[\d+:\d+\]",
+    re.DOTALL,
+)
 _FOR_EVERY_JOB = ("labels", "job_timeout_ms")
+#: GENERATE_ARRAY gives about a million elements at most.
+_LONGEST_ARRAY = 10_000
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+_TIME_AS_TEXT = r"regexp_replace(cast({0} as string), r'(\.\d*?)0+(\+00)?$', r'\1\2')"
+
+
+class BigQueryDialect(Dialect):
+    name = "bigquery"
+    dbt_types = {"TEXT": "STRING", "FLOAT": "FLOAT64", "INTEGER": "INT64"}
+    name_quote = "`"
+    name_escapes = {**_ESCAPES, "`": "\\`"}
+    string_escapes = {**_ESCAPES, "'": "\\'"}
+    kinds = {
+        Kind.INTEGER: r"INT64",
+        Kind.DECIMAL: r"(BIG)?NUMERIC",
+        Kind.FLOAT: r"FLOAT64",
+        Kind.TEXT: r"STRING",
+        Kind.BOOLEAN: r"BOOL",
+        Kind.DATE: r"DATE",
+        Kind.TIMESTAMP: r"DATETIME",
+        Kind.TIMESTAMP_TZ: r"TIMESTAMP",
+        Kind.SCALAR: r"TIME|INTERVAL",
+    }
+    double = "float64"
+    text = "string"
+    time_types = {Kind.DATE: "date", Kind.TIMESTAMP: "datetime", Kind.TIMESTAMP_TZ: "timestamp"}
+    fetched_as_text = (Kind.COMPLEX, "INTERVAL")
+
+    # A statement may have about a million characters.
+    max_select_items = 1000
+    max_unions = 20
+    groups_sets_of_expressions = False
+    # PERCENTILE_CONT is only a window function here.
+    has_exact_median = False
+
+    # Without an alias, a column that is named like its table would stand for the whole row.
+    source_sql = "{0} as dq_table"
+    text_of_sql = {Kind.TIMESTAMP: _TIME_AS_TEXT, Kind.TIMESTAMP_TZ: _TIME_AS_TEXT}
+    as_text_sql = {Kind.COMPLEX: "{json}"}
+    # TO_JSON_STRING would make JSON's null of SQL's.
+    to_json_sql = {
+        type_: f"case when {{0}} is not null then to_json_string({plain}) end"
+        for type_, plain in (("GEOGRAPHY", "st_astext({0})"), ("BYTES", "to_hex({0})"), (".*", "{0}"))
+    }
+    label_sql = {Kind.FLOAT: "format('%.15g', {0} + 0)"}
+    # A column's own collation may ignore case.
+    for_exact_equality_sql = {Kind.TEXT: "collate({0}, '')"}
+    as_join_key_sql = {Kind.FLOAT: "cast({0} + 0 as string)"}
+    # JSON is stored with its keys in order.
+    canonical_json_sql = rf"regexp_replace({{0}}, r'{WHOLE_NUMBER_IN_JSON}', r'\1')"
+    as_canonical_json_sql = {".*": "{json}"}
+    regex_match_sql = "regexp_contains({0}, {1})"
+    fingerprint_sql = "farm_fingerprint(to_json_string(struct({0})))"
+    epoch_sql = "(unix_micros(cast({0} as timestamp)) / 1000000)"
+    # FLOOR gives a float, by which no window may be partitioned.
+    floor_sql = "cast(floor({0}) as int64)"
+    is_finite_sql = {Kind.FLOAT: "(not (is_nan({0}) or is_inf({0})))"}
+    # As floats, 0.1, 0.2 and 0.3 would not average 0.2, and a NUMERIC keeps only nine decimals.
+    average_sql = {Kind.DECIMAL: "cast(avg(cast({0} as bignumeric)) as float64)"}
+    # A sum of INT64s is an INT64, which overflows.
+    total_sql = {Kind.INTEGER: "sum(cast({0} as numeric))"}
+    estimated_median_sql = "approx_quantiles({0}, 1000)[safe_offset(500)]"
+    repeated_sql = (
+        f"{{0}}, unnest(generate_array(0, {{1}} - 1, {_LONGEST_ARRAY})) as copies_before, "
+        f"unnest(generate_array(1, least({_LONGEST_ARRAY}, {{1}} - copies_before))) as copy_number"
+    )
+
+    def in_common_type(self, column: Column, other: Column) -> str:
+        value = self.quote(column.name)
+        if column.type == other.type:
+            return value
+        # Neither = nor UNION takes a TIMESTAMP with a DATE or a DATETIME.
+        types = {column.type, other.type}
+        common = next((type_ for type_ in ("TIMESTAMP", "DATETIME", "BIGNUMERIC") if type_ in types), None)
+        return f"cast({value} as {common})" if common else value
+
+    def subquery(self, sql: str, names: Sequence[str]) -> str:
+        if not any(re.fullmatch(r"f\d+_", name) for name in names):
+            return super().subquery(sql, names)
+        # Only a whole result names a bare expression, and a union takes the names of its first part.
+        blanks = ", ".join(f"null as {self.quote(name)}" for name in names)
+        return f"(select {blanks} from unnest([1]) where false union all {super().subquery(sql, names)})"
 
 
 class NeedsPartitionFilter(WarehouseError):
@@ -27,10 +134,6 @@ class NeedsPartitionFilter(WarehouseError):
             "on it in its where and diff_where."
         )
         self.column = column
-
-
-class NoDataset(WarehouseError):
-    """It may also be in another location, so this does not show that its tables are missing."""
 
 
 class _Jobs:
@@ -82,28 +185,15 @@ class _Jobs:
         self._job = None
 
 
-class _Connection:
-    def __init__(self, handle: Any, client: Any, configuration: Mapping[str, Any]) -> None:
-        self._client, self._configuration = client, configuration
-        self.close = handle.close
-
-    def cursor(self) -> _Jobs:
-        return _Jobs(self._client, self._configuration)
-
-
 class BigQueryWarehouse(RemoteWarehouse):
     dialect = BigQueryDialect()
-    kinds: Mapping[Kind, str] = {
-        Kind.INTEGER: r"INT64",
-        Kind.DECIMAL: r"(BIG)?NUMERIC",
-        Kind.FLOAT: r"FLOAT64",
-        Kind.TEXT: r"STRING",
-        Kind.BOOLEAN: r"BOOL",
-        Kind.DATE: r"DATE",
-        Kind.TIMESTAMP: r"DATETIME",
-        Kind.TIMESTAMP_TZ: r"TIMESTAMP",
-        Kind.SCALAR: r"TIME|INTERVAL",
-    }
+    # A URL has the project as its host, and a target may call it the database.
+    host_options = ("project", "host", "database")
+    database_options = ()
+    file_options = ("keyfile",)
+    # One connection reads any project that it has the rights for, and a relation names its project.
+    server_options = ()
+    not_found_pattern = r"^Not found: Table (.*?)(?: was not found in location .*)?$"
 
     def _columns_of(self, items: str, relation: str) -> Columns:
         source = self.dialect.source(relation)
@@ -118,26 +208,31 @@ class BigQueryWarehouse(RemoteWarehouse):
             cursor.execute(tagged, dry_run=True)
             return cursor.description
 
-        return self._send(sql, describe)
+        return self._send(self._only_query(sql), describe)
 
-    def _session(self) -> Sequence[str]:
+    def _session_statements(self) -> Sequence[str]:
         return ()
 
     def _open(self) -> Any:
-        handle = super()._open()
-        return _Connection(handle, handle._client if self._credentials.url else handle, self._configuration())
+        url = self.credentials.url
+        client = (
+            sign_in.through_sqlalchemy(url, self.driver_arguments).keywords["client"]
+            if url
+            else super()._open()
+        )
+        return SimpleNamespace(cursor=partial(_Jobs, client, self._configure_jobs()), close=client.close)
 
-    def _configuration(self) -> dict[str, Any]:
+    def _configure_jobs(self) -> dict[str, Any]:
         """The adapter applies the target's limits to each job that it starts, so we must too."""
-        options = self._credentials.options
+        options, ours = self.credentials.options, self.credentials.limits.seconds
         # A little later than our own, whose error names the fix. It holds even if we are killed outright.
         limits = [
-            self._limits.seconds and self._limits.seconds + 30,
+            ours and ours + 30,
             options.get("job_execution_timeout_seconds") or options.get("timeout_seconds"),
         ]
         seconds = min((float(limit) for limit in limits if limit), default=0)
         wanted = {
-            "labels": {"app": "dq", "command": self._command or "none"},
+            "labels": {"app": "dq", "command": self.credentials.command or "none"},
             "job_timeout_ms": int(seconds * 1000),
             "maximum_bytes_billed": int(options.get("maximum_bytes_billed") or 0),
             "priority": str(options.get("priority") or "").upper(),
@@ -145,30 +240,60 @@ class BigQueryWarehouse(RemoteWarehouse):
         }
         return {name: value for name, value in wanted.items() if value}
 
-    @property
-    def _place(self) -> list[Any]:
-        """One connection reads any project that it has the rights for, and a relation names its project."""
-        return []
-
-    def _refusal(self, error: Exception) -> WarehouseError | None:
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
         # The exception's own text repeats the whole query.
         problem = next(iter(getattr(error, "errors", None) or ()), None)
         if not isinstance(problem, dict):
             return None
-        reason, message = problem.get("reason"), str(problem.get("message"))
-        if missing := re.match(r"Not found: Table (.*?)(?: was not found in location .*)?$", message):
-            return NotFound(missing[1])
-        if message.startswith("Not found: Dataset "):
-            return NoDataset(f"{message}. Build it with dbt, or check the target's location.")
-        if unfiltered := re.match(r"Cannot query over table '(.*?)' without a filter .*'(\w+)'", message):
+        reason, message = str(problem.get("reason")), str(problem.get("message"))
+        is_about_sql = reason in _REFUSED_UNREAD or bool(_ABOUT_SQL.fullmatch(message))
+        return Failure(
+            reason, message, is_about_sql, getattr(getattr(error, "query_job", None), "job_id", None)
+        )
+
+    def _translate(self, error: Exception, sql: str) -> WarehouseError:
+        failure = self._read_failure(error, sql)
+        message = failure.message if failure else ""
+        if failure and failure.code == "notFound" and message.startswith("Not found: Dataset "):
+            # It may also be in another location, so this does not show that any one table is missing.
+            return NotFound(f"{message}. Build it with dbt, or check the target's location.")
+        if unfiltered := re.match(
+            r"Cannot query over table '([\w.:-]+)' without a filter .*'(\w+)'", message
+        ):
             return NeedsPartitionFilter(unfiltered[1], unfiltered[2])
-        if reason not in _MAYBE_ABOUT_ROWS or re.search(r" at \[\d+:\d+\]$", message):
-            return self._error(message)
-        job = getattr(getattr(error, "query_job", None), "job_id", None)
-        if job:
-            return WarehouseError(f"BigQuery failed with {reason}. Its job {job} has the details.")
-        # A dry run is refused before any row is read, but a load fails on one.
-        return self._error(message, quotes_data=reason == "invalid")
+        return super()._translate(error, sql)
+
+
+class BigQueryWriter(StagingWriter):
+    """Rows arrive by load jobs, which cost nothing and have no limit on a statement's length."""
+
+    column_types = {Kind.INTEGER: "int64", Kind.BOOLEAN: "bool"}
+    list_columns_sql = """
+        select table_name, table_type, column_name
+        from {schema}.INFORMATION_SCHEMA.TABLES join {schema}.INFORMATION_SCHEMA.COLUMNS using (table_name)"""
+    find_schema_sql = "select count(*) from {schema}.INFORMATION_SCHEMA.TABLES"
+    # BigQuery rolls back a script's transaction if any statement fails.
+    put_in_place_sql = (
+        """begin transaction;
+        delete from {table} where true;
+        insert into {table} ({names}) select {names} from {staged};
+        commit transaction""",
+    )
+
+    def replace(self, schema: Schema, tables: Sequence[Contents], owner: str, **choices: Any) -> WriteResult:
+        # A dataset without a project would be looked for in the one that pays, which may be another.
+        url, options = self.warehouse.credentials.url, self.warehouse.credentials.options
+        own = options.get("host") if url else options.get("project", options.get("database"))
+        return super().replace(Schema(schema.database or own, schema.name), tables, owner, **choices)
+
+    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
+        with TemporaryFile() as file:
+            for row in rows:
+                record = dict(zip(columns, map(_as_json, row), strict=True))
+                file.write(json.dumps(record, ensure_ascii=False).encode(errors="replace") + b"\n")
+            if file.tell():
+                table = relation.replace("`", "")
+                self.warehouse.execute(f"load {table}", lambda jobs, _: jobs.load(file, table))
 
 
 def _type_of(field: Any) -> str:
@@ -177,3 +302,10 @@ def _type_of(field: Any) -> str:
     else:
         name = _STANDARD_NAMES.get(field.field_type, field.field_type)
     return f"ARRAY<{name}>" if field.mode == "REPEATED" else name
+
+
+def _as_json(cell: object) -> object:
+    """As Google's client spells it. A whole number of 16 digits or more keeps them all only as text."""
+    is_text = type(cell) is int or isinstance(cell, datetime)
+    is_text |= isinstance(cell, float) and not math.isfinite(cell)
+    return str(cell) if is_text else cell

@@ -1,65 +1,59 @@
 """Databricks, opened from a dbt-databricks target or a databricks:// URL. Its SQL is Spark's."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from types import SimpleNamespace
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
-from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials
-from dq_dagster.warehouse.engines.spark import SparkDialect, SparkWarehouse
-from dq_dagster.warehouse.remote import NotFound
+from dq_dagster.warehouse import sign_in
+from dq_dagster.warehouse.engines.spark import SparkDialect, SparkWarehouse, SparkWriter, read_spark_message
+from dq_dagster.warehouse.failures import Failure
 
 
 class DatabricksDialect(SparkDialect):
     name = "databricks"
     dbt_parents = ("spark",)
-    dbt_types: Mapping[str, str] = {"LONG": "BIGINT"}
-
-    def string(self, text: str) -> str:
-        # The server fills in ${...} even inside a literal, and a SQL warehouse cannot be told not to.
-        return super().string(text).replace("${", "\\u0024{")
+    dbt_types = {"LONG": "BIGINT"}
+    # The server fills in ${...} even inside a literal, and a SQL warehouse cannot be told not to.
+    string_escapes = {**SparkDialect.string_escapes, "${": "\\u0024{"}
 
 
 class DatabricksWarehouse(SparkWarehouse):
     dialect = DatabricksDialect()
+    default_port = None
+    database_options = ("catalog", "database")
     # On its way through pandas, NaN would become NULL.
-    driver_arguments: Mapping[str, Any] = {"enable_telemetry": False, "_disable_pandas": True}
+    driver_arguments = {"enable_telemetry": False, "_disable_pandas": True}
+    adapter_wraps_connection = False
+    # Every cluster and SQL warehouse of a workspace reads the same catalogs.
+    server_options = ("host",)
+    _uses_thrift = False
 
-    def __init__(self, credentials: Credentials) -> None:
-        given = credentials.options
-        options = {
-            "query_tags": json.dumps({"app": "dq", "command": credentials.command or "none"}),
-            **given,
-            "connection_parameters": {**self.driver_arguments, **(given.get("connection_parameters") or {})},
-        }
-        super().__init__(replace(credentials, options=options))
+    @cached_property
+    def _sign_in(self) -> Callable[[], Any]:
+        """The adapter's own handle shows a cursor only once its query has ended, which is too late to cancel it."""
+        if self.credentials.url:
+            return super()._sign_in
+        from databricks.sql import connect
+        from dbt.adapters.databricks.handle import SqlUtils
 
-    def _session(self) -> Sequence[str]:
+        target = sign_in.read_target(self.credentials)
+        ours = {"app": "dq", "command": self.credentials.command or "none"}
+        tags = json.loads(target.query_tags) if target.query_tags else ours
+        arguments = SqlUtils.prepare_connection_arguments(
+            target, target.authenticate(), target.http_path, tags
+        )
+        return partial(connect, **{**self.driver_arguments, **arguments})
+
+    def _session_statements(self) -> Sequence[str]:
         # A SQL warehouse refuses Spark's own settings.
         return ["set time zone 'UTC'"]
 
-    def _unwrap(self, handle: Any) -> Any:
-        # The handle shows its cursor only once a query has ended, and closes the session when it is dropped.
-        return SimpleNamespace(cursor=handle._conn.cursor, close=handle.close)
-
-    @property
-    def _place(self) -> list[Any]:
-        """Every cluster and SQL warehouse of a workspace reads the same catalogs."""
-        return [self._credentials.options.get("host")]
-
-    def _refusal(self, error: Exception) -> WarehouseError | None:
-        if type(error).__name__ != "ServerOperationError":
-            return None
-        text = str(error)
-        if missing := re.search(r"(?:table or view|schema) (`.*?`) cannot be found", text):
-            return NotFound(missing[1])
-        if about_sql := re.match(r"(?s)(.*?)SQLSTATE: (?:42|0A)", text):
-            return self._error(about_sql[1])
-        # Any other message may quote a row's value, so only the name of the error is passed on.
-        name = re.search(r"\[([A-Z][A-Z_.]+)\]", text)
-        return WarehouseError(
-            f"Databricks failed{f' with {name[1]}' if name else ''}. Its query history has the details."
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+        return (
+            read_spark_message(str(error).strip()) if type(error).__name__ == "ServerOperationError" else None
         )
+
+
+class DatabricksWriter(SparkWriter):
+    """Spark's statements. The tables are Delta's unless the workspace says otherwise."""

@@ -1,31 +1,21 @@
-"""Postgres 14 or later, opened from a dbt-postgres target."""
+"""Postgres 14 or later, opened from a dbt-postgres target or a postgresql:// URL."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psycopg2
-import psycopg2.extensions
-
-from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Rows, Warehouse
+from dq_dagster.warehouse.connection import Row, Rows
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE, Dialect
+from dq_dagster.warehouse.failures import Failure
 from dq_dagster.warehouse.guard import confine_postgres
+from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
 from dq_dagster.warehouse.types import Column, Columns, Kind
+from dq_dagster.warehouse.writer import Schema, TableColumns, Writer, as_csv
 
-_KINDS = {
-    **dict.fromkeys(("int2", "int4", "int8"), Kind.INTEGER),
-    **dict.fromkeys(("float4", "float8"), Kind.FLOAT),
-    **dict.fromkeys(("text", "varchar", "bpchar", "citext", "name"), Kind.TEXT),
-    **dict.fromkeys(("uuid", "enum", "time", "interval", "inet"), Kind.SCALAR),
-    "numeric": Kind.DECIMAL,
-    "bool": Kind.BOOLEAN,
-    "date": Kind.DATE,
-    "timestamp": Kind.TIMESTAMP,
-    "timestamptz": Kind.TIMESTAMP_TZ,
-}
+#: The SQLSTATEs after which a connection is of no more use.
+SESSION_ENDED = ("08", "57P")
 _LIBPQ_OPTIONS = (
     *("host", "port", "user", "password", "dbname", "connect_timeout", "keepalives_idle", "options"),
     *("sslmode", "sslcert", "sslkey", "sslrootcert"),
@@ -33,82 +23,73 @@ _LIBPQ_OPTIONS = (
 _ALIASES = {"database": "dbname", "pass": "password"}
 #: The session's default is not enough, as a function can change it.
 _READ_ONLY = "set transaction read only"
-_UNKNOWN_NAMES = ("42P01", "42704", "42883", "3F000")
 # A domain has the kind of the type beneath it.
 _BASE_TYPE = """(
     select case when base.typtype = 'e' then 'enum' else base.typname end
     from pg_type own join pg_type base on base.oid = coalesce(nullif(own.typbasetype, 0), own.oid)
     where own.oid = {}
 )"""
+#: The object ids of DATE, TIMESTAMP and TIMESTAMPTZ, each with that of its array.
+_TIME_TYPE_IDS = {1082: 1182, 1114: 1115, 1184: 1185}
+#: Any number will do, as long as every writer uses the same one.
+_ADVISORY_LOCK = 0x64715F7772697465
 
 
 class PostgresDialect(Dialect):
     name = "postgres"
+    # These are the catalog's names for the types.
+    kinds = {
+        Kind.INTEGER: r"int[248]",
+        Kind.DECIMAL: r"numeric",
+        Kind.FLOAT: r"float[48]",
+        Kind.TEXT: r"text|varchar|bpchar|citext|name",
+        Kind.BOOLEAN: r"bool",
+        Kind.DATE: r"date",
+        Kind.TIMESTAMP: r"timestamp",
+        Kind.TIMESTAMP_TZ: r"timestamptz",
+        Kind.SCALAR: r"uuid|enum|time|interval|inet",
+    }
+    double = "double precision"
     text = "text"
 
-    def is_finite(self, column: Column) -> str | None:
-        # NUMERIC holds NaN too. Postgres sorts NaN above infinity, so one comparison rejects both.
-        if column.kind is Kind.INTEGER:
-            return None
-        return f"abs({self.quote(column.name)}) < 'Infinity'"
-
-    def for_moments(self, column: Column) -> str:
-        if column.kind is Kind.DECIMAL:
-            # Exact, and quicker than casting each value, which goes through text.
-            quoted = self.quote(column.name)
-            return f"case when abs({quoted}) < {LARGEST_SQUARABLE} then {quoted} end"
-        return super().for_moments(column)
-
-    def exact(self, column: Column) -> str:
-        # CITEXT ignores case.
-        return (
-            f"cast({self.quote(column.name)} as text)" if column.kind is Kind.TEXT else super().exact(column)
-        )
-
-    def label(self, column: Column) -> str:
-        if column.kind in (Kind.DECIMAL, Kind.FLOAT):
-            return f"cast(trim_scale(cast({self.quote(column.name)} as numeric)) as text)"
-        return super().label(column)
-
-    def json_value(self, value: str) -> str:
-        return f"cast({value} as jsonb)"
-
-    def document(self, column: Column) -> str:
-        if column.type == "jsonb":
-            return super().document(column)
-        # JSONB cannot hold a NUL. Its symbol stands in, with a code point that is reserved for such uses.
-        return self.json_value(rf"replace(cast({self.quote(column.name)} as text), '\u0000', '\u2400\uffff')")
+    label_sql = dict.fromkeys((Kind.DECIMAL, Kind.FLOAT), "cast(trim_scale(cast({0} as numeric)) as text)")
+    # CITEXT ignores case.
+    for_exact_equality_sql = {Kind.TEXT: "cast({0} as text)"}
+    canonical_json_sql = "cast({0} as jsonb)"
+    # JSONB cannot hold a NUL. Its symbol stands in, with a code point that is reserved for such uses.
+    as_canonical_json_sql = {"json": r"replace(cast({0} as text), '\u0000', '\u2400\uffff')"}
+    regex_match_sql = "({0} ~ {1})"
+    fingerprint_sql = "hash_record_extended(row({0}), 0)"
+    # EXTRACT gives NUMERIC, which is several times slower.
+    epoch_sql = "date_part('epoch', {0})"
+    is_finite_time_sql = "isfinite({0})"
+    # NUMERIC holds NaN too. Postgres sorts NaN above infinity, so one comparison rejects both.
+    is_finite_sql = dict.fromkeys((Kind.DECIMAL, Kind.FLOAT), "abs({0}) < 'Infinity'")
+    # Exact, and quicker than casting each value, which goes through text.
+    for_moments_sql = {Kind.DECIMAL: f"case when abs({{0}}) < {LARGEST_SQUARABLE} then {{0}} end"}
+    approx_distinct_sql = None
 
     def fetchable(self, column: Column) -> str:
         # The spaces that pad a CHAR are no part of its value.
-        return self.exact(column) if column.kind is Kind.TEXT else super().fetchable(column)
-
-    def epoch(self, value: str) -> str:
-        # EXTRACT gives NUMERIC, which is several times slower.
-        return f"date_part('epoch', {value})"
-
-    def regex_match(self, value: str, pattern: str) -> str:
-        return f"({value} ~ {self.string(pattern)})"
-
-    def fingerprint(self, values: Sequence[str]) -> str:
-        return f"hash_record_extended(row({', '.join(values)}), 0)"
+        quoted = self.quote(column.name)
+        return self.text_of(quoted, column.kind) if column.kind is Kind.TEXT else quoted
 
 
-class PostgresWarehouse(Warehouse):
+class PostgresWarehouse(RemoteWarehouse):
     dialect = PostgresDialect()
-
-    def __init__(self, credentials: Credentials) -> None:
-        super().__init__(credentials)
-        self._options = {_ALIASES.get(key, key): value for key, value in credentials.options.items()}
-        self._opened: list[psycopg2.extensions.connection] = []
-        self._idle = [self._connect()]
+    default_port = 5432
+    file_options = ("sslcert", "sslkey", "sslrootcert")
+    not_found_pattern = r'(?i)^(?:relation|schema) "?(.*?)"? does not exist'
+    other_database_pattern = r"(?i)cross-database"
 
     def query(self, sql: str) -> Rows:
-        return self._send(f"{_READ_ONLY}; {_single_query(sql)}", fetch)
+        return self._send(f"{_READ_ONLY}; {self._only_query(sql)}", self._fetch)
 
     def query_whole_tables(self, sql: str) -> Rows:
         # A table that dbt has just built has no statistics, and a wrong guess would make the join quadratic.
-        return self._send(f"{_READ_ONLY}; set local enable_nestloop = off; {_single_query(sql)}", fetch)
+        return self._send(
+            f"{_READ_ONLY}; set local enable_nestloop = off; {self._only_query(sql)}", self._fetch
+        )
 
     def confine(self, sql: str) -> None:
         confine_postgres(self, sql)
@@ -123,115 +104,78 @@ class PostgresWarehouse(Warehouse):
             raise self._missing(relation)
         return Columns(
             [
-                Column(name, type_, _KINDS.get(base, Kind.COMPLEX), not required)
+                Column(name, type_, self.dialect.kind_of_type(base), not required)
                 for name, type_, base, required in described
             ]
         )
 
     def columns_of_query(self, sql: str) -> Columns:
-        def describe(cursor: psycopg2.extensions.cursor, tagged: str) -> list[tuple[str, int]]:
-            cursor.execute(tagged)
-            return [(item.name, item.type_code) for item in cursor.description or ()]
-
-        found = self._send(_single_query(f"select * from ({sql}) as described limit 0"), describe)
+        found = self._describe(sql)
         types = self.query(f"""
             select listed.oid, format_type(listed.oid, null), {_BASE_TYPE.format("listed.oid")}
             from pg_type listed where oid in ({", ".join(str(oid) for _, oid in found) or "null"})""").rows
-        by_id = {oid: (type_, _KINDS.get(base, Kind.COMPLEX)) for oid, type_, base in types}
+        by_id = {oid: (type_, self.dialect.kind_of_type(base)) for oid, type_, base in types}
         return Columns([Column(name, *by_id[oid]) for name, oid in found])
-
-    def address_of(self, relation: str, home: Warehouse) -> str | None:
-        # A server has many names, but only one moment at which it started.
-        identity = "select pg_postmaster_start_time(), current_database()"
-        if not isinstance(home, PostgresWarehouse) or self.query(identity) != home.query(identity):
-            return None
-        try:
-            self.query(f"select * from {relation} limit 0")
-        except WarehouseError:
-            return None
-        return relation
 
     def export(self, sql: str, file: Path) -> None:
         with file.open("wb") as stream:
             self._send(
-                f"copy ({_single_query(sql)}) to stdout (format csv)",
+                f"copy ({self._only_query(sql)}) to stdout (format csv)",
                 lambda cursor, tagged: cursor.copy_expert(tagged, stream),
             )
 
-    def kind_of(self, expression: str, relation: str) -> Kind:
-        type_id = f"pg_typeof((select {expression} from {relation} limit 0))"
-        [(base,)] = self.query(f"select {_BASE_TYPE.format(type_id)}").rows
-        return _KINDS.get(base, Kind.COMPLEX)
+    def _only_query(self, sql: str) -> str:
+        """A second statement could begin a transaction that writes, and even in a read-only one COPY writes files."""
+        # The full proof is slow to import, and our own queries seldom need it.
+        is_plain = ";" not in sql and re.match(r"\s*(select|with|show)\b", sql)
+        return sql if is_plain else super()._only_query(sql)
 
-    def close(self) -> None:
-        super().close()
-        for connection in self._opened:
-            connection.close()
+    def _identify_server(self) -> object:
+        # A server has many names, but only one moment at which it started.
+        return self.query("select pg_postmaster_start_time(), current_database()")
 
-    def _interrupt(self, cursor: psycopg2.extensions.cursor) -> None:
-        with suppress(psycopg2.Error):
-            cursor.connection.cancel()
+    def _interrupt(self, cursor: Any) -> None:
+        attempt(cursor.connection.cancel)
 
-    @contextmanager
-    def _cursor(self) -> Iterator[psycopg2.extensions.cursor]:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connect()
-        try:
-            with connection.cursor() as cursor:
-                yield cursor
-        except psycopg2.Error as error:
-            message = ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint)))
-            # A name that is not found, and is nowhere in the SQL, came from a row.
-            is_computed = (error.pgcode or "").startswith(_UNKNOWN_NAMES) and not (
-                error.diag.statement_position or error.diag.internal_position
-            )
-            quotes_data = is_computed or isinstance(error, psycopg2.DataError)
-            failure = self._error(message or str(error), quotes_data=quotes_data)
-            if error.diag.source_function == "RangeVarGetRelidExtended" and error.pgcode == "0A000":
-                failure = OtherDatabase(*failure.args)
-            raise failure from None
-        finally:
-            if not connection.closed:
-                self._idle.append(connection)
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+        return read_postgres_error(error)
 
-    def _connect(self) -> psycopg2.extensions.connection:
-        given: dict[str, Any] = {key: self._options[key] for key in _LIBPQ_OPTIONS if self._options.get(key)}
-        session = [
+    def _open(self) -> Any:
+        """It needs no dbt adapter, since a target's options are libpq's."""
+        import psycopg2
+        from psycopg2.extensions import new_array_type, new_type, register_type, string_types
+
+        options = {_ALIASES.get(key, key): value for key, value in self.credentials.options.items()}
+        given = {"connect_timeout": 10, **{key: options[key] for key in _LIBPQ_OPTIONS if options.get(key)}}
+        connection = psycopg2.connect(**given, application_name="dq", client_encoding="utf8")
+        connection.autocommit = True
+        for type_id, array_id in _TIME_TYPE_IDS.items():
+            reader = new_type((type_id,), "time", partial(_read_time, string_types[type_id]))
+            register_type(reader, connection)
+            register_type(new_array_type((array_id,), "times", reader), connection)
+        return connection
+
+    def _session_statements(self) -> Sequence[str]:
+        options = self.credentials.options
+        statements = [
             "set default_transaction_read_only = on",
             "set time zone 'UTC'",
             "set standard_conforming_strings = on",
             # Compiling a hundred aggregates takes longer than running them.
             "set jit = off",
-            *self._in_case_we_are_killed(),
-            *(
-                f"set {key} to {self._options[key]}"
-                for key in ("role", "search_path")
-                if self._options.get(key)
-            ),
+            *self._server_side_limits(),
+            *(f"set {key} to {options[key]}" for key in ("role", "search_path") if options.get(key)),
         ]
-        try:
-            connection: psycopg2.extensions.connection = psycopg2.connect(
-                **{"connect_timeout": 10, **given}, application_name="dq", client_encoding="utf8"
-            )
-            self._opened.append(connection)
-            connection.autocommit = True
-            connection.cursor().execute(self._tagged("; ".join(session)))
-        except psycopg2.Error as error:
-            raise self._error(
-                f"Could not connect to Postgres: {error} Check the dbt target or URL."
-            ) from None
-        return connection
+        return ["; ".join(statements)]
 
-    def _in_case_we_are_killed(self) -> Iterator[str]:
+    def _server_side_limits(self) -> Iterator[str]:
         """A process that is killed outright cancels nothing, so the server keeps watch too."""
         change = "select set_config(name, '{}', false) from pg_settings where name = '{}' and {}"
         # Not every system can tell that a client has gone, and the others refuse the setting.
         yield change.format(2000, "client_connection_check_interval", "version() like '%linux%'")
-        if self._limits.seconds:
+        if seconds := self.credentials.limits.seconds:
             # A little later than our own, whose error names the fix. A stricter limit of the server's stays.
-            limit = min(int(self._limits.seconds + 30) * 1000, 2**31 - 1)
+            limit = min(int(seconds + 30) * 1000, 2**31 - 1)
             yield change.format(
                 limit,
                 "statement_timeout",
@@ -239,17 +183,73 @@ class PostgresWarehouse(Warehouse):
             )
 
 
-def _single_query(sql: str) -> str:
-    """A second statement could begin a transaction that writes, and even in one that only reads COPY writes files."""
-    if ";" not in sql and re.match(r"\s*(select|with|show)\b", sql):
-        return sql
-    # This is slow to import, and our own queries seldom need it.
-    from dq_dagster.warehouse.statements import only_query
+def read_postgres_error(error: Any) -> Failure | None:
+    """The server's answer in an exception of psycopg2."""
+    code = getattr(error, "pgcode", None)
+    if not code or code.startswith(SESSION_ENDED):
+        return None
+    message = ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint)))
+    # Only the parser points at a place in the statement.
+    return Failure(f"{type(error).__name__}, SQLSTATE {code}", message, bool(error.diag.statement_position))
 
-    return only_query(sql, "postgres")
+
+def _read_time(usual: Any, text: str | None, cursor: Any) -> Any:
+    """Python's years run from 1 to 9999. A time outside them stays text, such as '0044-03-15 BC'."""
+    try:
+        return usual(text, cursor)
+    except ValueError:
+        return text
 
 
-def fetch(cursor: psycopg2.extensions.cursor, sql: str) -> Rows:
-    cursor.execute(sql)
-    names = tuple(item.name for item in cursor.description or ())
-    return Rows(names, [] if cursor.description is None else cursor.fetchall())
+class PostgresWriter(Writer):
+    begin_sql = (
+        "begin isolation level read committed read write",
+        f"select pg_advisory_xact_lock({_ADVISORY_LOCK})",
+    )
+    create_schema_sql = "create schema if not exists {bare}"
+
+    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
+        with as_csv(columns, rows) as file, file.open("rb") as stream:
+            self.warehouse.execute(
+                f"copy {relation} ({self.names(columns)}) from stdin (format csv)",
+                lambda cursor, tagged: cursor.copy_expert(tagged, stream, size=1 << 18),
+            )
+
+    def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
+        """Views and grants are tied to the old view itself and not to its name, so they are made again.
+
+        What cannot be, such as a materialized view or another role's, keeps the old view, which then shows the table.
+        """
+        relation, aside = schema.table(self.dialect, view), f"{view}_dq_old"
+        old = f"{self.dialect.string(relation)}::regclass"
+        remakes = self.execute(f"""
+            select distinct format(
+                'create or replace view %s %s as %s', reader.oid::regclass,
+                'with (' || array_to_string(reader.reloptions, ', ') || ')', pg_get_viewdef(reader.oid)
+            )
+            from pg_depend
+            join pg_rewrite on pg_rewrite.oid = objid and classid = 'pg_rewrite'::regclass
+            join pg_class reader on reader.oid = ev_class
+            where refobjid = {old} and reader.oid <> {old} and reader.relkind = 'v'
+                and pg_has_role(reader.relowner, 'usage')
+            union all
+            select format(
+                'grant select %s on %s to %s %s', '(' || quote_ident(attname) || ')', {old},
+                case when grantee = 0 then 'public' else grantee::regrole::text end,
+                case when is_grantable then 'with grant option' end
+            )
+            from (
+                select null as attname, coalesce(relacl, acldefault('r', relowner)) as acl
+                from pg_class where oid = {old}
+                union all
+                select attname::text, attacl from pg_attribute where attrelid = {old}
+            ) rights, aclexplode(acl)
+            where privilege_type = 'SELECT'""")
+        self.execute(f"alter view {relation} rename to {self.dialect.quote(aside)}")
+        self.execute(f"create table {relation} (like {schema.table(self.dialect, copy)})")
+        for (statement,) in remakes:
+            self.execute(statement)
+        renamed = schema.table(self.dialect, aside)
+        self.execute(f"create or replace view {renamed} as select * from {relation}")
+        drop = f"begin drop view {renamed}; exception when dependent_objects_still_exist then null; end"
+        self.execute(f"do {self.dialect.string(drop)}")

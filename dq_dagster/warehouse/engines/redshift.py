@@ -3,23 +3,24 @@
 It began as Postgres 8.0, and its compute nodes run only part of that, so nothing is taken from Postgres's dialect.
 """
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Rows
-from dq_dagster.warehouse.dialect import (
-    Dialect,
-    median_by_ranks,
-    without_trailing_zeros,
-)
-from dq_dagster.warehouse.remote import NotFound, RemoteWarehouse, attempt
-from dq_dagster.warehouse.types import Column, Kind
+from dq_dagster.warehouse.connection import Credentials, Row, Rows
+from dq_dagster.warehouse.dialect import TRIMMED_DECIMAL, Dialect
+from dq_dagster.warehouse.engines.postgres import SESSION_ENDED, PostgresWarehouse, read_postgres_error
+from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
+from dq_dagster.warehouse.staging import StagingWriter
+from dq_dagster.warehouse.types import Kind
+from dq_dagster.warehouse.writer import Schema, Writer
 
 #: By object id, which is all that the description of a query gives.
 _TYPES = {
@@ -29,61 +30,69 @@ _TYPES = {
     **{1186: "interval", 1188: "interval year to month", 1190: "interval day to second"},
     **{3000: "geometry", 3999: "geometry", 3001: "geography", 4000: "super", 6551: "varbyte"},
 }
-_AS_TEXT = {"super": "json_serialize", "geometry": "st_asewkt", "geography": "st_asewkt", "varbyte": "to_hex"}
 _MOST_DIGITS = 9
-LONGEST_TEXT_BYTES = 65535
+_LONGEST_TEXT_BYTES = 65535
 
 
 class RedshiftDialect(Dialect):
     name = "redshift"
-    averages_in_whole_units = True
-    # Without a size, text is cut at 256 bytes.
-    text = f"varchar({LONGEST_TEXT_BYTES})"
-    groups_sets_of_expressions = False
     dbt_parents = ("postgres",)
+    string_escapes = {"\\": "\\\\", "'": "''"}
+    ignores_case = True
+    kinds = {
+        Kind.INTEGER: r"(small|big)int|integer",
+        Kind.DECIMAL: r"numeric.*",
+        Kind.FLOAT: r"real|double precision",
+        Kind.TEXT: r"character( varying)?",
+        Kind.BOOLEAN: r"boolean",
+        Kind.DATE: r"date",
+        Kind.TIMESTAMP: r"timestamp",
+        Kind.TIMESTAMP_TZ: r"timestamptz",
+        Kind.SCALAR: r"time(tz)?|interval.*",
+    }
+    double = "double precision"
+    # Without a size, text is cut at 256 bytes.
+    text = f"varchar({_LONGEST_TEXT_BYTES})"
+    fetched_as_text = (Kind.COMPLEX, Kind.SCALAR)
+    groups_sets_of_expressions = False
+    # MEDIAN and PERCENTILE_CONT may not stand beside a distinct count.
+    has_exact_median = False
+    averages_in_whole_units = True
 
-    def same_name(self, one: str, other: str) -> bool:
-        return one.lower() == other.lower()
-
-    def string(self, text: str) -> str:
-        return super().string(text.replace("\\", "\\\\"))
-
-    def text_of(self, value: str, kind: Kind) -> str:
-        if kind is Kind.BOOLEAN:
-            # There is no cast from it to text.
-            return f"case when {value} then 'true' when not {value} then 'false' end"
-        return super().text_of(value, kind)
-
-    def as_text(self, column: Column) -> str:
-        function = _AS_TEXT.get(column.type)
-        return f"{function}({self.quote(column.name)})" if function else super().as_text(column)
-
-    def fetchable(self, column: Column) -> str:
-        is_plain = column.kind not in (Kind.COMPLEX, Kind.SCALAR)
-        return super().fetchable(column) if is_plain else self.as_text(column)
-
-    def exact(self, column: Column) -> str:
-        value = super().exact(column)
-        if column.type != "character varying":
-            return value
-        # Comparisons ignore spaces at the end, unless something follows them: here a space of no width.
-        return f"case when {value} like '% ' then {value} || chr(8203) else {value} end"
-
-    def label(self, column: Column) -> str:
-        text = super().label(column)
-        return without_trailing_zeros(text) if column.kind is Kind.DECIMAL else text
-
-    def is_distinct(self, one: str, other: str) -> str:
-        # IS DISTINCT FROM is listed as unsupported.
-        return f"coalesce({one} <> {other}, ({one} is null) <> ({other} is null))"
-
-    def is_finite_time(self, value: str) -> str:
-        # ISFINITE runs only on the leader node.
-        return f"({value} between timestamp '0001-01-01 00:00:00' and timestamp '9999-12-31 23:59:59.999999')"
-
-    def median(self, value: str, table: str) -> str:
-        # MEDIAN and PERCENTILE_CONT may not stand beside a distinct count.
-        return median_by_ranks(value, table)
+    # A bare number would be read as a decimal, of 38 digits at most.
+    float_literal_sql = "cast('{0}' as double precision)"
+    # There is no cast from a boolean to text.
+    text_of_sql = {Kind.BOOLEAN: "case when {0} then 'true' when not {0} then 'false' end"}
+    as_text_sql = {
+        "super": "json_serialize({0})",
+        "geometry|geography": "st_asewkt({0})",
+        "varbyte": "to_hex({0})",
+    }
+    to_json_sql = {
+        **{type_: f"""('"' || {sql} || '"')""" for type_, sql in as_text_sql.items()},
+        "super": as_text_sql["super"],
+        ".*": f"""('"' || cast({{0}} as {text}) || '"')""",
+    }
+    label_sql = {Kind.DECIMAL: TRIMMED_DECIMAL}
+    # Comparisons ignore spaces at the end, unless something follows them: here a space of no width.
+    for_exact_equality_sql = {
+        "character varying": "case when {0} like '% ' then {0} || chr(8203) else {0} end"
+    }
+    # IS DISTINCT FROM is listed as unsupported.
+    is_distinct_sql = "coalesce({0} <> {1}, ({0} is null) <> ({1} is null))"
+    regex_match_sql = "({0} ~ {1})"
+    # EXTRACT gives a 4-byte integer, which ends in 2038.
+    epoch_sql = "date_part('epoch', cast({0} as timestamp))"
+    # ISFINITE runs only on the leader node.
+    is_finite_time_sql = (
+        "({0} between timestamp '0001-01-01 00:00:00' and timestamp '9999-12-31 23:59:59.999999')"
+    )
+    # An average of integers is an integer.
+    length_sql = "cast(length({0}) as double precision)"
+    is_finite_sql = {Kind.FLOAT: "(abs({0}) < cast('Infinity' as double precision))"}
+    # A sum of BIGINTs is a BIGINT, which overflows.
+    total_sql = {"bigint": "sum(cast({0} as decimal(38, 0)))"}
+    approx_distinct_sql = "approximate count(distinct {0})"
 
     def repeated(self, table: str, times: str) -> str:
         """GENERATE_SERIES runs only on the leader node, so a copy's number is made digit by digit.
@@ -97,144 +106,133 @@ class RedshiftDialect(Dialect):
             table += f"\nleft join ({digits}) as digits_{at} on {number} < {times}"
         return table
 
-    def is_finite(self, column: Column) -> str | None:
-        test = f"(abs({self.quote(column.name)}) < {self.float_literal('Infinity')})"
-        return test if column.kind is Kind.FLOAT else None
-
-    def total(self, column: Column) -> str:
-        # A sum of BIGINTs is a BIGINT, which overflows.
-        is_big = column.type == "bigint"
-        return f"sum(cast({self.quote(column.name)} as decimal(38, 0)))" if is_big else super().total(column)
-
-    def length(self, value: str) -> str:
-        # An average of integers is an integer.
-        return self.as_double(super().length(value))
-
-    def approx_distinct(self, value: str) -> str:
-        return f"approximate count(distinct {value})"
-
-    def json_value(self, value: str) -> str:
-        return value
-
-    def to_json(self, column: Column) -> str:
-        return (
-            self.as_text(column) if column.type == "super" else f"""('"' || {self.as_text(column)} || '"')"""
-        )
-
-    def epoch(self, value: str) -> str:
-        # EXTRACT gives a 4-byte integer, which ends in 2038.
-        return f"date_part('epoch', cast({value} as timestamp))"
-
-    def regex_match(self, value: str, pattern: str) -> str:
-        return f"({value} ~ {self.string(pattern)})"
-
     def fingerprint(self, values: Sequence[str]) -> str:
         # Chained directly, the hash is that of the values run together, and one NULL would erase it.
         first, *others = (f"coalesce(fnv_hash({value}), 0)" for value in values)
         return reduce(lambda seed, value: f"fnv_hash({value}, {seed})", others, f"fnv_hash({first})")
 
-    def float_literal(self, number: float | str) -> str:
-        """A bare number would be read as a decimal, of 38 digits at most."""
-        return self.as_double(f"'{number}'")
-
-
-class _Session:
-    """A connection that tells which server process each of its cursors speaks to."""
-
-    def __init__(self, handle: Any, connection: Any, processes: "WeakKeyDictionary[Any, int]") -> None:
-        self._connection, self._processes, self.close = connection, processes, handle.close
-        # In a transaction, one failed query would fail every later one.
-        connection.rollback()
-        connection.autocommit = True
-        with connection.cursor() as cursor:
-            cursor.execute("select pg_backend_pid()")
-            [self._process] = cursor.fetchone()
-
-    def cursor(self) -> Any:
-        cursor = self._connection.cursor()
-        self._processes[cursor] = self._process
-        return cursor
-
 
 class RedshiftWarehouse(RemoteWarehouse):
     dialect = RedshiftDialect()
-    kinds: Mapping[Kind, str] = {
-        Kind.INTEGER: r"(small|big)int|integer",
-        Kind.DECIMAL: r"numeric.*",
-        Kind.FLOAT: r"real|double precision",
-        Kind.TEXT: r"character( varying)?",
-        Kind.BOOLEAN: r"boolean",
-        Kind.DATE: r"date",
-        Kind.TIMESTAMP: r"timestamp",
-        Kind.TIMESTAMP_TZ: r"timestamptz",
-        Kind.SCALAR: r"time(tz)?|interval.*",
-    }
+    default_port = 5439
+    not_found_pattern = PostgresWarehouse.not_found_pattern
+    other_database_pattern = PostgresWarehouse.other_database_pattern
 
     def __init__(self, credentials: Credentials) -> None:
+        #: The server process that each cursor speaks to.
         self._processes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
         super().__init__(credentials)
 
-    def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
-        def describe(cursor: Any, tagged: str) -> list[tuple[str, str]]:
-            self._fetch(cursor, tagged)
-            return [(item[0], _type_of(cursor, at)) for at, item in enumerate(cursor.description)]
-
-        return self._send(f"select * from (\n{sql}\n) as described limit 0", describe)
+    def _type_at(self, cursor: Any, position: int) -> str:
+        _, type_id, _, _, precision, scale, _ = cursor.description[position]
+        name = _TYPES.get(type_id, f"type {type_id}")
+        if name != "numeric":
+            return name
+        # psycopg2 describes the size. Amazon's driver keeps it only in `ps`, packed as the server sent it.
+        if precision is None and hasattr(cursor, "ps"):
+            precision, scale = divmod(max(cursor.ps["row_desc"][position]["type_modifier"] - 4, 0), 1 << 16)
+        return f"numeric({precision},{scale})" if precision else name
 
     def _fetch(self, cursor: Any, sql: str) -> Rows:
         found = super()._fetch(cursor, sql)
         singles = [_TYPES.get(item[1]) == "real" for item in cursor.description or ()]
         if not any(singles):
             return found
-        return Rows(found.names, [tuple(map(_as_written, row, singles)) for row in found.rows])
+        return Rows(found.names, [tuple(map(_undo_widening, row, singles)) for row in found.rows])
 
-    def _session(self) -> Sequence[str]:
-        group = self._credentials.options.get("query_group") or "dq"
+    def _session_statements(self) -> Sequence[str]:
+        group = self.credentials.options.get("query_group") or "dq"
         return ["set timezone to 'UTC'", f"set query_group to {self.dialect.string(group)}"]
 
     def _open(self) -> Any:
-        handle = super()._open()
-        return _Session(handle, handle.dbapi_connection if self._credentials.url else handle, self._processes)
+        connection = super()._open()
+        # In a transaction, one failed query would fail every later one.
+        connection.rollback()
+        connection.autocommit = True
+        with connection.cursor() as cursor:
+            cursor.execute("select pg_backend_pid()")
+            [process] = cursor.fetchone()
+
+        def open_cursor() -> Any:
+            cursor = connection.cursor()
+            self._processes[cursor] = process
+            return cursor
+
+        return SimpleNamespace(cursor=open_cursor, close=connection.close)
 
     def _interrupt(self, cursor: Any) -> None:
         def cancel() -> None:
             with self._cursor() as another:
-                another.execute(self._tagged(f"select pg_cancel_backend({self._processes[cursor]})"))
+                another.execute(self._tag(f"select pg_cancel_backend({self._processes[cursor]})"))
 
         # Amazon's driver cannot cancel, so another session asks.
         attempt(cancel)
 
-    def _refusal(self, error: Exception) -> WarehouseError | None:
-        code, message = _answer(error)
-        # Class 08 and 57P mean that the session is over.
-        if not code or code.startswith(("08", "57P")):
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+        # A URL may choose psycopg2. Amazon's driver gives the fields of the server's answer by their letters.
+        fields = error.args[0] if error.args else None
+        if not isinstance(fields, dict):
+            return read_postgres_error(error)
+        if fields.get("C", "08").startswith(SESSION_ENDED):
             return None
-        if missing := re.match(r'(?i)(?:relation|schema) "?(.*?)"? does not exist', message):
-            return NotFound(missing[1])
-        if "cross-database" in message.lower():
-            return OtherDatabase(f"{message}.")
-        # 42704 is an unknown object, such as a setting, whose name may have come from a row.
-        is_about_the_sql = code.startswith(("42", "0A", "28", "2B", "3D")) and code != "42704"
-        return self._error(message, quotes_data=not is_about_the_sql)
+        return Failure(f"SQLSTATE {fields['C']}", fields.get("M", ""), is_about_sql="P" in fields)
 
 
-def _as_written(cell: Any, is_single: bool) -> Any:
+class RedshiftWriter(StagingWriter):
+    """Its COPY reads only from S3 and the like, so rows are inserted."""
+
+    float_sql = RedshiftDialect.float_literal_sql
+    # A late-binding view has no columns here.
+    list_columns_sql = """
+        select relname, case when relkind = 'v' then 'VIEW' end, attname
+        from pg_catalog.pg_class as c
+        join pg_catalog.pg_namespace as n on n.oid = relnamespace
+        left join pg_catalog.pg_attribute on attrelid = c.oid and attnum > 0
+        where lower(nspname) = {name}"""
+    # The information schema lists only those that the user owns.
+    find_schema_sql = "select 1 from pg_catalog.pg_namespace where lower(nspname) = {name}"
+    create_schema_sql = "create schema if not exists {bare}"
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The staging happens inside a real transaction."""
+        #: The copy of each view that is taken over.
+        self._views: dict[str, str] = {}
+        with Writer.transaction(self), super().transaction():
+            yield
+
+    def list_columns(self, schema: Schema) -> Iterable[Row]:
+        [(database,)] = self.execute("select current_database()")
+        if schema.database and not self.dialect.same_name(schema.database, database):
+            raise WarehouseError(
+                f"The target connects to the database {database}, so nothing was written to {schema.database}. "
+                "Choose another --schema or --target."
+            )
+        return super().list_columns(schema)
+
+    def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
+        if not self._views:
+            self._last_step.append(self._replace_views)
+        self._views[schema.table(self.dialect, view)] = schema.table(self.dialect, copy)
+
+    def _replace_views(self) -> None:
+        # Some are bound to others, and can be dropped only with them.
+        self.execute(f"drop view {', '.join(self._views)}")
+        for relation, copy in self._views.items():
+            self.execute(f"create table {relation} (like {copy})")
+
+    def literal(self, cell: object) -> str:
+        return super().literal(_cut_to_fit(cell) if isinstance(cell, str) else cell)
+
+
+def _undo_widening(cell: Any, is_single: bool) -> Any:
     """Widened as Amazon's driver does it, a 4-byte 0.1 would break the rule "at most 0.1"."""
     return float(str(np.float32(cell))) if is_single and cell is not None else cell
 
 
-def _type_of(cursor: Any, at: int) -> str:
-    _, type_id, _, _, precision, scale, _ = cursor.description[at]
-    name = _TYPES.get(type_id, f"type {type_id}")
-    # Amazon's driver leaves the size out of the description, and keeps it as the server packed it.
-    if hasattr(cursor, "ps") and (modifier := cursor.ps["row_desc"][at]["type_modifier"]) >= 4:
-        precision, scale = divmod(modifier - 4, 1 << 16)
-    return f"numeric({precision},{scale})" if name == "numeric" and precision else name
-
-
-def _answer(error: Any) -> tuple[str | None, str]:
-    """The server's SQLSTATE and message, from Amazon's driver or from psycopg2."""
-    if getattr(error, "pgcode", None):
-        return error.pgcode, error.diag.message_primary
-    fields = error.args[0] if error.args and isinstance(error.args[0], dict) else {}
-    return fields.get("C"), fields.get("M", "")
+def _cut_to_fit(text: str) -> str:
+    """Cut to what a column holds, since one long value would fail the whole insert."""
+    stored = text.replace("\0", "\ufffd").encode(errors="replace")
+    if len(stored) <= _LONGEST_TEXT_BYTES:
+        return text
+    return stored[: _LONGEST_TEXT_BYTES - len("…".encode())].decode(errors="ignore") + "…"

@@ -1,140 +1,24 @@
 """Snowflake, opened from a dbt-snowflake target or a snowflake:// URL."""
 
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Any
 
-from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import MissingRelation
-from dq_dagster.warehouse.dialect import Dialect, without_trailing_zeros
-from dq_dagster.warehouse.remote import NotFound, RemoteWarehouse, attempt
-from dq_dagster.warehouse.types import Column, Kind
+from dq_dagster.warehouse.dialect import TRIMMED_DECIMAL, Dialect
+from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
+from dq_dagster.warehouse.staging import StagingWriter
+from dq_dagster.warehouse.types import Kind
 
-_TIME_TYPES = {Kind.DATE: "date", Kind.TIMESTAMP: "timestamp_ntz", Kind.TIMESTAMP_TZ: "timestamp_tz"}
-#: SQLSTATEs of errors that are about the SQL, the session or a limit, and so quote no row.
-_NOT_ABOUT_ROWS = ("42", "0A", "57", "02")
+#: A TIMESTAMP_TZ has an offset of its own, in which its parts would be taken. The session is in UTC.
+_IN_UTC = "cast({0} as timestamp_ltz)"
+_TIME_AS_TEXT = "rtrim(rtrim(to_char({0}, 'YYYY-MM-DD HH24:MI:SS.FF9'), '0'), '.')"
 
 
 class SnowflakeDialect(Dialect):
     name = "snowflake"
-    averages_in_whole_units = True
-    double = "double"
-    groups_sets_of_expressions = False
-
-    def name_as_dbt(self, name: str) -> str:
-        return name.upper() if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) else name
-
-    def same_name(self, one: str, other: str) -> bool:
-        return _resolved(one) == _resolved(other)
-
-    def string(self, text: str) -> str:
-        return super().string(text.replace("\\", "\\\\"))
-
-    def time_literal(self, moment: datetime, kind: Kind) -> str:
-        # What a plain TIMESTAMP means depends on the account.
-        text = moment.date().isoformat() if kind is Kind.DATE else moment.isoformat(sep=" ")
-        return f"cast('{text}' as {_TIME_TYPES[kind]})"
-
-    def float_literal(self, number: float) -> str:
-        # A bare number is read as a decimal where it can be, and VALUES looks for one that holds a whole column.
-        return self.as_double(f"'{number}'")
-
-    def is_single_precision(self, column: Column) -> bool:
-        return False
-
-    def text_of(self, value: str, kind: Kind) -> str:
-        # A cast would follow the account's output formats, which by default keep only milliseconds.
-        if kind is Kind.DATE:
-            return f"to_char({value}, 'YYYY-MM-DD')"
-        if kind is Kind.TIMESTAMP:
-            return f"rtrim(rtrim(to_char({value}, 'YYYY-MM-DD HH24:MI:SS.FF9'), '0'), '.')"
-        if kind is Kind.TIMESTAMP_TZ:
-            return f"({self.text_of(f'cast({_in_utc(value)} as timestamp_ntz)', Kind.TIMESTAMP)} || '+00')"
-        return super().text_of(value, kind)
-
-    def as_text(self, column: Column) -> str:
-        return self.to_json(column) if column.kind is Kind.COMPLEX else super().as_text(column)
-
-    def fetchable(self, column: Column) -> str:
-        return self.as_text(column) if column.kind is Kind.COMPLEX else super().fetchable(column)
-
-    def comparable(self, column: Column) -> str:
-        """Variants compare by value, while the order of keys in their text is not promised."""
-        value = self.quote(column.name)
-        if column.kind is not Kind.COMPLEX:
-            return value
-        return f"to_variant({f'cast({value} as array)' if column.type == 'VECTOR' else value})"
-
-    def exact(self, column: Column) -> str:
-        return _uncollated(super().exact(column)) if column.kind is Kind.TEXT else super().exact(column)
-
-    def label(self, column: Column) -> str:
-        text = super().label(column)
-        return without_trailing_zeros(text) if column.kind is Kind.DECIMAL else text
-
-    def months(self, value: str) -> str:
-        return super().months(_in_utc(value))
-
-    def is_finite_time(self, value: str) -> str:
-        return f"{value} is not null"
-
-    def count_to(self, last: str) -> str:
-        return f"lateral flatten(input => array_generate_range(0, cast({last} as bigint))) as copies"
-
-    def is_finite(self, column: Column) -> str | None:
-        # NaN sorts above infinity, so one comparison rejects both.
-        test = f"(abs({self.quote(column.name)}) < cast('inf' as double))"
-        return test if column.kind is Kind.FLOAT else None
-
-    def length(self, value: str) -> str:
-        # An average of integers keeps six decimals.
-        return self.as_double(super().length(value))
-
-    def approx_distinct(self, value: str) -> str:
-        return f"approx_count_distinct({value})"
-
-    def estimated_median(self, value: str) -> str:
-        return f"approx_percentile({value}, 0.5)"
-
-    def json_value(self, value: str) -> str:
-        return f"parse_json({value})"
-
-    def to_json(self, column: Column) -> str:
-        return f"to_json({self.comparable(column)})"
-
-    def epoch(self, value: str) -> str:
-        return f"({self.as_double(f'date_part(epoch_microsecond, {_in_utc(value)})')} / 1000000)"
-
-    def regex_match(self, value: str, pattern: str) -> str:
-        # REGEXP_LIKE must match the whole text, and its dot stops at a line break.
-        anywhere = self.string(f"(.|\n)*({pattern})(.|\n)*")
-        return f"regexp_like({_uncollated(value)}, {anywhere})"
-
-    def fingerprint(self, values: Sequence[str]) -> str:
-        return f"hash({', '.join(values)})"
-
-
-def _in_utc(value: str) -> str:
-    """A TIMESTAMP_TZ has an offset of its own, in which its parts would be taken. The session is in UTC."""
-    return f"cast({value} as timestamp_ltz)"
-
-
-def _uncollated(text: str) -> str:
-    """A column's own collation may ignore case, and the regex functions refuse text that has one."""
-    return f"collate({text}, '')"
-
-
-def _resolved(relation: str) -> list[str]:
-    return [quoted or bare.upper() for quoted, bare in re.findall(r'"((?:[^"]|"")*)"|([^."]+)', relation)]
-
-
-class SnowflakeWarehouse(RemoteWarehouse):
-    dialect = SnowflakeDialect()
-    tags_at_end = True
-    # As dbt has it. Otherwise each sign-in asks every cloud's metadata service where it is running.
-    driver_arguments: Mapping[str, Any] = {"platform_detection_timeout_seconds": 0.0}
-    kinds: Mapping[Kind, str] = {
+    string_escapes = {"\\": "\\\\", "'": "''"}
+    kinds = {
         Kind.INTEGER: r"NUMBER\(\d+,0\)",
         Kind.DECIMAL: r"NUMBER\(.*\)",
         Kind.FLOAT: r"FLOAT",
@@ -145,51 +29,108 @@ class SnowflakeWarehouse(RemoteWarehouse):
         Kind.TIMESTAMP_TZ: r"TIMESTAMP_L?TZ",
         Kind.SCALAR: r"TIME|INTERVAL_.*",
     }
+    # What a plain TIMESTAMP means depends on the account.
+    time_types = {Kind.DATE: "date", Kind.TIMESTAMP: "timestamp_ntz", Kind.TIMESTAMP_TZ: "timestamp_tz"}
+    single_precision_types = ()
+    groups_sets_of_expressions = False
+    averages_in_whole_units = True
+
+    time_literal_sql = "cast('{0}' as {type})"
+    # A bare number is read as a decimal where it can be, and VALUES looks for one that holds a whole column.
+    float_literal_sql = "cast('{0}' as double)"
+    # A cast would follow the account's output formats, which by default keep only milliseconds.
+    text_of_sql = {
+        Kind.DATE: "to_char({0}, 'YYYY-MM-DD')",
+        Kind.TIMESTAMP: _TIME_AS_TEXT,
+        Kind.TIMESTAMP_TZ: f"({_TIME_AS_TEXT.format(f'cast({_IN_UTC} as timestamp_ntz)')} || '+00')",
+    }
+    as_text_sql = {Kind.COMPLEX: "{json}"}
+    to_json_sql = {
+        "VECTOR": "to_json(to_variant(cast({0} as array)))",
+        Kind.COMPLEX: "to_json(to_variant({0}))",
+        ".*": "to_json({0})",
+    }
+    label_sql = {Kind.DECIMAL: TRIMMED_DECIMAL}
+    # Variants compare by value, while the order of keys in their text is not promised.
+    groupable_sql = {"VECTOR": "to_variant(cast({0} as array))", Kind.COMPLEX: "to_variant({0})"}
+    # A column's own collation may ignore case.
+    for_exact_equality_sql = {Kind.TEXT: "collate({0}, '')"}
+    canonical_json_sql = "parse_json({0})"
+    # The regex functions refuse text that has a collation.
+    regex_match_sql = "regexp_like(collate({0}, ''), {1})"
+    epoch_sql = f"(cast(date_part(epoch_microsecond, {_IN_UTC}) as double) / 1000000)"
+    in_utc_sql = _IN_UTC
+    # An average of integers keeps six decimals.
+    length_sql = "cast(length({0}) as double)"
+    # NaN sorts above infinity, so one comparison rejects both.
+    is_finite_sql = {Kind.FLOAT: "(abs({0}) < cast('inf' as double))"}
+    estimated_median_sql = "approx_percentile({0}, 0.5)"
+    repeated_sql = "{0}, lateral flatten(input => array_generate_range(0, cast({1} as bigint))) as copies"
+
+    def name_as_dbt(self, name: str) -> str:
+        return name.upper() if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) else name
+
+    def same_name(self, one: str, other: str) -> bool:
+        return _resolve(one) == _resolve(other)
+
+    def regex_match(self, value: str, pattern: str) -> str:
+        # REGEXP_LIKE must match the whole text, and its dot stops at a line break.
+        return super().regex_match(value, f"(.|\n)*({pattern})(.|\n)*")
+
+
+def _resolve(relation: str) -> list[str]:
+    return [quoted or bare.upper() for quoted, bare in re.findall(r'"((?:[^"]|"")*)"|([^."]+)', relation)]
+
+
+class SnowflakeWarehouse(RemoteWarehouse):
+    dialect = SnowflakeDialect()
+    host_options = ("account", "host")
+    tags_at_end = True
+    # As dbt has it. Otherwise each sign-in asks every cloud's metadata service where it is running.
+    driver_arguments = {"platform_detection_timeout_seconds": 0.0}
+    file_options = ("private_key_path",)
+    not_found_pattern = r"(?:Object|Table|Schema|Database) '(.*)' does not exist"
+    missing_relation_advice = f"{RemoteWarehouse.missing_relation_advice} Snowflake says the same of a table that the role may not see."
 
     def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
         # It is compiled and not run, so it needs no running warehouse.
         described = self._send(
-            f"select * from (\n{sql}\n) as described", lambda cursor, tagged: cursor.describe(tagged)
+            f"select * from (\n{self._only_query(sql)}\n) as described",
+            lambda cursor, tagged: cursor.describe(tagged),
         )
         return [(item.name, _type_of(item)) for item in described]
 
-    def _session(self) -> Sequence[str]:
-        tag = self._credentials.options.get("query_tag") or " ".join(filter(None, ("dq", self._command)))
+    def _session_statements(self) -> Sequence[str]:
+        tag = self.credentials.options.get("query_tag") or " ".join(
+            filter(None, ("dq", self.credentials.command))
+        )
         # A process that is killed outright cancels nothing, so the server keeps watch too.
         settings = f"timezone = 'UTC', abort_detached_query = true, query_tag = {self.dialect.string(tag)}"
         return [f"alter session set {settings}, autocommit = true"]
 
     def _open(self) -> Any:
-        handle = super()._open()
-        (handle.dbapi_connection if self._credentials.url else handle).telemetry_enabled = False
-        return handle
+        connection = super()._open()
+        connection.telemetry_enabled = False
+        return connection
 
     def _interrupt(self, cursor: Any) -> None:
         # The cursor has no cancel. Its session runs nothing else, and takes a second statement meanwhile.
         connection = cursor.connection
-        cancel = self._tagged(f"select system$cancel_all_queries({connection.session_id})")
+        cancel = self._tag(f"select system$cancel_all_queries({connection.session_id})")
         attempt(lambda: connection.cursor().execute(cancel, timeout=10))
 
-    def _refusal(self, error: Exception) -> WarehouseError | None:
-        failure: Any = error
-        if not getattr(failure, "sfqid", None) and type(error).__name__ != "ProgrammingError":
+    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+        if not getattr(error, "sfqid", None) and type(error).__name__ != "ProgrammingError":
             return None
-        message = str(failure.raw_msg)
-        if missing := re.search(r"(?:Object|Table|Schema|Database) '(.*)' does not exist", message):
-            return NotFound(missing[1])
-        if str(failure.sqlstate).startswith(_NOT_ABOUT_ROWS) or "SQL compilation error" in message:
-            return self._error(message)
-        # Any other message may quote a row's value.
-        return WarehouseError(
-            f"Snowflake failed with error {failure.errno}. Its query {failure.sfqid} has the details."
-        )
+        message = str(error.raw_msg)
+        is_about_sql = message.startswith(("SQL compilation error", "SQL access control error"))
+        return Failure(f"error {error.errno}", message, is_about_sql, error.sfqid)
 
-    @staticmethod
-    def _missing(relation: str) -> WarehouseError:
-        return MissingRelation(
-            f"{relation} does not exist. Build it with dbt, or stop monitoring it. "
-            "Snowflake says the same of a table that the role may not see."
-        )
+
+class SnowflakeWriter(StagingWriter):
+    column_types = {Kind.TIMESTAMP: "timestamp_ntz"}
+    put_in_place_sql = ("insert overwrite into {table} ({names}) select {names} from {staged}",)
+    float_sql = SnowflakeDialect.float_literal_sql
 
 
 def _type_of(described: Any) -> str:

@@ -3,25 +3,30 @@
 All rows first go to staging tables, by batched inserts. Only when every one is complete does each take its place.
 """
 
-import math
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Row
-from dq_dagster.warehouse.remote import RemoteWarehouse
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.warehouse.writer import OWNER, Contents, Existing, Schema, TableColumns, Writer
 
-NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
-class RemoteWriter(RemoteWarehouse, Writer):
+class StagingWriter(Writer):
     #: Of one insert, in characters. Most engines take a million, and some count bytes.
     longest_statement = 250_000
+    #: The statements that give a table the rows of its staging table.
+    put_in_place_sql: tuple[str, ...] = (
+        "delete from {table} where true",
+        "insert into {table} ({names}) select {names} from {staged}",
+    )
+    #: Without an exponent a number would be a decimal.
+    float_sql = "{0:.16e}"
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -39,25 +44,19 @@ class RemoteWriter(RemoteWarehouse, Writer):
                 with suppress(WarehouseError):
                     self.execute(f"drop table if exists {relation}")
 
-    def execute(self, sql: str) -> list[Row]:
-        return self._run(sql).rows
-
     def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
-        for batch in self._batches(map(self.spelt, rows)):
-            self.execute(f"insert into {relation} ({self.names(columns)}) {self.query_for(batch, columns)}")
+        for batch in self._batches(f"({', '.join(map(self.literal, row))})" for row in rows):
+            self.execute(f"insert into {relation} ({self.names(columns)}) values {', '.join(batch)}")
 
-    def spelt(self, row: Row) -> str:
-        return f"({', '.join(map(self._literal, row))})"
-
-    def float_literal(self, number: float) -> str:
-        if not math.isfinite(number):
-            return self.dialect.as_double(f"'{NOT_FINITE[str(number)]}'")
-        # Without an exponent it would be a decimal.
-        return f"{number:.16e}"
-
-    def query_for(self, rows: Sequence[str], columns: TableColumns) -> str:
-        """A query that gives the rows, each of which is as `spelt` wrote it."""
-        return f"values {', '.join(rows)}"
+    def literal(self, cell: object) -> str:
+        if cell is None or isinstance(cell, int):
+            return "null" if cell is None else str(cell)
+        if isinstance(cell, float):
+            name = _NOT_FINITE.get(str(cell))
+            return self.dialect.as_double(f"'{name}'") if name else self.float_sql.format(cell)
+        if isinstance(cell, datetime):
+            return self.dialect.time_literal(cell, Kind.TIMESTAMP)
+        return self.dialect.string(str(cell).replace("\0", "\ufffd").encode(errors="replace").decode())
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
         self._last_step.append(partial(super().turn_into_table, schema, view, copy))
@@ -65,10 +64,9 @@ class RemoteWriter(RemoteWarehouse, Writer):
     def put_in_place(
         self, relation: str, staged: str, columns: TableColumns, existing: Existing | None
     ) -> None:
-        """Give a table the rows of its staging table."""
-        self.fit(relation, columns, existing)
-        self.execute(f"delete from {relation} where true")
-        self.copy_rows(staged, relation, columns)
+        self.ensure_columns(relation, columns, existing)
+        for template in self.put_in_place_sql:
+            self.execute(template.format(table=relation, names=self.names(columns), staged=staged))
 
     def _fill(self, schema: Schema, table: Contents, existing: Existing | None, owner: str) -> None:
         # Two writers at once must not fill one staging table.
@@ -95,12 +93,3 @@ class RemoteWriter(RemoteWarehouse, Writer):
             size += len(row) + 2
         if batch:
             yield batch
-
-    def _literal(self, cell: object) -> str:
-        if cell is None or isinstance(cell, int):
-            return "null" if cell is None else str(cell)
-        if isinstance(cell, float):
-            return self.float_literal(cell)
-        if isinstance(cell, datetime):
-            return self.dialect.time_literal(cell, Kind.TIMESTAMP)
-        return self.dialect.string(str(cell).replace("\0", "\ufffd").encode(errors="replace").decode())
