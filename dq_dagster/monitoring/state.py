@@ -13,8 +13,8 @@ from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
-from dq_dagster.rendering.text import window_label
 from dq_dagster.wording import counted, listed
+from dq_dagster.wording.windows import window_label
 
 #: dbt's tests have no schedule of ours to be late for.
 _TESTS_OVERDUE_AFTER = timedelta(days=7)

@@ -7,8 +7,9 @@ from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
 from dq_dagster.model.incident import IncidentTable, Notice, Problem, worst
-from dq_dagster.rendering.text import printable, window_label
+from dq_dagster.rendering.text import printable
 from dq_dagster.wording import counted, listed
+from dq_dagster.wording.windows import window_label
 
 MOST_LINES = 10
 _LONGEST_LINE, _LONGEST_NAME = 400, 120

@@ -10,7 +10,8 @@ from typing import TextIO
 
 from dq_dagster.monitoring.readings import MetricValue
 from dq_dagster.rendering.sentences import dimension_label, number, unit_of
-from dq_dagster.rendering.text import printable, window_label
+from dq_dagster.rendering.text import printable
+from dq_dagster.wording.windows import window_label
 
 _FIELDS = ("table", "column", "metric", "dimension", "window_start", "window_end", "value", "table_id")
 

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from dq_dagster.model.results import MonitorResult, TableResult, WindowResult
 from dq_dagster.rendering.stories import Story, stories
-from dq_dagster.rendering.text import STATUS_SYMBOLS, printable, window_label
+from dq_dagster.rendering.text import STATUS_SYMBOLS, printable
 from dq_dagster.wording import counted, listed
+from dq_dagster.wording.windows import window_label
 
 _STYLES = {
     "pass": "green",

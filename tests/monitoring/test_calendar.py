@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dq_dagster import SettingsError
 from dq_dagster.monitoring.windows.calendar import Calendar, parse_moment
-from dq_dagster.rendering.text import window_label
+from dq_dagster.wording.windows import window_label
 
 UTC = timezone.utc
 GRADIENTS = ["hour", "day", "week", "month", "quarter", "year"]

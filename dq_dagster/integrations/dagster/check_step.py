@@ -15,8 +15,8 @@ from dq_dagster.model.window import Window
 from dq_dagster.monitoring.table_run import failed
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import WindowRequest
-from dq_dagster.rendering.text import window_label
 from dq_dagster.wording import listed
+from dq_dagster.wording.windows import window_label
 
 
 def run_check_step(

@@ -14,7 +14,7 @@ from dq_dagster.rendering import markdown
 from dq_dagster.rendering.charts import chart_png, sparkline
 from dq_dagster.rendering.sentences import dimension_label, series_label, unit_of, value_and_range
 from dq_dagster.rendering.stories import stories
-from dq_dagster.rendering.text import window_label
+from dq_dagster.wording.windows import window_label
 
 _MOST_STORIES, _MOST_CHARTS, _MOST_ROWS, _MOST_AVERAGES = 8, 4, 50, 4
 

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from dq_dagster.model.incident import Incident
 from dq_dagster.model.window import Window, WindowRecord
-from dq_dagster.rendering.text import window_label
 from dq_dagster.wording import counted
+from dq_dagster.wording.windows import window_label
 
 #: Worst first.
 STATUSES = ("error", "fail", "warn", "overdue", "never", "learning", "skipped", "pass")

@@ -12,7 +12,7 @@ from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.windows.calendar import UTC, Calendar, Moment, parse_moment
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.project.config.settings import TableSettings
-from dq_dagster.rendering.text import window_label
+from dq_dagster.wording.windows import window_label
 
 DEFAULT_DAYS = 90
 #: By default a table shows at least this many windows, so that one of quarters has more than a point to draw.
