@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dq_dagster.project.deployment import THROWAWAY_PLATFORMS
 from tests import stand_ins
 from tests.engines import servers
 from tests.engines.gaps import GAPS
@@ -25,7 +26,7 @@ settings.load_profile("seeded")
 
 # The tests must neither follow nor touch the settings of whoever runs them.
 for name in list(os.environ):
-    if name.startswith(("DQ_", "DBT_", "DAGSTER_", "KUBERNETES_", "ECS_")):
+    if name.startswith(("DQ_", "DBT_", "DAGSTER_", "GITHUB_")) or name in THROWAWAY_PLATFORMS:
         del os.environ[name]
 os.environ.update(DBT_SEND_ANONYMOUS_USAGE_STATS="false", DAGSTER_DISABLE_TELEMETRY="1")
 warm_start.enable()

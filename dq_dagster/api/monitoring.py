@@ -20,6 +20,7 @@ from dq_dagster.monitoring.run import Progress, run_monitoring
 from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
 from dq_dagster.monitoring.windows.schedule import WindowRequest, parse_interval, read_range
 from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import PathLike, Project
 from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
@@ -141,10 +142,8 @@ def stream_metrics(
     **options: Unpack[ProjectOptions],
 ) -> Iterator[MetricValue]:
     check_moments(start, end)
-    project = Project(**options)
-    return stored_metrics(
-        project.store_url, project.environment, selected_ids(project, select, exclude), start, end
-    )
+    context = RunContext.of(**options)
+    return stored_metrics(context, selected_ids(context.project, select, exclude), start, end)
 
 
 def _project_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> Project:

@@ -4,6 +4,7 @@ from typing_extensions import Unpack
 
 from dq_dagster.api.monitoring import chosen_tables
 from dq_dagster.api.options import ProjectOptions, Selectors
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import Project
 from dq_dagster.publishing.importing import ImportResult, import_metrics
 from dq_dagster.publishing.places import published_schema
@@ -14,7 +15,7 @@ def publish(
     *, schema: str | None = None, take_over: bool = False, **options: Unpack[ProjectOptions]
 ) -> PublishResult:
     """Replace the rows of the published tables by the chosen target's history, as `dq publish` does."""
-    return run_publishing(Project(**options), schema, take_over=take_over)
+    return run_publishing(RunContext.of(**options), schema, take_over=take_over)
 
 
 def import_history(

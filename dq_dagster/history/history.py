@@ -1,11 +1,12 @@
 """One environment's history: opening it, and its transactions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from typing_extensions import Self
 
+from dq_dagster.history.ownership import HistoryIdentity, KnownWarehouse, OtherWarehouse
 from dq_dagster.history.store import Store
 from dq_dagster.history.transaction import Transaction
 
@@ -63,6 +64,43 @@ class History:
             yield Transaction(connection, self.environment)
             if not keep:
                 connection.rollback()
+
+    def identify(self) -> HistoryIdentity:
+        with self.writing() as tx:
+            tx.ownership.register()
+            identity = tx.ownership.read()
+        assert identity
+        return identity
+
+    def require_warehouse(self, location: str, *, remember: bool = True) -> None:
+        """Refuse any warehouse but the one that the history was measured in, such as a copy of it.
+
+        Args:
+            location: `Warehouse.location`. The first that a history is given becomes its own.
+            remember: False in a dry run, which changes nothing.
+        """
+        folder = self.store.folder
+        given = KnownWarehouse.at(location, folder)
+        with History.reading(self) as tx:
+            identity = tx.ownership.read()
+        if identity and given in identity.warehouses:
+            return
+        known = identity.warehouses if identity else ()
+        others = [each for each in known if not each.is_same_as(given, folder)]
+        if known and len(others) == len(known):
+            raise OtherWarehouse(
+                f"The history of the target '{self.environment}' was measured in {known[0].location}, and this is "
+                f"{location}, so nothing was done. For a copy, give another --store or --target. If the warehouse "
+                "has moved, run `dq history accept-warehouse` once with the same options; add --also if it only "
+                "has a second address."
+            )
+        if remember:
+            self.accept_warehouses([*others, given])
+
+    def accept_warehouses(self, warehouses: Sequence[KnownWarehouse]) -> None:
+        with self.writing() as tx:
+            tx.ownership.register()
+            tx.ownership.set_warehouses(warehouses)
 
     def claiming(self, name: str, *, once: bool = False) -> AbstractContextManager[bool]:
         """Hold a named lock if nobody else does, and say whether that worked.

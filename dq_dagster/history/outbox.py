@@ -80,11 +80,11 @@ class Outbox(Section):
         return self._insert(schema.messages, {**row, "state": "waiting", "body": ""})
 
     def fill(self, message_id: int, notices: Sequence[Notice]) -> None:
-        self._update(message_id, body=to_json(MessageBody(list(notices))))
+        self._set(message_id, body=to_json(MessageBody(list(notices))))
 
     def shorten(self, message: Waiting, notices: list[Notice]) -> None:
         """The message keeps its key: a receiver that has had it already has had all of these notices."""
-        self._update(message.id, body=to_json(MessageBody(notices, message.content.key)))
+        self._set(message.id, body=to_json(MessageBody(notices, message.content.key)))
 
     def waiting(self, destination: str | None = None) -> list[Waiting]:
         """Oldest first."""
@@ -108,15 +108,15 @@ class Outbox(Section):
         return self._connection.scalar(select(_m.receipt).filter_by(id=message_id)) if message_id else None
 
     def mark_sent(self, message_id: int, receipt: str | None) -> None:
-        self._update(message_id, state="sent", receipt=receipt, error=None, not_before=None)
+        self._set(message_id, state="sent", receipt=receipt, error=None, not_before=None)
 
     def mark_failed(self, message_id: int, error: str, wait_seconds: float | None) -> None:
         not_before = math.ceil(now().timestamp() + wait_seconds) if wait_seconds else None
-        self._update(message_id, error=error, not_before=not_before)
+        self._set(message_id, error=error, not_before=not_before)
 
     def discard(self, message: Waiting) -> None:
         """Its address was never told, and so is owed no recovery."""
-        self._update(message.id, state="discarded")
+        self._set(message.id, state="discarded")
         self._connection.execute(schema.audiences.delete().filter_by(message_id=message.id))
 
     def audience(self, incident_id: int, destination: str) -> dict[str, int]:
@@ -133,7 +133,7 @@ class Outbox(Section):
         statement = schema.audiences.delete().filter_by(incident_id=incident_id, message_id=message_id)
         return bool(self._connection.execute(statement).rowcount)
 
-    def _update(self, message_id: int, **values: object) -> None:
+    def _set(self, message_id: int, **values: object) -> None:
         self._connection.execute(schema.messages.update().where(_m.id == message_id), values)
 
 

@@ -39,11 +39,31 @@ class StoredVerdict(NamedTuple):
     measured_at: datetime
 
 
+class StoredDefinition(NamedTuple):
+    """One of the definitions under which a table has windows."""
+
+    table: StoredTable
+    definition: str
+    #: When a window was last stored under it.
+    measured_at: datetime
+
+
+class DatedRecord(NamedTuple):
+    grain: str
+    measured_at: datetime
+    record: WindowRecord
+
+
 class Periods(Section):
-    def tables(self) -> list[StoredTable]:
-        """Each table with a history, under every name and zone that it has had."""
-        query = self._select(schema.windows, _c.table_id, _c.table_name, _c.time_zone).distinct()
-        return [StoredTable(*row) for row in self._rows(query.order_by(_c.table_name, _c.table_id))]
+    def definitions(self) -> dict[str, list[StoredDefinition]]:
+        """By table id, the last measured first."""
+        cut, measured_at = (_c.table_id, _c.table_name, _c.time_zone, _c.definition), func.max(_c.measured_at)
+        query = self._select(schema.windows, *cut, measured_at).group_by(*cut).order_by(measured_at.desc())
+        definitions = defaultdict(list)
+        for table_id, name, zone, definition, at in self._rows(query):
+            table = StoredTable(table_id, name, zone)
+            definitions[table_id].append(StoredDefinition(table, definition, from_microseconds(at)))
+        return dict(definitions)
 
     def extents(self, before: datetime) -> dict[str, list[Extent]]:
         """By table id, the last measured first. Only baselines that have a verdict count."""
@@ -76,27 +96,22 @@ class Periods(Section):
         )
         return self._records(self._rows(query.order_by(_c.window_start)))
 
-    def whole(self, table_id: str) -> list[tuple[str, datetime, WindowRecord]]:
-        """A table's windows, oldest first, each after its grain and the time at which it was measured.
+    def read_every_grain(
+        self, table_id: str, definition: str, start: datetime | None = None, end: datetime | None = None
+    ) -> list[DatedRecord]:
+        """The windows that start in [start, end), oldest first.
 
-        Of a window that was measured under two definitions, a verdict counts before a later look-back.
+        A day may be stored both as a day and as an explicit window. Then a verdict counts before a later look-back.
         """
-        query = self._windows_of(table_id, _c.grain, _c.measured_at)
-        order = (_c.window_start, _c.window_end, _HAS_VERDICT, _c.measured_at)
-        rows = {(row.window_start, row.window_end): row for row in self._rows(query.order_by(*order))}
-        records = records_of(self._connection, list(rows.values()))
-        return [(row.grain, from_microseconds(row.measured_at), record) for row, record in records]
-
-    def latest(self, table: StoredTable, start: datetime | None, end: datetime | None) -> list[WindowRecord]:
-        """A table's windows of every grain. One that was measured under two definitions comes as last measured."""
-        query = self._windows_of(table.id).where(
-            _c.table_name == table.name,
-            _c.time_zone == table.time_zone,
+        query = self._windows_of(table_id, _c.grain, _c.measured_at).where(
+            _c.definition == definition,
             *([_c.window_start >= start.timestamp()] if start else []),
             *([_c.window_start < end.timestamp()] if end else []),
         )
-        rows = self._rows(query.order_by(_c.window_start, _c.window_end, _c.measured_at))
-        return self._records(list({(row.window_start, row.window_end): row for row in rows}.values()))
+        order = (_c.window_start, _c.window_end, _HAS_VERDICT, _c.measured_at)
+        rows = {(row.window_start, row.window_end): row for row in self._rows(query.order_by(*order))}
+        records = records_of(self._connection, list(rows.values()))
+        return [DatedRecord(row.grain, from_microseconds(row.measured_at), record) for row, record in records]
 
     def newest_verdicts(self, table_id: str, extent: Extent) -> list[WindowRecord]:
         """The two newest, newest first, as one may be of a window that had not ended."""
@@ -108,9 +123,11 @@ class Periods(Section):
         rows = self._rows(query.order_by(_c.window_start.desc()).limit(2))
         return self._records(rows)
 
-    def last_series(self, table_id: str) -> tuple[Series, ...]:
-        """What the last run that judged a window of the table measured."""
-        query = self._windows_of(table_id).where(_HAS_VERDICT).order_by(_c.measured_at.desc())
+    def last_series(self, table_id: str, definition: str | None = None) -> tuple[Series, ...]:
+        """What was measured in the newest window of the last run that gave a verdict."""
+        query = self._windows_of(table_id).where(_HAS_VERDICT)
+        query = query.filter_by(definition=definition) if definition else query
+        query = query.order_by(_c.measured_at.desc(), _c.window_start.desc())
         return next((r.layout.series for r in self._records(self._rows(query.limit(1)))), ())
 
     def verdicts_since(self, measured_after: datetime) -> list[StoredVerdict]:
@@ -155,10 +172,6 @@ def read_extents(connection: Any, environment: str, *args: Any, **named: Any) ->
 
 def read_period(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
     return Periods(connection, environment).read(*args, **named)
-
-
-def read_whole_history(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Periods(connection, environment).whole(*args, **named)
 
 
 def read_newest_verdicts(connection: Any, environment: str, *args: Any, **named: Any) -> Any:

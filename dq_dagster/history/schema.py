@@ -24,6 +24,15 @@ VERSION_TABLE = "dq_version"
 
 metadata = MetaData()
 
+histories = Table(
+    "dq_histories",
+    metadata,
+    Column("environment", Text, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("is_upgraded", Boolean, nullable=False),
+    Column("warehouses", Text, nullable=False),
+)
+
 layouts = Table(
     "dq_layouts",
     metadata,

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Delete, Select, Table, select
+from sqlalchemy import Connection, Delete, Select, Table, Update, select
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -23,6 +23,9 @@ class Section:
 
     def _delete(self, table: Table) -> Delete:
         return table.delete().where(table.c.environment == self._environment)
+
+    def _update(self, table: Table) -> Update:
+        return table.update().where(table.c.environment == self._environment)
 
     def _rows(self, query: Any) -> list[Any]:
         return list(self._connection.execute(query))

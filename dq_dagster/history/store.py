@@ -155,6 +155,11 @@ class Store:
                         path.unlink()
 
     @property
+    def folder(self) -> Path | None:
+        """That of a SQLite store's file."""
+        return Path(str(self._url.database)).resolve().parent if self._is_sqlite else None
+
+    @property
     def name(self) -> str:
         return self._url.set(query={}).render_as_string(hide_password=True)
 

@@ -7,6 +7,7 @@ from dq_dagster.history.columns import KnownColumns
 from dq_dagster.history.dbt_tests import DbtTestResults
 from dq_dagster.history.incidents import Incidents, Notices
 from dq_dagster.history.outbox import Outbox
+from dq_dagster.history.ownership import Ownership
 from dq_dagster.history.periods import Periods
 from dq_dagster.history.positions import Positions
 from dq_dagster.history.pruning import Pruning
@@ -20,6 +21,7 @@ from dq_dagster.model.watch import Watch
 class Transaction:
     def __init__(self, connection: Connection, environment: str) -> None:
         self.connection = connection
+        self.ownership = Ownership(connection, environment)
         self.windows = Windows(connection, environment)
         self.periods = Periods(connection, environment)
         self.columns = KnownColumns(connection, environment)

@@ -112,15 +112,3 @@ def read_windows(connection: Any, *args: Any, **named: Any) -> Any:
 
 def write_windows(connection: Any, *args: Any, **named: Any) -> Any:
     return Windows(connection, args[0].environment).write(*args, **named)
-
-
-def stored_tables(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    from dq_dagster.history.periods import Periods
-
-    return Periods(connection, environment).tables(*args, **named)
-
-
-def read_latest_windows(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    from dq_dagster.history.periods import Periods
-
-    return Periods(connection, environment).latest(*args, **named)

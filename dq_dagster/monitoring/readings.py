@@ -1,20 +1,36 @@
 """Reading metrics back from the history."""
 
+import logging
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from dq_dagster.history.store import Store
-from dq_dagster.history.windows import StoredTable, read_latest_windows, stored_tables
+from dq_dagster.errors import DqError
+from dq_dagster.history import Transaction
+from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.results import as_frame, as_json
+from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import WindowRecord
+from dq_dagster.monitoring.metrics.plan import definition_of
 from dq_dagster.monitoring.windows.calendar import Moment, parse_moment
+from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.config.tables import Table, monitored_tables
+from dq_dagster.project.context import RunContext
+from dq_dagster.project.project import Project
 
 if TYPE_CHECKING:
     import pandas as pd
+
+logger = logging.getLogger(__name__)
+
+_ONLY_OTHER_DEFINITIONS = (
+    "%s is left out: its stored windows were measured with another relation, time filter, where or time zone. "
+    "Run it again, or give the --vars that it ran with."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,37 +54,73 @@ class MetricValues(tuple[MetricValue, ...]):
         return as_frame(MetricValue, self)
 
 
+@dataclass(frozen=True)
+class PresentDefinition:
+    """Which of a table's stored numbers are shown. Those measured under other settings do not compare with them."""
+
+    table: StoredTable
+    definition: str
+    #: The series of the last verdict. A metric's SQL or pattern may have been another in earlier windows.
+    series: tuple[Series, ...]
+
+    def places_in(self, layout: SeriesLayout) -> dict[tuple[str | None, str], int]:
+        """By column and metric, where each series that is shown stands among a window's values."""
+        present = {series[:2]: series for series in self.series}
+        return {
+            series[:2]: at
+            for at, series in enumerate(layout.series)
+            if present.get(series[:2], series) == series
+        }
+
+
+def present_definitions(
+    tx: Transaction, project: Project, table_ids: Collection[str] | None = None
+) -> list[PresentDefinition]:
+    """Of each table that has windows under today's settings, by name.
+
+    A table that has no settings today, as it is broken or no longer monitored, is shown as it was last measured.
+    """
+    todays = {}
+    with suppress(DqError):
+        tables = monitored_tables(project.manifest, project.table_defaults)
+        todays = {table.id: definition_of(table) for table in tables if isinstance(table, Table)}
+    found = []
+    for table_id, stored in tx.periods.definitions().items():
+        if table_ids is None or table_id in table_ids:
+            definition = todays.get(table_id, stored[0].definition)
+            if table := next((each.table for each in stored if each.definition == definition), None):
+                found.append(
+                    PresentDefinition(table, definition, tx.periods.last_series(table_id, definition))
+                )
+            else:
+                logger.warning(_ONLY_OTHER_DEFINITIONS, stored[0].table.name)
+    return sorted(found, key=lambda present: (present.table.name, present.table.id))
+
+
 def stored_metrics(
-    store_url: str,
-    environment: str,
-    table_ids: Collection[str] | None,
-    start: Moment | None,
-    end: Moment | None,
+    context: RunContext, table_ids: Collection[str] | None, start: Moment | None, end: Moment | None
 ) -> Iterator[MetricValue]:
     """The values of windows that start in [start, end), table by table and oldest first."""
-    with Store(store_url) as store:
-        if not store.prepare(create=False):
-            return
-        with store.reading() as connection:
-            tables = stored_tables(connection, environment)
-        for table in tables:
-            if table_ids is None or table.id in table_ids:
-                zone = ZoneInfo(table.time_zone)
-                first = parse_moment(start, zone, "--start") if start else None
-                last = parse_moment(end, zone, "--end") if end else None
-                # Read whole and let go: a slow consumer must not keep writers waiting.
-                with store.reading() as connection:
-                    records = list(read_latest_windows(connection, environment, table, first, last))
-                for record in records:
-                    yield from values_in(record, table)
+    with ScreenedHistory.open(context, create=False) as history:
+        with history.reading() as tx:
+            shown = present_definitions(tx, context.project, table_ids)
+        for present in shown:
+            zone = ZoneInfo(present.table.time_zone)
+            first = parse_moment(start, zone, "--start") if start else None
+            last = parse_moment(end, zone, "--end") if end else None
+            # Read whole and let go: a slow consumer must not keep writers waiting.
+            with history.reading() as tx:
+                windows = tx.periods.read_every_grain(present.table.id, present.definition, first, last)
+            for *_, record in windows:
+                yield from values_in(record, present.table, present.places_in(record.layout))
 
 
-def values_in(record: WindowRecord, table: StoredTable) -> Iterator[MetricValue]:
+def values_in(
+    record: WindowRecord, table: StoredTable, places: Mapping[tuple[str | None, str], int]
+) -> Iterator[MetricValue]:
     start, end = (edge.astimezone(ZoneInfo(table.time_zone)) for edge in record.window)
-    # A metric whose SQL has changed is there twice, and the later one is today's.
-    series = {(column, metric): at for at, (column, metric, _) in enumerate(record.layout.series)}
     for segment, values in zip((None, *record.segments), record.values.tolist(), strict=True):
         dimension = None if segment is None else dict(zip(record.layout.dimensions, segment, strict=True))
-        for (column, metric), at in series.items():
+        for (column, metric), at in places.items():
             value = None if math.isnan(values[at]) else values[at]
             yield MetricValue(table.name, column, metric, dimension, start, end, value, table.id)

@@ -6,15 +6,14 @@ from typing import Any
 
 from dq_dagster.monitoring.metrics.plan import known_groups
 from dq_dagster.project.config.owners import Owners
-from dq_dagster.project.config.settings import MetricGroup, MetricRequest
+from dq_dagster.project.config.settings import MetricGroup, MetricRequest, TableSettings
 from dq_dagster.project.project import Project
 from dq_dagster.publishing.subjects import PublishedTable
 from dq_dagster.warehouse.connection import Row
 
 
 def settings_row(project: Project, owners: Owners, subject: PublishedTable) -> Row:
-    settings = subject.settings
-    assert settings is not None
+    settings = subject.settings or TableSettings()
     extras = {
         "table": _as_written(settings.metrics.table),
         "column": {name: _as_written(requests) for name, requests in settings.metrics.column.items()},

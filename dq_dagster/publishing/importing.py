@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.history.periods import read_whole_history
+from dq_dagster.history.periods import Periods
 from dq_dagster.history.store import Store
 from dq_dagster.history.windows import StoredTable, write_windows
 from dq_dagster.model.window import Baseline, SeriesLayout, Window, WindowRecord
@@ -187,7 +187,12 @@ def _store(run: Run, job: _Job, records: Sequence[WindowRecord]) -> ImportedTabl
     table, environment, new = job.plan.table, run.project.environment, list(records)
     if run.store:
         with run.store.writing() as connection:
-            held = {record.window for _, _, record in read_whole_history(connection, environment, table.id)}
+            held = {
+                record.window
+                for *_, record in Periods(connection, environment).read_every_grain(
+                    table.id, definition_of(table)
+                )
+            }
             new = [record for record in records if record.window not in held]
             by_grain = defaultdict(list)
             for record in () if run.dry_run else new:

@@ -27,9 +27,9 @@ SCORES = _layout("""
     time_window_end:timestamp interval_length_sec:integer computed_on:timestamp""")
 ANOMALIES = {
     **SCORES,
-    **_layout(
-        "anomaly_detector lower_bound:double upper_bound:double message last_value_text kind severity dimension"
-    ),
+    **_layout("""
+        anomaly_detector lower_bound:double upper_bound:double message last_value_text kind severity dimension
+        finding_id"""),
 }
 SCHEMA_CHANGES = _layout("""
     id table_name operation column_name data_type is_nullable:boolean prev_column_name prev_data_type
@@ -38,10 +38,10 @@ TEST_HISTORY = _layout("""
     table_name column_name test_name status execution_time:double message failures_count:integer
     failures_json failures_table severity compiled_sql run_at:timestamp""")
 TEST_RUNS = _layout("failed:integer passed:integer run_at:timestamp")
-ALERTS = _layout("type model message value time_window_end:timestamp")
+ALERTS = _layout("type model message value time_window_end:timestamp finding_id incident_id:integer ended_as")
 SAMPLES = _layout("table_name sample_data sampled_on:timestamp")
 COLUMNS = _layout("name schema database column_name data_type is_nullable:boolean computed_on:timestamp")
 SELECTED = _layout(
     "name schema database time_filter metrics_groups additional_metrics metrics columns anomaly_detector owners"
 )
-MONITORED = {**SELECTED, "selected": Kind.BOOLEAN}
+MONITORED = {**SELECTED, **_layout("selected:boolean status status_reason history_key")}

@@ -1,44 +1,60 @@
 """Publishing replaces every row, so it must come from the history that the published rows came from."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.monitoring.windows.calendar import UTC
-from dq_dagster.warehouse.writer import Writer
+from dq_dagster.history.ownership import HistoryIdentity
+from dq_dagster.warehouse.writer import Existing, Writer
+
+#: The published tables whose rows only their history can give again.
+_RECORDS = ("re_data_base_metrics", "re_data_test_history", "re_data_schema_changes")
 
 
-class Reach(NamedTuple):
-    """What a history has of one table. The times are in UTC, without a zone."""
+@dataclass(frozen=True)
+class LossGuard:
+    """Refuses another history, such as a fresh container's or another project's, and an old copy of the same one."""
 
-    table_name: str
-    first_start: datetime
-    measured_at: set[datetime]
+    identity: HistoryIdentity
+    #: The published names, in every form, of the tables that the history knows.
+    table_names: Collection[str]
+    #: When the history's last window was stored, in seconds since 1970.
+    measured_until: float
+    take_over: bool
+
+    def __call__(self, writer: Writer, published: Mapping[str, Existing]) -> None:
+        if self.take_over and self.table_names:
+            return
+        for existing in filter(None, map(published.get, _RECORDS)):
+            names = _read_distinct(writer, existing, "table_name")
+            if names and not self._is_source(writer, published, names):
+                raise self._refusal(existing, min(filter(None, names), default="dbt's tests"))
+        if metrics := published.get(_RECORDS[0]):
+            name, computed_on = (writer.names([column]) for column in ("table_name", "computed_on"))
+            newest = f"select {name}, {writer.dialect.epoch(f'max({computed_on})')} from {metrics.relation}"
+            for table, measured_at in writer.execute(f"{newest} group by {name}"):
+                if measured_at > self.measured_until:
+                    raise self._refusal(metrics, table)
+
+    def _is_source(self, writer: Writer, published: Mapping[str, Existing], names: set[str]) -> bool:
+        if keys := _read_distinct(writer, published.get("re_data_monitored"), "history_key") - {None}:
+            return keys == {self.identity.key}
+        # The first release published no key, and neither does a project that monitors no table.
+        has_only_tests = not self.measured_until
+        return (self.identity.is_upgraded or has_only_tests) and not names.isdisjoint(self.table_names)
+
+    def _refusal(self, existing: Existing, table: str) -> WarehouseError:
+        otherwise = ", choose another --schema, or drop them with --take-over" if self.table_names else ""
+        return WarehouseError(
+            f"{existing.relation} has rows about {table} that this history lacks, so nothing was written. "
+            f"Name the history that they came from with --store or DQ_STORE{otherwise}."
+        )
 
 
-def refuse_losses(history: Sequence[Reach], take_over: bool, writer: Writer, metrics: str) -> None:
-    """Refuse a history that is behind the published `metrics`, or that is another one and lacks their windows.
-
-    A container or a fresh checkout starts a history of its own, and two projects may share a schema.
-    """
-    if history and take_over:
-        return
-    name, start, computed_on = (writer.names([c]) for c in ("table_name", "time_window_start", "computed_on"))
-    published = writer.execute(f"""
-        select {name}, {writer.dialect.epoch(f"min({start})")}, {writer.dialect.epoch(computed_on)}
-        from {metrics} group by {name}, {computed_on}""")
-    times = {_seconds(time) for table in history for time in table.measured_at}
-    firsts = {table.table_name: _seconds(table.first_start) for table in history}
-    is_another, newest = times.isdisjoint(at for *_, at in published), max(times, default=0)
-    for table, first, at in published:
-        if at > newest or (is_another and (table not in firsts or first < firsts[table])):
-            otherwise = ", choose another --schema, or drop them with --take-over" if history else ""
-            raise WarehouseError(
-                f"{metrics} has metrics of {table} that this history lacks, so nothing was written. "
-                f"Name the history that they came from with --store or DQ_STORE{otherwise}."
-            )
-
-
-def _seconds(time: datetime) -> float:
-    return time.replace(tzinfo=UTC).timestamp()
+def _read_distinct(writer: Writer, existing: Existing | None, column: str) -> set[str]:
+    if existing is None or column not in existing.columns:
+        return set()
+    return {
+        value
+        for (value,) in writer.execute(f"select distinct {writer.names([column])} from {existing.relation}")
+    }

@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from dq_dagster.model.finding import Finding
-from dq_dagster.model.window import SeriesLayout, WindowRecord
+from dq_dagster.history.periods import DatedRecord
+from dq_dagster.model.finding import Finding, Withheld
 from dq_dagster.monitoring.detectors.classic import quantile
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
-from dq_dagster.privacy.redaction import Redactor
-from dq_dagster.publishing.losses import Reach
+from dq_dagster.monitoring.readings import PresentDefinition
+from dq_dagster.publishing.alerts import PublishedAlert
 from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id
 from dq_dagster.rendering.sentences import number, unit_of
 from dq_dagster.warehouse.connection import Row
@@ -30,7 +30,7 @@ _Key = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class _Window:
+class _PublishedWindow:
     start: datetime
     end: datetime
     computed_on: datetime
@@ -51,21 +51,21 @@ class MetricRows:
     def __init__(
         self,
         subject: PublishedTable,
-        records: Sequence[tuple[str, datetime, WindowRecord]],
+        present: PresentDefinition,
+        records: Sequence[DatedRecord],
         look_back: timedelta,
     ) -> None:
-        """`records` are oldest first, each after its grain and the time at which it was measured."""
+        """`records` are oldest first."""
         self._subject, self._name, self._look_back = subject, subject.quoted, look_back
-        self.measured_at = in_utc(max(measured_at for _, measured_at, _ in records))
-        # Of a table that is not monitored any more, any private column may have been the time filter.
-        time_filter = subject.settings.time_filter if subject.settings else " ".join(subject.private)
-        self._redactor = Redactor(subject.private, time_filter, subject.vetted, ())
         places: dict[int, Mapping[_Key, int]] = {}
-        self._by_grain: dict[str, list[_Window]] = defaultdict(list)
+        self._by_grain: dict[str, list[_PublishedWindow]] = defaultdict(list)
         for grain, measured_at, record in records:
             if id(record.layout) not in places:
-                places[id(record.layout)] = self._places_in(record.layout)
-            window = _Window(
+                shown = present.places_in(record.layout)
+                places[id(record.layout)] = {
+                    (column or "", metric): at for (column, metric), at in shown.items()
+                }
+            window = _PublishedWindow(
                 in_utc(record.window.start),
                 in_utc(record.window.end),
                 in_utc(measured_at),
@@ -73,15 +73,12 @@ class MetricRows:
                 record.is_history,
                 record.status is not None,
                 places[id(record.layout)],
-                # A copy, so that the dimension values' numbers can be let go.
+                # A copy, so that the segments' numbers can be let go.
                 record.values[0].copy(),
-                [finding for finding in record.findings if self._shows(finding, places[id(record.layout)])],
+                # Findings that differed only in a private segment have become alike.
+                list({finding.id: finding for finding in record.findings}.values()),
             )
             self._by_grain[grain].append(window)
-
-    def reach(self) -> Reach:
-        times = {window.computed_on for window in self._windows()}
-        return Reach(self._name, min(window.start for window in self._windows()), times)
 
     def metrics(self) -> Iterator[Row]:
         for window in self._windows():
@@ -106,45 +103,39 @@ class MetricRows:
                 found = [finding for finding in window.findings if finding.kind != "rule"]
                 of_total = self._scores(windows, at, list(map(_key_of, found))) if found else {}
                 for finding in found:
-                    key, dimension = (
-                        _key_of(finding),
-                        finding.dimension and json.dumps(finding.dimension),
-                    )
-                    scores = [None, None, finding.value, *[None] * 8] if dimension else of_total[key]
+                    key, dimension = _key_of(finding), finding.dimension and json.dumps(finding.dimension)
+                    if _is_about_the_total(finding):
+                        scores = self._score_row(window, key, of_total[key])
+                    else:
+                        scores = self._score_row(
+                            window, key, [None, None, finding.value, *[None] * 8], finding.id
+                        )
                     yield (
-                        *self._score_row(window, key, scores, dimension),
+                        *scores,
                         *(detector, finding.expected_low, finding.expected_high, finding.message),
-                        *(_value_text(finding), finding.kind, finding.severity, dimension),
+                        *(_value_text(finding), finding.kind, finding.severity, dimension, finding.id),
                     )
 
-    def alerts(self) -> Iterator[Row]:
-        for window in () if self._subject.is_muted else self._windows():
+    def alerts(self) -> Iterator[PublishedAlert]:
+        for window in self._windows():
             for finding in window.findings:
-                kind = "rule" if finding.kind == "rule" else "anomaly"
-                yield kind, self._subject.plain, finding.message, _value_text(finding), window.end
+                yield PublishedAlert(self._subject, finding, _value_text(finding), window.end)
 
-    def _windows(self) -> Iterator[_Window]:
+    def _windows(self) -> Iterator[_PublishedWindow]:
         return (window for windows in self._by_grain.values() for window in windows)
 
-    def _places_in(self, layout: SeriesLayout) -> dict[_Key, int]:
-        # A metric whose SQL has changed is there twice, and the later one is today's.
-        return {
-            (series.column or "", series.metric): at
-            for at, series in enumerate(layout.series)
-            if self._redactor.shows(series)
-        }
-
-    def _shows(self, finding: Finding, places: Mapping[_Key, int]) -> bool:
-        return _key_of(finding) in places and not self._redactor.is_private(finding.dimension or ())
-
     def _score_row(
-        self, window: _Window, key: _Key, scores: Sequence[float | None], dimension: str | None = None
+        self,
+        window: _PublishedWindow,
+        key: _Key,
+        scores: Sequence[float | None],
+        finding_id: str | None = None,
     ) -> Row:
-        identity = row_id(self._name, *key, window.end, window.seconds, dimension)
+        identity = row_id(self._name, *key, window.end, window.seconds, finding_id)
         return (identity, self._name, *key, *scores, window.end, window.seconds, window.computed_on)
 
     def _scores(
-        self, windows: Sequence[_Window], at: int, keys: Sequence[_Key]
+        self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_Key]
     ) -> dict[_Key, list[float | None]]:
         """Against the earlier windows of the look-back, whichever detector gave the verdict."""
         current = windows[at]
@@ -179,7 +170,13 @@ def _statistics(value: Floats, past: Floats) -> Floats:
 
 
 def _key_of(finding: Finding) -> _Key:
-    return finding.column or "", finding.metric
+    return finding.column or "", finding.metric or ""
+
+
+def _is_about_the_total(finding: Finding) -> bool:
+    """Such an anomaly has the scores, and the id, of its value's row in re_data_z_score."""
+    is_shown = not isinstance(finding.detail, Withheld)
+    return is_shown and finding.kind != "restated" and not finding.dimension and not finding.variant
 
 
 def _value_text(finding: Finding) -> str | None:

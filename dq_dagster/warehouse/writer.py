@@ -54,6 +54,7 @@ class WriteResult:
 
 @dataclass
 class Existing:
+    relation: str
     is_view: bool
     #: In lower case.
     columns: set[str] = field(default_factory=set)
@@ -117,12 +118,12 @@ class Writer(ABC):
         owner: str,
         *,
         take_over: bool = False,
-        checks: Mapping[str, Callable[["Writer", str], None]] | None = None,
+        check: Callable[["Writer", Mapping[str, Existing]], None] | None = None,
     ) -> WriteResult:
         """Give the tables these rows and no others.
 
         Without `take_over`, a table that is not ours or holds another owner's rows is refused.
-        `checks`, by table, are given its relation if it is already ours, and may refuse too.
+        `check` is given those of the tables that are already ours, by name, and may refuse too.
         """
         with self.transaction():
             found = self.survey(schema)
@@ -130,9 +131,8 @@ class Writer(ABC):
             foreign = [name for name, existing in wanted.items() if not existing.is_ours]
             if not take_over:
                 self._refuse_others(schema, list(wanted), foreign, owner)
-            for name, check in (checks or {}).items():
-                if name in wanted and name not in foreign:
-                    check(self, schema.table(self.dialect, name))
+            if check:
+                check(self, {name: existing for name, existing in wanted.items() if existing.is_ours})
             kept = self._take_over(schema, foreign, found)
             if not found:
                 self.create_schema(schema)
@@ -147,7 +147,8 @@ class Writer(ABC):
             for name, table_type, column in self.list_columns(schema):
                 # Where case counts, a table whose name is in another case than we would give it is another table.
                 if dialect.fold_case(name) == dialect.name_as_dbt(name.lower()):
-                    existing = found.setdefault(name.lower(), Existing(table_type == "VIEW"))
+                    relation = schema.table(dialect, name.lower())
+                    existing = found.setdefault(name.lower(), Existing(relation, table_type == "VIEW"))
                     existing.columns.add((column or "").lower())
         return found
 

@@ -14,16 +14,17 @@
         're_data_metrics': metrics,
         're_data_z_score': scores,
         're_data_anomalies': scores ~ ' anomaly_detector lower_bound:double upper_bound:double message
-            last_value_text kind severity dimension',
+            last_value_text kind severity dimension finding_id',
         're_data_schema_changes': 'id table_name operation column_name data_type is_nullable:boolean
             prev_column_name prev_data_type prev_is_nullable:boolean detected_time:timestamp',
         're_data_test_history': 'table_name column_name test_name status execution_time:double message
             failures_count:integer failures_json failures_table severity compiled_sql run_at:timestamp',
         're_data_test_runs': 'failed:integer passed:integer run_at:timestamp',
-        're_data_alerts': 'type model message value time_window_end:timestamp',
+        're_data_alerts': 'type model message value time_window_end:timestamp finding_id incident_id:integer
+            ended_as',
         're_data_table_samples': 'table_name sample_data sampled_on:timestamp',
         're_data_columns': 'name schema database column_name data_type is_nullable:boolean computed_on:timestamp',
-        're_data_monitored': settings ~ ' selected:boolean',
+        're_data_monitored': settings ~ ' selected:boolean status status_reason history_key',
         're_data_selected': settings,
     }[name] %}
     {% set columns = {} %}

@@ -25,7 +25,7 @@ def publish_asset(setup: Setup, schema: str | None) -> dg.AssetsDefinition:
         from dq_dagster.publishing.run import run_publishing
 
         try:
-            result = run_publishing(setup.project(), schema, take_over=False)
+            result = run_publishing(setup.run_context(), schema, take_over=False)
         except DqError as error:
             raise dg.Failure(str(error)) from None
         return dg.MaterializeResult(metadata={"schema": result.schema, **result.rows})

@@ -19,6 +19,10 @@ Json = dict[str, Any]
 #: Each is a start and an end, in seconds since 1970.
 Stretches = list[list[int]]
 
+_TABLES_OF_A_HISTORY = (
+    *("dq_windows", "dq_columns", "dq_schema_changes", "dq_incidents", "dq_notices"),
+    *("dq_positions", "dq_messages", "dq_test_results", "dq_samples", "dq_asset_owners"),
+)
 _RESOLVED_BY_HAND = " marked it resolved"
 #: Every other resolution ended an incident without measuring its windows right.
 _MENDED = {
@@ -29,6 +33,7 @@ _MENDED = {
 
 
 def upgrade() -> None:
+    _list_histories()
     _extend_windows()
     op.create_table(
         "dq_table_values",
@@ -48,6 +53,19 @@ def upgrade() -> None:
     _convert("dq_incidents", ("id",), "body", lambda incident, row: _incident(incident, key_of(row.id)))
     _convert("dq_notices", ("id",), "body", lambda notice, _: _notice(notice, key_of))
     _convert("dq_messages", ("id",), "body", convert_message)
+
+
+def _list_histories() -> None:
+    """Each is named after its target until a project claims its rows, since no project is known here."""
+    op.create_table(
+        "dq_histories",
+        Column("environment", Text, primary_key=True),
+        Column("key", Text, nullable=False),
+        Column("is_upgraded", Boolean, nullable=False),
+        Column("warehouses", Text, nullable=False),
+    )
+    names = " union ".join(f"select environment from {name}" for name in _TABLES_OF_A_HISTORY)
+    op.execute(f"insert into dq_histories select environment, '', true, '[]' from ({names}) as known")
 
 
 def _extend_windows() -> None:
