@@ -23,7 +23,7 @@ class KnownWarehouse(NamedTuple):
 
     @classmethod
     def at(cls, location: str, store_folder: Path | None) -> "KnownWarehouse":
-        if store_folder and os.path.isabs(location) and Path(location).drive == store_folder.drive:
+        if store_folder and Path(location).is_absolute() and Path(location).drive == store_folder.drive:
             return cls(location, os.path.relpath(location, store_folder))
         return cls(location)
 
@@ -31,7 +31,7 @@ class KnownWarehouse(NamedTuple):
         """A file of the same name is this one, moved, unless this one is still there."""
         if self.location == other.location or (self.beside_store and self.beside_store == other.beside_store):
             return True
-        if not (os.path.isabs(self.location) and os.path.isabs(other.location)):
+        if not (Path(self.location).is_absolute() and Path(other.location).is_absolute()):
             return False
         paths = [
             self.location,

@@ -37,11 +37,12 @@ class LossGuard:
                     raise self._refusal(metrics, table)
 
     def _is_source(self, writer: Writer, published: Mapping[str, Existing], names: set[str]) -> bool:
-        if keys := _read_distinct(writer, published.get("re_data_monitored"), "history_key") - {None}:
+        monitored = published.get("re_data_monitored")
+        if keys := _read_distinct(writer, monitored, "history_key") - {None}:
             return keys == {self.identity.key}
         # The first release published no key, and neither does a project that monitors no table.
-        has_only_tests = not self.measured_until
-        return (self.identity.is_upgraded or has_only_tests) and not names.isdisjoint(self.table_names)
+        may_lack_key = self.identity.is_upgraded or not _read_distinct(writer, monitored, "name")
+        return may_lack_key and not names.isdisjoint(self.table_names)
 
     def _refusal(self, existing: Existing, table: str) -> WarehouseError:
         otherwise = ", choose another --schema, or drop them with --take-over" if self.table_names else ""
