@@ -40,6 +40,40 @@ class Unusual(SeriesDetail):
 
     type: Literal["unusual"] = "unusual"
     rhythm: RhythmName | None = None
+    #: Set for a further fault during a lasting change. The band is then that of the level which began at this time.
+    level_since: Moment | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dead:
+    """The table once had rows, and has had none for as far as its history is read."""
+
+    type: Literal["dead"] = "dead"
+    #: Seconds from the newest row to the window's end. None if freshness is not measured.
+    age: float | None
+    #: How many windows in a row are known to be empty.
+    empty_windows: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undated:
+    """New rows have no time, so they are in no window. The finding's `value` counts them."""
+
+    type: Literal["undated"] = "undated"
+    #: Both are shares of the new rows, from 0 to 1.
+    share: float
+    usual_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unchanged:
+    """A table that is measured whole has stopped changing."""
+
+    type: Literal["unchanged"] = "unchanged"
+    periods: int
+    #: A grain, such as "day".
+    period: str
+    usual_periods: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +82,14 @@ class BeyondBound(SeriesDetail):
 
     type: Literal["beyond_bound"] = "beyond_bound"
     side: Literal["min", "max"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotFinite(SeriesDetail):
+    """A rule bounds a column that holds NaN or infinities, which its metric leaves out."""
+
+    type: Literal["not_finite"] = "not_finite"
+    rows: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +154,11 @@ class Withheld:
 
 Detail = Annotated[
     Unusual
+    | Dead
+    | Undated
+    | Unchanged
     | BeyondBound
+    | NotFinite
     | ChangedTooMuch
     | Restated
     | ColumnChanged
@@ -135,6 +181,7 @@ class Finding:
         window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
         dimension: The segment, as a value for each dimension column. None for the table's total.
         value: What was measured. It should have been between `expected_low` and `expected_high`.
+        lasting_since: Set once the same change has lasted three windows: the start of the first of them.
         message: The finding in one sentence.
         detail: The further facts from which that sentence is made.
         causes: What may explain the finding, best first.
@@ -156,6 +203,7 @@ class Finding:
     value: float | None = None
     expected_low: float | None = None
     expected_high: float | None = None
+    lasting_since: Moment | None = None
     detail: Detail
     #: The series' `definition`, by which privacy knows a custom metric. None where it is not known.
     series_definition: str | None = None

@@ -97,6 +97,9 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
         if finding.kind != "anomaly":
             # A broken rule is told once, however many segments broke it.
             return finding.kind, finding.column, finding.metric, finding.severity
+        if finding.variant:
+            # A further fault at a new level is no part of the lasting change's story.
+            return finding.variant, finding.column
         if finding.column in emptied:
             return "absence"
         is_count = str(finding.metric).endswith("_count") or str(finding.metric).startswith("count_")

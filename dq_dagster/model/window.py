@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from dq_dagster.model.column import SchemaChange as SchemaChange
 from dq_dagster.model.column import StoredColumn as StoredColumn
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.level import Departure
 from dq_dagster.model.series import Segment as Segment
 from dq_dagster.model.series import Series as Series
 from dq_dagster.model.series import SeriesLayout as SeriesLayout
@@ -73,6 +74,8 @@ class WindowRecord:
     rows_after_purge: int | None = None
     #: How many rows of the whole table had no time when this was its newest window. None if nobody counted.
     undated_rows: int | None = None
+    #: The series that lay outside their bands when it was judged, whether or not that was reported.
+    departures: tuple[Departure, ...] = ()
 
     def __post_init__(self) -> None:
         # Only until judging gives findings in place of their JSON.

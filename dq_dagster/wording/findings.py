@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from datetime import datetime
 from typing import TYPE_CHECKING
 
-from dq_dagster.wording import counted, listed
-from dq_dagster.wording.numbers import Unit, numbers_told_apart, value_and_bound, value_and_range
+from dq_dagster.wording import counted, listed, percent
+from dq_dagster.wording.numbers import Unit, number, numbers_told_apart, value_and_bound, value_and_range
 from dq_dagster.wording.series import segment_label, series_label, state_value
+from dq_dagster.wording.windows import short_window_label
 
 if TYPE_CHECKING:
     from dq_dagster.model.finding import (
@@ -15,8 +17,12 @@ if TYPE_CHECKING:
         ChangedTooMuch,
         ColumnChanged,
         DbtTestFailed,
+        Dead,
         Finding,
+        NotFinite,
         Restated,
+        Unchanged,
+        Undated,
         Unusual,
     )
     from dq_dagster.model.story import AlsoMoved
@@ -44,6 +50,14 @@ def word_finding(finding: Finding) -> str:
             text = _word_withheld(finding)
         case "unusual":
             text = _word_unusual(finding, detail)
+        case "dead":
+            text = _word_dead(detail)
+        case "undated":
+            text = _word_undated(finding, detail)
+        case "unchanged":
+            text = _word_unchanged(detail)
+        case "not_finite":
+            text = _word_not_finite(finding, detail)
         case "beyond_bound":
             text = _word_beyond_bound(finding, detail)
         case "changed_too_much":
@@ -81,8 +95,51 @@ def _word_unusual(finding: Finding, detail: Unusual) -> str:
         finding.value, finding.expected_low, finding.expected_high, detail.unit or Unit.VALUE
     )
     found = _state_no_value(finding) if finding.value is None else _state(finding, shown, detail.unit)
-    verb = "are" if finding.metric == "row_count" else "is"
-    return f"{found}; {usual} {verb} usual{_OCCASIONS[detail.rhythm].format(finding.window_start)}"
+    occasion, is_plural = (
+        _OCCASIONS[detail.rhythm].format(finding.window_start),
+        finding.metric == "row_count",
+    )
+    if detail.level_since:
+        since = _name_window(finding, detail.level_since)
+        return f"{found}; {usual} {'have' if is_plural else 'has'} been usual{occasion} since the change of {since}"
+    if finding.lasting_since:
+        since = _name_window(finding, finding.lasting_since)
+        return f"{found}; {usual} {'were' if is_plural else 'was'} usual{occasion} before {since}"
+    return f"{found}; {usual} {'are' if is_plural else 'is'} usual{occasion}"
+
+
+def _name_window(finding: Finding, start: datetime) -> str:
+    """The finding's own window, or an earlier one of the same length."""
+    assert finding.window_start
+    assert finding.window_end
+    return short_window_label(start, finding.window_end - finding.window_start, finding.window_start)
+
+
+def _word_dead(detail: Dead) -> str:
+    if detail.age is None:
+        return (
+            f"the table looks dead: it has had no rows for {counted(detail.empty_windows, 'window')} or more"
+        )
+    return f"the table looks dead: its newest row is {number(detail.age, Unit.SECONDS)} old"
+
+
+def _word_undated(finding: Finding, detail: Undated) -> str:
+    rows = int(finding.value or 0)
+    has, they_are = ("has", "it is") if rows == 1 else ("have", "they are")
+    return (
+        f"{counted(rows, 'new row')} ({percent(detail.share)}) {has} no {finding.column or 'time'}, "
+        f"so {they_are} in no window; {percent(detail.usual_share)} is usual"
+    )
+
+
+def _word_unchanged(detail: Unchanged) -> str:
+    pace = detail.period if detail.usual_periods == 1 else counted(detail.usual_periods, detail.period)
+    return f"the table has not changed for {counted(detail.periods, detail.period)}; it usually changes every {pace}"
+
+
+def _word_not_finite(finding: Finding, detail: NotFinite) -> str:
+    found = state_value(finding.column, "non_finite_count", number(detail.rows))
+    return f"{found}, so its {finding.metric} cannot keep to the rule"
 
 
 def _word_beyond_bound(finding: Finding, detail: BeyondBound) -> str:
@@ -101,8 +158,8 @@ def _word_change(finding: Finding, detail: ChangedTooMuch) -> str:
     value, earlier = finding.value, detail.earlier
     assert value is not None
     shown, before = numbers_told_apart([value, earlier], detail.unit or Unit.VALUE)
-    percent = 100 * abs(value - earlier) / abs(earlier) if earlier else math.inf
-    change, allowed = value_and_bound(percent, detail.max_change_percent, Unit.PERCENT)
+    moved = 100 * abs(value - earlier) / abs(earlier) if earlier else math.inf
+    change, allowed = value_and_bound(moved, detail.max_change_percent, Unit.PERCENT)
     direction = ("up" if value > earlier else "down") + (f" {change}" if earlier else "")
     return (
         f"{_state(finding, shown, detail.unit)}, {direction} from {before} "
@@ -114,10 +171,12 @@ def _word_restated(finding: Finding, detail: Restated) -> str:
     known = [value for value in (detail.before, finding.value) if value is not None]
     texts = iter(numbers_told_apart(known, detail.unit or Unit.VALUE))
     before, after = (None if value is None else next(texts) for value in (detail.before, finding.value))
+    assert finding.window_start
+    window = _name_window(finding, finding.window_start)
     if finding.metric == "row_count" and before and after:
-        return f"had {_state(finding, before, detail.unit)}, and now has {after}"
-    found = _state(finding, after, detail.unit) if after else _state_no_value(finding)
-    return f"{found}; it {f'was {before}' if before else 'had no value'} when it was measured before"
+        return f"{window} had {_state(finding, before, detail.unit)}, and has {after}"
+    was, now = f"was {before}" if before else "had no value", f"is {after}" if after else "has no value"
+    return f"{series_label(finding.column, finding.metric)} for {window} {was}, and {now} now"
 
 
 def _word_withheld(finding: Finding) -> str:

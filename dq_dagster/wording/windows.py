@@ -24,3 +24,11 @@ def window_label(start: datetime, end: datetime) -> str:
         if months in names and (start.month - 1) % months == 0:
             return names[months]
     return f"week of {day[4:]}" if days == 7 else f"{start:%Y-%m-%d} to {end:%Y-%m-%d}"
+
+
+def short_window_label(start: datetime, length: timedelta, seen_from: datetime) -> str:
+    """A window inside a sentence: "15 Nov", "15 Nov 14:00". It has a year if `seen_from` is in another."""
+    if length >= timedelta(days=27) and start.day == 1:
+        return f"{start:%b %Y}"
+    day = f"{start.day} {start:%b}" + (f" {start.year}" if start.year != seen_from.year else "")
+    return f"{day} {start:%H:%M}" if length < timedelta(hours=22) else day

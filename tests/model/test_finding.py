@@ -11,10 +11,14 @@ from dq_dagster.model.finding import (
     ChangedTooMuch,
     ColumnChanged,
     DbtTestFailed,
+    Dead,
     Failure,
     Finding,
+    NotFinite,
     Restated,
     StoredSentence,
+    Unchanged,
+    Undated,
     Unusual,
 )
 from dq_dagster.wording.numbers import Unit
@@ -67,11 +71,35 @@ SENTENCES = [
     ),
     (
         {"detail": Restated(unit=Unit.COUNT, before=411), "column": None, "metric": "row_count", "value": 0},
-        "had 411 rows, and now has 0",
+        "5 Jan had 411 rows, and has 0",
     ),
     (
         {"detail": Restated(unit=Unit.VALUE, before=17.25)},
-        "amount averages 1,725; it was 17.2 when it was measured before",
+        "avg of amount for 5 Jan was 17.2, and is 1,725 now",
+    ),
+    (
+        {"lasting_since": MONDAY - timedelta(days=6)},
+        "amount averages 1,725; 15 to 20 was usual for a Monday before 30 Dec 2025",
+    ),
+    (
+        {"detail": Unusual(unit=Unit.VALUE, level_since=MONDAY - timedelta(days=3))},
+        "amount averages 1,725; 15 to 20 has been usual since the change of 2 Jan",
+    ),
+    (
+        {"detail": Dead(age=900 * 86400, empty_windows=175)},
+        "the table looks dead: its newest row is 900 days old",
+    ),
+    (
+        {"detail": Undated(share=0.15, usual_share=0), "column": "created_at", "value": 62},
+        "62 new rows (15%) have no created_at, so they are in no window; 0% is usual",
+    ),
+    (
+        {"detail": Unchanged(periods=2, period="day", usual_periods=1)},
+        "the table has not changed for 2 days; it usually changes every day",
+    ),
+    (
+        {"detail": NotFinite(unit=Unit.VALUE, rows=1)},
+        "amount is NaN or infinite in 1 row, so its avg cannot keep to the rule",
     ),
     ({"detail": ColumnChanged(change="added", before=None, after="text")}, "column amount was added (text)"),
     (
