@@ -4,8 +4,8 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from dq_dagster.api.diffs import Words, open_comparison, selection_of
-from dq_dagster.api.options import ProjectOptions
+from dq_dagster.api.diffs import open_comparison, selection_of
+from dq_dagster.api.options import ProjectOptions, Selectors
 from dq_dagster.project.project import PathLike
 from dq_dagster.warehouse.execution import DEFAULT_THREADS
 from dq_dagster.web.review.server import ReviewServer
@@ -18,9 +18,9 @@ def review(
     base_target: str | None = None,
     base_warehouse: str | None = None,
     allow_download: bool = False,
-    select: Words = None,
-    exclude: Words = None,
-    package: Words = None,
+    select: Selectors = None,
+    exclude: Selectors = None,
+    package: Selectors = None,
     all: bool = False,
     checklist: PathLike | None = None,
     threads: int = DEFAULT_THREADS,

@@ -23,8 +23,9 @@ from dq_dagster.diffing.results import ModelDiff, NotCompared
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.privacy.declarations import Privacy, PrivateNames
 from dq_dagster.privacy.private_flow import PrivateFlow
-from dq_dagster.project.artifacts.builds import EDITED, Build, RunResults
+from dq_dagster.project.artifacts.builds import EDITED, Build
 from dq_dagster.project.config.tables import settings_of
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Credentials, MissingRelation, OtherDatabase
 from dq_dagster.warehouse.execution import on_behalf_of
 from dq_dagster.warehouse.types import Columns
@@ -47,18 +48,19 @@ class Comparison:
     def __init__(
         self,
         builds: Both[Build],
+        context: RunContext,
         *,
         base_credentials: Credentials | None = None,
         allow_download: bool = False,
-        last_run: RunResults | None = None,
     ) -> None:
         self.builds = builds
         self.lineage = Lineage(builds)
         self._base_credentials = base_credentials
         self._allow_download = allow_download
-        self._last_run = last_run
-        self._defaults = builds.current.table_defaults
-        self._privacy = builds.map(Privacy)
+        self._context = context
+        self._last_run = builds.current.last_run
+        self._defaults = builds.current.project.table_defaults
+        self._privacy = builds.map(lambda build: Privacy(build.project))
         #: Shared with its forks, so that the SQL is followed once.
         self._traced: list[Traced] = []
         self._start(None)
@@ -93,7 +95,7 @@ class Comparison:
     def connections(self) -> Connections:
         with self._connecting:
             self._connections = self._connections or Connections(
-                self.builds.current.credentials, self._base_credentials, allow_download=self._allow_download
+                self._context.credentials, self._base_credentials, allow_download=self._allow_download
             )
             if self.is_cancelled:
                 self._connections.cancel()

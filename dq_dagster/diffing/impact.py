@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from graphlib import CycleError, TopologicalSorter
 
 from dq_dagster.diffing.changes import changed_config
 from dq_dagster.diffing.lineage import Lineage
@@ -11,7 +10,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.results import Impact, ImpactKind
 from dq_dagster.errors import DqError
 from dq_dagster.project.artifacts.builds import Build
-from dq_dagster.project.artifacts.manifest import Node, dependencies
+from dq_dagster.project.artifacts.manifest import Node, dependencies, parents_first
 from dq_dagster.project.jinja.model_sql import SqlRenderer
 from dq_dagster.project.lineage.shapes import Shape, shape_of
 from dq_dagster.warehouse.connection import Warehouse
@@ -71,30 +70,23 @@ class Impacts:
         """`columns_of` gives a table's columns in the warehouse; none for a side that lacks it."""
         self._lineage = lineage
         self._columns_of = columns_of
-        self._renderers = builds.map(lambda build: SqlRenderer.naming_ids(build, warehouse))
+        self._renderers = builds.map(lambda build: SqlRenderer.naming_ids(build.project, warehouse))
         self._shapes: dict[tuple[str, int], Shape | None] = dict(known.shapes) if known else {}
         self._effects: dict[str, _Effect] = dict(known.effects) if known else {}
         self._lock = threading.RLock()
-        try:
-            order = list(
-                TopologicalSorter({key: lineage.parents[key] for key in lineage.affected}).static_order()
-            )
-        except CycleError:
-            # The branch turned an edge around.
-            current = lineage.manifests.current.tables
-            order = list(
-                TopologicalSorter(
-                    {key: dependencies(current.get(key, {})) for key in lineage.affected}
-                ).static_order()
-            )
-        for key in order:
-            if key in lineage.affected and key not in self._effects:
+        for start in sorted(lineage.affected):
+            for key in parents_first(start, self._affected_parents, self._effects):
                 self._effects[key] = self._effect(key)
         #: By cause, the tables that it reaches.
         self._reached: dict[str, dict[str, _Effect]] = {}
         for key, effect in self._effects.items():
             for cause in effect.causes:
                 self._reached.setdefault(cause, {})[key] = effect
+
+    def _affected_parents(self, key: str) -> set[str]:
+        """The base's edges are left out: where the branch turned one around, the two together have a cycle."""
+        node = self._lineage.manifests.current.tables.get(key, {})
+        return self._lineage.affected.intersection(dependencies(node))
 
     def traced(self) -> Traced:
         return Traced(dict(self._shapes), dict(self._effects))
@@ -164,9 +156,7 @@ class Impacts:
                 if node.modified == ("config",) and self._is_harmless_config(key)
                 else _Effect(rows={key})
             )
-        parents = {
-            parent: self._effects[parent] for parent in self._lineage.parents[key] & self._effects.keys()
-        }
+        parents = {parent: self._effects[parent] for parent in self._affected_parents(key)}
         own = {key} if node.change == "modified" else set()
         effect = _Effect(
             rows=set().union(*(parent.rows for parent in parents.values())),

@@ -17,7 +17,7 @@ class Lineage:
     """It needs no warehouse."""
 
     def __init__(self, builds: Both[Build]) -> None:
-        self._current = builds.current
+        self._current = builds.current.project
         self.manifests = builds.map(lambda build: build.manifest)
         self.changes = Changes(self.manifests)
         base, current = self.manifests

@@ -1,8 +1,10 @@
 """What a diff found, model by model. Frozen values, with no presentation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic_core import to_jsonable_python
 
 from dq_dagster.diffing.measures import Both, ColumnChange, HistogramDiff, ProfileDiff, TopKDiff, ValueDiff
 from dq_dagster.errors import DqError, SettingsError, unknown
@@ -65,7 +67,13 @@ class Impact:
 
 @dataclass(frozen=True)
 class ModelDiff:
-    """A diff that was not run is None or empty."""
+    """What the diff found in one model. A kind of diff that was not run is None or empty.
+
+    Example:
+        >>> orders = dq_dagster.diff(project_dir="shop")["orders"]
+        >>> orders.verdict, orders.values.changed
+        ('different', 10910)
+    """
 
     id: str
     name: str
@@ -107,12 +115,19 @@ class ModelDiff:
         return verdict, self.change == "added", not loses_columns, -self.differing_share, impact, self.name
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(plain(self))
+        return dict(to_jsonable_python(self))
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """`passed` and `failed` are for checks with an expectation; the others say what was found."""
+    """The result of one check of the checklist.
+
+    A check with an expectation is `passed` or `failed`. One without has its models' worst verdict as its status.
+
+    Example:
+        >>> [check.name for check in dq_dagster.diff().checks if check.status == "failed"]
+        ['No order is gained or lost']
+    """
 
     name: str
     description: str
@@ -135,6 +150,14 @@ class BuildLabel:
 
 @dataclass(frozen=True)
 class DiffResult:
+    """All that `diff()` found. Index it by a model's name or unique id.
+
+    Example:
+        >>> result = dq_dagster.diff(project_dir="shop")
+        >>> result.verdict, result["orders"].rows.current, result.exit_code("different")
+        ('different', 86837, 1)
+    """
+
     #: Worst first.
     models: tuple[ModelDiff, ...]
     checks: tuple[CheckResult, ...] = ()
@@ -174,6 +197,7 @@ class DiffResult:
         )
 
     def exit_code(self, fail_on: str = "never") -> int:
+        """The status with which `dq diff --fail-on` would exit."""
         if fail_on not in ("different", "never"):
             raise SettingsError(f"fail_on: {unknown('value', fail_on, ('different', 'never'))}")
         statuses = {check.status for check in self.checks} | {model.verdict for model in self.models}
@@ -185,7 +209,7 @@ class DiffResult:
         return 2 if (fail_on, self.verdict) == ("different", "not_compared") else 0
 
     def to_dict(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, **plain(self)}
+        return {"verdict": self.verdict, **to_jsonable_python(self, exclude={"page"})}
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each model."""
@@ -219,8 +243,4 @@ def _frame(rows: list[Any], names: tuple[str, ...]) -> "pd.DataFrame":
 
 def plain(value: Any) -> Any:
     """A result as JSON can hold it."""
-    if is_dataclass(value):
-        return {item.name: plain(getattr(value, item.name)) for item in fields(value) if item.repr}
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, tuple) else value
+    return to_jsonable_python(value)

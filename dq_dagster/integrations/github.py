@@ -81,12 +81,19 @@ class PullRequest:
             if len(found) < _PAGE_SIZE:
                 return
 
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Given as `auth`, since requests would put a login from ~/.netrc in place of a plain header."""
+        request.headers["Authorization"] = f"Bearer {self.token}"
+        return request
+
     def _call(self, method: str, path: str, **arguments: Any) -> Any:
         failure = f"Could not comment on {self.repository}#{self.number}"
-        headers = {"Authorization": f"Bearer {self.token}", "Accept": "application/vnd.github+json"}
+        headers = {"Accept": "application/vnd.github+json"}
         url = f"{self.api_url}/repos/{self.repository}/{path}"
         try:
-            response = requests.request(method, url, headers=headers, timeout=_TIMEOUT_SECONDS, **arguments)
+            response = requests.request(
+                method, url, headers=headers, auth=self._sign, timeout=_TIMEOUT_SECONDS, **arguments
+            )
             if response.ok:
                 return response.json()
         except requests.RequestException as error:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from dq_dagster.onboarding.proposals import Proposal
-from dq_dagster.onboarding.yaml_edits import Addition, Entries, Step, as_yaml, with_additions
+from dq_dagster.onboarding.yaml_edits import Addition, Entries, Step, with_additions
 from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.files import read_text, read_yaml
 from dq_dagster.project.project import Project
+from dq_dagster.project.yaml_edits import as_yaml
 
 #: Describes the tables that no file describes yet.
 NEW_FILE = "dq_monitoring"

@@ -4,9 +4,11 @@ import hashlib
 import json
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from dq_dagster.diffing.checklist.file import Check
 from dq_dagster.diffing.options import DiffRequest
-from dq_dagster.diffing.results import CheckResult, plain
+from dq_dagster.diffing.results import CheckResult
 
 #: Rows of each kind that the review page shows. They are part of every fingerprint, so changing these lapses all.
 FEW_ROWS, MANY_ROWS = 10, 100
@@ -21,9 +23,12 @@ def request_for(check: Check) -> DiffRequest:
 def fingerprint(result: CheckResult) -> str:
     """Of what was found under `request_for`. Names of checks and of relations are left out, as CI has its own."""
     models = {
-        model.name: [plain(getattr(model, finding)) for finding in _FINDINGS] for model in result.models
+        model.name: [to_jsonable_python(getattr(model, finding)) for finding in _FINDINGS]
+        for model in result.models
     }
-    return digest(_rounded([result.type, result.status == "failed", models, plain(result.lineage)]))
+    return digest(
+        _rounded([result.type, result.status == "failed", models, to_jsonable_python(result.lineage)])
+    )
 
 
 def digest(value: Any) -> str:

@@ -92,7 +92,9 @@ def _answer(comparison: Comparison, template: str, *, is_base: bool) -> _Answer:
 
     build, home = _side_of(comparison, is_base)
     ids = {key: f'"{key}"' for key in build.manifest.tables}
-    return _resolved(comparison, SqlRenderer(build, home, ids, run_query).render(template), is_base=is_base)
+    return _resolved(
+        comparison, SqlRenderer(build.project, home, ids, run_query).render(template), is_base=is_base
+    )
 
 
 def _side_of(comparison: Comparison, is_base: bool) -> tuple[Build, Warehouse]:

@@ -22,8 +22,24 @@ def build_dq_diff_op(
     resource: DqResource | None = None,
     config: DiffConfig | None = None,
 ) -> dg.OpDefinition:
-    """The `dq_diff_op` op, for a job of your own. Its input `after` orders it after your build, and its output is
-    the verdict. `config` holds defaults that a run's config may override."""
+    """Build the `dq_diff_op` op, for a job of your own.
+
+    Args:
+        project: The dbt project. Its `state_path` holds the base's manifest.
+        dbt_assets: The project's `@dbt_assets`, on which the results are shown.
+        resource: The dbt target and the other options. By default they come from the environment.
+        config: Defaults that a run's config may override.
+
+    Returns:
+        An op whose input `after` orders it after your build, and whose output is the verdict.
+
+    Example:
+        .. code-block:: python
+
+            @dg.job
+            def build_and_diff():
+                build_dq_diff_op(project=dbt_project, dbt_assets=[my_dbt_assets])(after=build())
+    """
     return diff_op(Setup(project, dbt_assets, resource), config)
 
 
@@ -34,7 +50,22 @@ def build_dq_diff_job(
     resource: DqResource | None = None,
     config: DiffConfig | None = None,
 ) -> dg.JobDefinition:
-    """The `dq_diff` job, which compares this deployment with the one whose manifest is at `project.state_path`."""
+    """Build the `dq_diff` job, which compares this deployment with the base.
+
+    Args:
+        project: The dbt project. Its `state_path` holds the base's manifest.
+        dbt_assets: The project's `@dbt_assets`, on which the results are shown.
+        resource: The dbt target and the other options. By default they come from the environment.
+        config: Defaults that a run's config may override.
+
+    Returns:
+        A job of the one op `dq_diff_op`.
+
+    Example:
+        .. code-block:: python
+
+            defs = dg.Definitions(jobs=[build_dq_diff_job(project=dbt_project, dbt_assets=[my_dbt_assets])])
+    """
     return diff_job(Setup(project, dbt_assets, resource), config)
 
 
@@ -47,9 +78,23 @@ def build_dq_diff_sensor(
     resource: DqResource | None = None,
     config: DiffConfig | None = None,
 ) -> dg.SensorDefinition:
-    """The `dq_diff_on_build` sensor. It brings its job; if you list `build_dq_diff_job`'s too, give that as `job`.
+    """Build the `dq_diff_on_build` sensor, which launches `dq_diff` after each successful dbt build.
 
-    With `auto_start` it starts by itself in Dagster+ branch deployments, and nowhere else.
+    Args:
+        project: The dbt project. Its `state_path` holds the base's manifest.
+        dbt_assets: The project's `@dbt_assets`, on which the results are shown.
+        job: The job of `build_dq_diff_job`, if you list that too. By default the sensor brings its own.
+        auto_start: Whether it starts by itself in Dagster+ branch deployments. It never does elsewhere.
+        resource: The dbt target and the other options. By default they come from the environment.
+        config: Defaults that a run's config may override.
+
+    Returns:
+        The sensor.
+
+    Example:
+        .. code-block:: python
+
+            sensor = build_dq_diff_sensor(project=dbt_project, dbt_assets=[my_dbt_assets], auto_start=True)
     """
     setup = Setup(project, dbt_assets, resource)
     return diff_sensor(setup, job or diff_job(setup, config), auto_start=auto_start)

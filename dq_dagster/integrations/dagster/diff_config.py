@@ -3,7 +3,13 @@ from pydantic import Field
 
 
 class DiffConfig(dg.Config):
-    """The options of `dq diff`, for the op. Whatever is not set is as on the command line."""
+    """The options of `dq diff`, for the op. Whatever is not set is as on the command line.
+
+    Example:
+        .. code-block:: python
+
+            build_dq_diff_job(project=dbt_project, dbt_assets=[my_dbt_assets], config=DiffConfig(base_target="prod"))
+    """
 
     base: str | None = Field(
         default=None,

@@ -1,18 +1,14 @@
 """A diff from inside a Dagster step: its events and its comment."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from dq_dagster.diffing.checklist.file import read_checklists
-from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.measures import Both
+from dq_dagster.api.diffs import BaseOptions, DiffOptions, diff_build, selection_of
 from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult, ModelDiff
-from dq_dagster.diffing.run import Selection, run_diff
 from dq_dagster.errors import DqError, ProjectError
 from dq_dagster.integrations.dagster.diff_config import DiffConfig
 from dq_dagster.integrations.dagster.lookup import Setup
@@ -22,7 +18,6 @@ from dq_dagster.project.deployment import branch_deployment
 from dq_dagster.project.files import replace_file
 from dq_dagster.rendering.diff.markdown import diff_markdown, model_markdown
 from dq_dagster.rendering.diff.sentences import headline
-from dq_dagster.web.review.offline import offline_page
 
 
 def run_diff_step(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> Iterator[Any]:
@@ -56,20 +51,15 @@ def run_diff_step(context: dg.OpExecutionContext, setup: Setup, config: DiffConf
 
 
 def _diff(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> DiffResult:
-    request = DiffRequest(diff_names(config.diffs), config.samples or 0)
-    base = _base_manifest(setup, config)
-    build = Build.of(setup.project())
-    checks = read_checklists(build.directory, Path(config.checklist) if config.checklist else None)
-    select, exclude = ([words] if words else [] for words in (config.select, config.exclude))
-    with Comparison(
-        Both(build.base(base), build),
-        base_credentials=build.credentials_of(config.base_target, None),
-        allow_download=bool(config.allow_download),
-        last_run=_built_in_branch_deployment(context, setup),
-    ) as comparison:
-        selection = Selection(select, exclude, everything=bool(config.all))
-        result = run_diff(comparison, selection, request, checks, threads=setup.resource().threads)
-        return replace(result, page=offline_page(comparison, result, selection, checks))
+    options = DiffOptions(
+        BaseOptions(_base_manifest(setup, config), config.base_target, None, bool(config.allow_download)),
+        selection_of(config.select, config.exclude, None, bool(config.all)),
+        DiffRequest(diff_names(config.diffs), config.samples or 0),
+        checklist=config.checklist or True,
+        with_page=True,
+    )
+    run = setup.run_context()
+    return diff_build(run, Build(run.project, _built_in_branch_deployment(context, setup)), options)
 
 
 def _written_page(

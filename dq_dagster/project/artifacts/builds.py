@@ -1,6 +1,5 @@
 """The two builds of a project that a diff compares, each known by the artifacts that dbt left."""
 
-import copy
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +9,6 @@ from typing import Any
 from dq_dagster.errors import ProjectError
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.project import PathLike, Project
-from dq_dagster.warehouse.connection import Credentials
 
 DEFAULT_BASE = "target-base"
 #: The status of a table whose file is newer than its build.
@@ -26,29 +24,37 @@ class RunResults:
     deferred: bool = False
 
 
-class Build(Project):
+@dataclass(frozen=True)
+class Build:
     """A project as one deployment has it."""
 
+    project: Project
+    last_run: RunResults | None = None
+
     @classmethod
-    def of(cls, project: Project) -> "Build":
-        build = cls.__new__(cls)
-        vars(build).update(vars(project))
-        return build
+    def last_of(cls, project: Project) -> "Build":
+        """The build whose artifacts dbt left in the target path. The project is not parsed again."""
+        file = project.manifest_path
+        if not file.is_file() and file.parent == project.target_path:
+            _ = project.file
+            raise ProjectError(
+                f"There is no manifest at {file}. Build the branch with dbt first, "
+                "or name its artifacts with --target-path or --manifest."
+            )
+        built = cls(project.with_options(manifest=file))
+        return cls(built.project, built._read_last_run())
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.project.manifest
 
     @property
     def manifest_path(self) -> Path:
-        return self._manifest_path or self.target_path / "manifest.json"
+        return self.project.manifest_path
 
-    def as_last_built(self) -> "Build":
-        """With the manifest that dbt left in the target path, which is never parsed again."""
-        if not self.manifest_path.is_file() and not self._manifest_path:
-            _ = self.file
-            raise ProjectError(
-                f"There is no manifest at {self.manifest_path}. Build the branch with dbt first, "
-                "or name its artifacts with --target-path or --manifest."
-            )
-        self._manifest_path = self.manifest_path
-        return self
+    @property
+    def directory(self) -> Path:
+        return self.project.directory
 
     def base(self, given: PathLike | None) -> "Build":
         """The same project as the base deployment has it. A relative path may also start at the project."""
@@ -67,8 +73,7 @@ class Build(Project):
             )
         if file.samefile(self.manifest_path):
             raise ProjectError(f"{file} is the branch's own manifest. Give production's with --base.")
-        base = self.seen_through(Manifest.read(file))
-        base._manifest_path = file
+        base = Build(self.project.with_options(manifest=file))
         if base.manifest.project_name != self.manifest.project_name:
             raise ProjectError(
                 f"{file} is a manifest of the project '{base.manifest.project_name}', not of "
@@ -76,18 +81,7 @@ class Build(Project):
             )
         return base
 
-    def credentials_of(self, target: str | None, url: str | None) -> Credentials | None:
-        """Another target of the same profile, or a URL; None if neither is given."""
-        if not target and not url:
-            return None
-        other = copy.copy(self)
-        for cached in ("credentials", "_profile"):
-            vars(other).pop(cached, None)
-        other._target_name, other._warehouse_url = target, url
-        other.limits = self.limits
-        return other.credentials
-
-    def last_run(self) -> RunResults | None:
+    def _read_last_run(self) -> RunResults | None:
         try:
             results: dict[str, Any] = json.loads(
                 self.manifest_path.with_name("run_results.json").read_bytes()

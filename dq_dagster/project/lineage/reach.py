@@ -1,18 +1,14 @@
 """What a table is built from, and which exposures depend on it."""
 
-from dq_dagster.project.artifacts.manifest import Manifest, Node
+from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, reachable
 
 
 def upstream_of(manifest: Manifest, node: Node) -> set[str]:
     """The ids of all tables that lead to a node, however indirectly."""
-    found: set[str] = set()
-    pending = [node]
-    while pending:
-        for parent in manifest.parents(pending.pop()):
-            if parent["unique_id"] not in found:
-                found.add(parent["unique_id"])
-                pending.append(parent)
-    return found
+    return reachable(
+        (key for key in dependencies(node) if key in manifest.tables),
+        lambda key: (parent["unique_id"] for parent in manifest.parents(manifest.tables[key])),
+    )
 
 
 def exposures_by_table(manifest: Manifest) -> dict[str, list[str]]:
