@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from typing_extensions import Self
@@ -21,8 +22,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import ModelDiff, NotCompared
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.privacy.declarations import Privacy, PrivateNames
-from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.builds import EDITED, Build
 from dq_dagster.project.config.tables import settings_of
 from dq_dagster.project.context import RunContext
@@ -60,7 +60,6 @@ class Comparison:
         self._context = context
         self._last_run = builds.current.last_run
         self._defaults = builds.current.project.table_defaults
-        self._privacy = builds.map(lambda build: Privacy(build.project))
         #: Shared with its forks, so that the SQL is followed once.
         self._traced: list[Traced] = []
         self._start(None)
@@ -76,12 +75,7 @@ class Comparison:
         self.is_cancelled = False
         self._impacts: Impacts | None = None
         self._connecting, self._tracing = threading.Lock(), threading.Lock()
-        self._private_flow = PrivateFlow(
-            self.lineage.manifests,
-            self._declared_private,
-            self.column_names,
-            lambda key: self.impacts.shapes(key),
-        )
+        self.privacy = Privacy.of_builds((build.project for build in self.builds), self.column_names)
         self._pair = cache(self._make_pair)
         self._side = cache(self._read_side)
 
@@ -195,17 +189,10 @@ class Comparison:
             return "the branch deferred it, and did not build it"
         return _FAILED_BUILDS.get(status or "")
 
-    def private_names(self, key: str) -> PrivateNames:
-        return self._private_flow.of(key)
-
-    def _declared_private(self, key: str) -> PrivateNames:
-        """A column that either side keeps private is private."""
-        found = [
-            privacy.of(key)
-            for privacy, manifest in zip(self._privacy, self.lineage.manifests, strict=True)
-            if key in manifest.tables
-        ]
-        return replace(found[-1], all=found[0].all | found[-1].all)
+    def private_names(self, key: str) -> SimpleNamespace:
+        """Only until the review page asks `privacy`."""
+        names = (name.lower() for side in self.column_names(key) for name in side)
+        return SimpleNamespace(all=set(filter(self.privacy.of(key).hides, names)))
 
     def cancel(self) -> None:
         """Stop the queries that are running, and refuse new ones."""
@@ -226,14 +213,13 @@ class Comparison:
         return Scope(**{name: usual.get(name) if value is None else value for name, value in values.items()})
 
     def _make_pair(self, key: str, scope: Scope) -> TablePair:
-        sides, private = self._sides(key), self.private_names(key)
-        names = [name for side in sides for name in side.columns.names]
-        private.refuse_misspelt(names, {name.lower() for name in names})
+        sides, policy = self._sides(key), self.privacy.of(key)
+        policy.check()
         keys = [Key(scope.key, "diff_key", is_explicit=True)] if scope.key else []
         for manifest in reversed(tuple(self.lineage.manifests)):
             if key in manifest.tables and not scope.key:
                 keys += declared_keys(manifest, manifest.tables[key])
-        declared = Declared(keys, private.all, private.cleared, lambda: self.impacts.renames(key))
+        declared = Declared(keys, policy, lambda: self.impacts.renames(key))
         return TablePair(sides, scope, declared, self.connections)
 
     def _sides(self, key: str) -> Both[Side]:

@@ -16,13 +16,11 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import DiffResult, ModelDiff, NotCompared
 from dq_dagster.errors import SettingsError
+from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.builds import Build
-from dq_dagster.project.artifacts.manifest import physical_name
 from dq_dagster.project.jinja.model_sql import SqlRenderer
-from dq_dagster.project.lineage.shapes import OUTSIDE, shape_of
 from dq_dagster.warehouse.connection import Rows, Warehouse
-from dq_dagster.warehouse.guard import DECLARED
-from dq_dagster.warehouse.statements import without_last_semicolons
+from dq_dagster.warehouse.guard import DECLARED, without_last_semicolons
 
 UNTOUCHED = "the branch neither affects nor builds the tables that it reads"
 
@@ -79,7 +77,8 @@ def one_sided_query(comparison: Comparison, sql: str, *, is_base: bool) -> Table
 
 def _pair(comparison: Comparison, answers: Both[_Answer], scope: Scope) -> TablePair:
     keys = [Key(scope.key, "the query's key", is_explicit=True)] if scope.key else []
-    declared = Declared(keys, answers.base.private | answers.current.private)
+    private = answers.base.private | answers.current.private
+    declared = Declared(keys, TablePolicy(bool(private), frozenset(private)))
     return TablePair(answers.map(lambda answer: answer.side), scope, declared, comparison.connections)
 
 
@@ -124,7 +123,9 @@ def _resolved(comparison: Comparison, abstract: str, *, is_base: bool) -> _Answe
     if repeated := [name for name, count in Counter(columns.names).items() if count > 1]:
         raise SettingsError(f"The query has two columns called {repeated[0]}. Give each its own name.")
     side = Side(home, home.dialect.subquery(sql, columns.names), columns)
-    private = _private_outputs(comparison, abstract, side, used, is_base=is_base)
+    policy = comparison.privacy.of_query(abstract, columns.names)
+    policy.check()
+    private = {name.lower() for name in columns.names if policy.hides(name)}
     is_untouched = bool(used) and not comparison.lineage.affected.intersection(used)
     return _Answer(side, private, is_untouched, sql)
 
@@ -159,32 +160,3 @@ def _single_statement(sql: str, warehouse: Warehouse) -> str:
     if not types or sqlglot.TokenType.SEMICOLON in types:
         raise SettingsError("Give a single query that reads.")
     return sql
-
-
-def _private_outputs(
-    comparison: Comparison, sql: str, side: Side, used: list[str], *, is_base: bool
-) -> set[str]:
-    """The columns that can carry a private column's values; all of them, if the SQL cannot be followed."""
-    named = [
-        key
-        for manifest in comparison.lineage.manifests
-        for key, node in manifest.tables.items()
-        if key in used or re.search(rf"(?i)(?<!\w){re.escape(physical_name(node))}(?!\w)", sql)
-    ]
-    private = {key: names for key in named if (names := comparison.private_names(key).all)}
-    outputs = [name.lower() for name in side.columns.names]
-    if not private:
-        return set()
-    found = {key: comparison.column_names(key) for key in used}
-    tables = {
-        key: {name.lower(): name.lower() for name in (names.base if is_base else names.current or names.base)}
-        for key, names in found.items()
-    }
-    shape = shape_of(sql, side.warehouse.dialect.name, tables)
-    if shape is None or len(shape.columns) != len(outputs):
-        return set(outputs)
-    return {
-        name
-        for name, formula in zip(outputs, shape.columns.values(), strict=True)
-        if any(table == OUTSIDE or column in private.get(table, ()) for table, column in formula.carried)
-    }

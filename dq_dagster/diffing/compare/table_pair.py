@@ -1,6 +1,6 @@
 """One table or query on both sides. Each diff is a method, and can be called by itself."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -26,6 +26,7 @@ from dq_dagster.diffing.measures import (
 from dq_dagster.diffing.options import Scope
 from dq_dagster.diffing.results import NotCompared
 from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.warehouse.types import Column, Columns
 
 NOT_DOWNLOADED = "private, and so not downloaded"
@@ -36,9 +37,7 @@ class Declared:
     """What the dbt project says of a table."""
 
     keys: Sequence[Key] = ()
-    #: Lower-cased, as are the names below.
-    private: Set[str] = frozenset()
-    public: Set[str] = frozenset()
+    policy: TablePolicy = field(default_factory=TablePolicy)
     #: Base name by current name. It is asked only if a column went and another came.
     renames: Callable[[], Mapping[str, str]] = field(default=dict)
 
@@ -174,12 +173,12 @@ class TablePair:
         return ColumnPair(columns.current.name, columns, any(map(self._is_private, columns)))
 
     def _is_private(self, column: Column) -> bool:
-        name, (private, public) = column.name.lower(), (self._declared.private, self._declared.public)
+        policy = self._declared.policy
         # A column that comes as a private one goes may be that column under another name.
         replaces_private = column in self._named.added and any(
-            gone.name.lower() in private and could_be_one(Both(gone, column)) for gone in self._named.removed
+            policy.hides(gone.name) and could_be_one(Both(gone, column)) for gone in self._named.removed
         )
-        return name in private or (replaces_private and name not in public)
+        return policy.hides(column.name) or (replaces_private and column.name.lower() not in policy.cleared)
 
     def _key(self, pairs: Sequence[ColumnPair]) -> tuple[list[ColumnPair], str | None]:
         """The first declared key whose columns both sides have."""

@@ -1,5 +1,0 @@
-"""Moved to guard.py."""
-
-from dq_dagster.warehouse.guard import without_last_semicolons
-
-__all__ = ["without_last_semicolons"]
