@@ -5,22 +5,18 @@ A crash while Python shuts down depends on how threads are scheduled, so it show
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
-from benchmarks.harness import PROGRAMS, peer_environment
+from benchmarks.harness import peer_environment
 from tests.support.branch import Branch
 from tests.support.site import H, Site, day
-
-CLEAN = "clean"
 
 
 def main() -> None:
@@ -33,36 +29,18 @@ def main() -> None:
     if arguments.duckdb not in (None, duckdb.__version__):
         # The databases are made under that version too, as an older one cannot read a newer one's.
         os.execve(sys.executable, sys.orig_argv, _with_duckdb(arguments.duckdb))
-    with tempfile.TemporaryDirectory() as name, _busy(arguments.load):
-        folder = Path(name)
-        commands = _commands(folder)
-        results = [_repeat(commands[key], arguments.runs, folder) for key in arguments.command or commands]
-    sys.exit(0 if all(results) else 1)
+    print(f"DuckDB {duckdb.__version__}", flush=True)
+    repeat = [sys.executable, Path(__file__).with_name("forks.py"), str(arguments.runs)]
+    with tempfile.TemporaryDirectory() as folder, _busy(arguments.load):
+        commands = _prepare_commands(Path(folder))
+        codes = [
+            subprocess.call([*repeat, *commands[key]], cwd=folder) for key in arguments.command or commands
+        ]
+    sys.exit(any(codes))
 
 
-def _repeat(command: Sequence[str], runs: int, folder: Path) -> bool:
-    """Whether every run ended cleanly."""
-    environment = {
-        **os.environ,
-        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
-        "PYTHONDONTWRITEBYTECODE": "",
-    }
-    endings: Counter[str] = Counter()
-    for count in range(1, runs + 1):
-        # Without a history, each run measures its windows again.
-        shutil.rmtree(folder / "run" / ".dq", ignore_errors=True)
-        finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-        is_clean = finished.returncode == 0 and not finished.stderr
-        endings[
-            CLEAN if is_clean else f"exit code {finished.returncode}: {finished.stderr.strip()[-200:]}"
-        ] += 1
-        if count % 50 == 0 or count == runs:
-            print(f"DuckDB {duckdb.__version__}, dq {command[1]}, {count} runs: {dict(endings)}", flush=True)
-    return set(endings) == {CLEAN}
-
-
-def _commands(folder: Path) -> dict[str, list[str]]:
-    """Each exits with 0 when all is well."""
+def _prepare_commands(folder: Path) -> dict[str, list[str]]:
+    """The arguments of `dq`. Each command queries the warehouse every time, and exits with 0 when all is well."""
     branch, site = Branch(Site(folder / "diff")), Site(folder / "run")
     for name in ("orders", "payments"):
         rows = [(at, at % 7) for at in range(100)]
@@ -71,8 +49,8 @@ def _commands(folder: Path) -> dict[str, list[str]]:
         site.monitor(name, time_filter="at")
     options = [f"--{key.replace('_', '-')}={value}" for key, value in branch.options().items()]
     return {
-        "diff": [str(PROGRAMS / "dq"), "diff", *options],
-        "run": site.command("run", f"--start={day(27)}", f"--end={day(28)}"),
+        "diff": ["diff", *options],
+        "run": site.command("run", f"--start={day(27)}", f"--end={day(28)}")[1:],
     }
 
 
