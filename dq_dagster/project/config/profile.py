@@ -3,14 +3,18 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError, SettingsError, unknown
 from dq_dagster.project.files import read_yaml
-from dq_dagster.project.jinja.templates import JinjaFailed, render
+from dq_dagster.project.jinja.templates import JinjaFailed, render, render_natively
 
 _SECRET_WORDS = ("pass", "secret", "token", "key", "authorization", "connection_string")
+_SECRET_IN_TEXT = re.compile(
+    r"""(?i)(?:token|passw|pwd|secret)\w*\s*=\s*(?:'([^']+)'|"([^"]+)"|([^&\s]+))|://[^:/]+:([^@]+)@"""
+)
 _PUBLIC_FIELDS = (
     *("type", "schema", "database", "dbname", "path", "host", "port", "user", "role", "threads"),
     *("catalog", "project", "dataset", "account", "warehouse"),
@@ -29,19 +33,29 @@ class Profile:
 
     def target(self, context: Context, *, with_secrets: bool = True) -> dict[str, Any]:
         keys = (key for key in self.raw_target if with_secrets or key in _PUBLIC_FIELDS)
-        return {key: self._rendered(key, context) for key in keys}
+        return {key: self._render(self.raw_target[key], (key,), context) for key in keys}
 
-    def _rendered(self, key: str, context: Context) -> Any:
+    def _render(self, value: Any, keys: tuple[str, ...], context: Context) -> Any:
+        """As dbt's ProfileRenderer does. `keys` lead from the target to the value."""
+        if isinstance(value, Mapping):
+            return {key: self._render(item, (*keys, key), context) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._render(item, keys, context) for item in value]
+        if not isinstance(value, str):
+            return value.isoformat() if isinstance(value, date) else value
         try:
-            return render(self.raw_target[key], context)
+            return render_natively(value, context)
+        except JinjaFailed as error:
+            # A password may hold {{ by chance.
+            if "password" in keys:
+                return value
+            # Jinja's errors quote the text.
+            is_secret = any(secrets_in({keys[0]: self.raw_target[keys[0]]}))
+            advice = f"the Jinja in '{keys[0]}' failed. Give a secret that holds {{{{ or {{% through env_var."
+            problem = advice if is_secret else f"'{keys[0]}': {error}"
         except SettingsError as error:
             problem = str(error)
-            # Jinja's errors quote the text.
-            if isinstance(error, JinjaFailed) and any(secrets_in({key: self.raw_target[key]})):
-                problem = (
-                    f"the Jinja in '{key}' failed. Give a secret that holds {{{{ or {{% through env_var."
-                )
-            raise ProjectError(f"Target '{self.target_name}' in {self.path}: {problem}") from None
+        raise ProjectError(f"Target '{self.target_name}' in {self.path}: {problem}")
 
 
 def find_profiles_file(profiles_dir: Path | None, project_dir: Path) -> Path | None:
@@ -77,5 +91,4 @@ def secrets_in(value: Any, key: str = "") -> Iterator[str]:
         yield str(value)
     elif isinstance(value, str):
         # A DuckDB path can be a connection string.
-        in_text = re.findall(r"(?i)(?:token|password|secret)\w*=([^&\s]+)|://[^:/]+:([^@]+)@", value)
-        yield from (named or in_url for named, in_url in in_text)
+        yield from ("".join(groups) for groups in _SECRET_IN_TEXT.findall(value))

@@ -1,6 +1,5 @@
 """Calling the project's macros from the manifest, without starting dbt."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.project.artifacts.manifest import Node, physical_name
-from dq_dagster.project.files import parse_yaml
 from dq_dagster.project.jinja.templates import counting_steps, environment, public_env_var
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Rows, Warehouse
@@ -99,14 +97,9 @@ class MacroCall:
             },
             "statement": self._statement,
             "load_result": self._results.get,
-            "fromyaml": parse_yaml,
             "exceptions": {"raise_compiler_error": _refuse, "warn": _say_nothing},
             "log": _say_nothing,
             "print": _say_nothing,
-            "tojson": json.dumps,
-            "fromjson": json.loads,
-            "zip": zip,
-            "set": set,
         }
 
     def __call__(self, macro: Node, *arguments: Any) -> str:

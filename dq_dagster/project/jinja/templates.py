@@ -2,17 +2,22 @@
 
 import ast
 import datetime
+import hashlib
 import itertools
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+import yaml
+
 from dq_dagster.errors import DqError, SettingsError
+from dq_dagster.project.files import parse_yaml
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -23,6 +28,8 @@ _SECRET_PREFIX = "DBT_ENV_SECRET"
 MAX_PRODUCT_SIZE = 1_000_000
 #: The turns of loops and the calls that one template may make, with all the macros that it calls.
 MAX_STEPS = 1_000_000
+#: dbt's filters that make a value of text, each with the types that it may give. An empty tuple allows any.
+_NATIVE_TYPES = {"as_number": (int, float), "as_bool": (bool,), "as_native": ()}
 
 _steps: ContextVar[Iterator[int]] = ContextVar("dq_jinja_steps")
 
@@ -63,11 +70,39 @@ def environment() -> "Environment":
             return super().compile(tree, *arguments, **keywords)
 
     sandbox = Sandbox(undefined=MissingKeysAreFalse, extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"])
-    sandbox.filters.update(
-        dict.fromkeys(("as_number", "as_bool", "as_text", "as_native"), lambda value: value)
-    )
-    sandbox.filters["dq_counted"] = _counted
+    sandbox.filters.update(dict.fromkeys(("as_text", *_NATIVE_TYPES), lambda value: value))
+    sandbox.filters.update(dq_counted=_counted, is_list=lambda value: isinstance(value, list))
     return sandbox
+
+
+@cache
+def _native_environment() -> "Environment":
+    """Its templates give each expression's value, and not its text."""
+    from jinja2.nativetypes import NativeCodeGenerator
+
+    native = environment().overlay()
+    native.code_generator_class = NativeCodeGenerator
+    markers = {name: partial(_Literal.mark, name) for name in _NATIVE_TYPES}
+    native.filters = {**native.filters, **markers, "as_text": str}
+    return native
+
+
+class _Literal(str):
+    """Text that a filter such as `as_number` has marked. It is converted if it is all that the template gives."""
+
+    filter_name: str
+
+    @classmethod
+    def mark(cls, filter_name: str, value: Any) -> "_Literal":
+        marked = cls(value)
+        marked.filter_name = filter_name
+        return marked
+
+    def convert(self) -> Any:
+        value, types = _read_literal(str(self)), _NATIVE_TYPES[self.filter_name]
+        if types and type(value) not in types:
+            raise ValueError(f"{self.filter_name} was given a value that is not of that type")
+        return value
 
 
 @contextmanager
@@ -129,7 +164,28 @@ def base_context(var: Callable[..., Any]) -> dict[str, Any]:
 
     modules = {module.__name__: public(module) for module in (datetime, itertools, re)}
     modules["pytz"] = {"timezone": pytz.timezone, "utc": pytz.utc, "UTC": pytz.utc}
-    return {"env_var": env_var, "var": var, "modules": modules}
+    return {
+        "env_var": env_var,
+        "var": var,
+        "modules": modules,
+        "fromjson": partial(_convert, json.loads),
+        "tojson": partial(_convert, json.dumps),
+        "fromyaml": partial(_convert, parse_yaml),
+        "toyaml": partial(_convert, partial(yaml.safe_dump, sort_keys=False)),
+        "set": partial(_convert, set),
+        "set_strict": set,
+        "zip": zip,
+        "zip_strict": zip,
+        "local_md5": lambda text: hashlib.md5(text.encode(), usedforsecurity=False).hexdigest(),
+    }
+
+
+def _convert(function: Callable[..., Any], value: Any, default: Any = None, **options: Any) -> Any:
+    """dbt's converters give a default for what they cannot convert."""
+    try:
+        return function(value, **options)
+    except (ValueError, TypeError, DqError):
+        return default
 
 
 def render(value: Any, context: Callable[[], Mapping[str, Any]]) -> Any:
@@ -140,14 +196,39 @@ def render(value: Any, context: Callable[[], Mapping[str, Any]]) -> Any:
         return [render(item, context) for item in value]
     if not isinstance(value, str) or ("{{" not in value and "{%" not in value):
         return value
+    with _rendering():
+        text = environment().from_string(value).render(context())
+    if re.search(r"\|\s*as_(number|bool|native)", value) or text.lstrip().startswith(("[", "{")):
+        return _read_literal(text)
+    return text
+
+
+def render_natively(template: str, context: Callable[[], Mapping[str, Any]]) -> Any:
+    """Render one string as dbt renders a profile's: a template that is one expression gives that expression's value."""
+    # Jinja also drops a comment, and the line break at the end.
+    if not re.search(r"\{[{%#]|\n", template):
+        return template
+    with _rendering():
+        parts = list(_native_environment().from_string(template).generate(context()))
+        # Printing a name that is not defined raises the error.
+        text = "".join(map(str, parts))
+        if len(parts) != 1:
+            return text
+        return parts[0].convert() if isinstance(parts[0], _Literal) else parts[0]
+
+
+@contextmanager
+def _rendering() -> Iterator[None]:
     try:
         with counting_steps():
-            text = environment().from_string(value).render(context())
+            yield
     except DqError:
         raise
     except Exception as error:  # noqa: BLE001 - a template can raise whatever Python can
         raise JinjaFailed(f"its Jinja failed: {str(error).rstrip('.')}.") from None
-    if re.search(r"\|\s*as_(number|bool|native)", value) or text.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, SyntaxError):
-            return ast.literal_eval(text.strip())
+
+
+def _read_literal(text: str) -> Any:
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text.strip())
     return text
