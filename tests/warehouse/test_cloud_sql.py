@@ -7,7 +7,8 @@ from unittest.mock import Mock
 import pytest
 import sqlglot
 
-from dq_dagster.diffing.compare.sides import ColumnPair
+from dq_dagster.diffing.compare.multisets import surplus_rows
+from dq_dagster.diffing.compare.sides import ColumnPair, Compared
 from dq_dagster.diffing.compare.values import Census, RowMatcher
 from dq_dagster.diffing.measures import Both
 from dq_dagster.monitoring.metrics.builtin import METRICS
@@ -81,6 +82,31 @@ def test_every_metric_parses_and_the_time_column_is_compared_bare(duck, engine, 
         assert "trunc" not in sql
         bound = next(sqlglot.parse_one(sql, engine).find_all(sqlglot.exp.GTE))
         assert (type(bound.left), bound.left.name) == (sqlglot.exp.Column, time_filter)
+
+
+def constants_in_partitions(sql):
+    """Redshift refuses one, also when it comes from a subquery under a name."""
+    tree, exp = sqlglot.parse_one(sql, "redshift"), sqlglot.exp
+    aliases = (alias for alias in tree.find_all(exp.Alias) if not alias.find_ancestor(exp.Union))
+    constants = {alias.alias for alias in aliases if isinstance(alias.this, exp.Literal)}
+    items = [item for window in tree.find_all(exp.Window) for item in window.args.get("partition_by") or ()]
+    assert items
+    return [item.sql() for item in items if isinstance(item, exp.Literal) or item.name in constants]
+
+
+@pytest.mark.parametrize("engine", ["redshift"], indirect=True)
+def test_no_query_partitions_by_a_constant(duck, engine):
+    duck.write("profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": {"type": engine}}}})
+    duck.monitor("t", node={"relation_name": "main.t"}, dimensions=["flag"])
+    [table] = duck.run(dry_run=True).tables
+    warehouse = connect(Credentials(engine, {}))
+    floats = warehouse.columns("main.t").find("x")
+    compared = Compared.of(ColumnPair("x", Both(floats, floats)), "v0", warehouse.dialect, None)
+    only_floats = surplus_rows(Both("prod.t", "main.t"), [], [compared], warehouse.dialect)
+
+    for sql in (*(sql for sql in table.sql if "partition by" in sql), only_floats):
+        assert constants_in_partitions(sql) == []
+    assert "partition by" in "".join(table.sql)
 
 
 def test_the_hardest_query_of_a_diff_parses(engine):

@@ -40,16 +40,18 @@ def _without_near_matches(
     loose = ", ".join(column.alias for column in approximate)
     alike = ", ".join(dialect.as_join_key(column.alias, column.kind) for column in exact)
     family = f"partition by {alike}" if exact else ""
+    # Without exact columns the family is a constant, by which Redshift refuses to partition.
+    by_family, families = ("partition by family", ["family"]) if exact else ("", [])
     steps = ", ".join(
-        f"lag({column.alias}) over (partition by family order by {column.alias}, row_id) as before_{column.alias}"
+        f"lag({column.alias}) over ({by_family} order by {column.alias}, row_id) as before_{column.alias}"
         for column in approximate
     )
     clusters = ", ".join(
         f"""sum(case when {column.differs(column.alias, f"before_{column.alias}")} then 1 else 0 end)
-            over (partition by family order by {column.alias}, row_id {_SO_FAR}) as cluster_{column.alias}"""
+            over ({by_family} order by {column.alias}, row_id {_SO_FAR}) as cluster_{column.alias}"""
         for column in approximate
     )
-    cell = ", ".join(["family", *(f"cluster_{column.alias}" for column in approximate)])
+    cell = ", ".join([*families, *(f"cluster_{column.alias}" for column in approximate)])
     apart = " or ".join(
         column.differs(f"min({column.alias})", f"max({column.alias})") for column in approximate
     )

@@ -123,7 +123,8 @@ class Scan:
     def _capped(self, sql: str, keys: Sequence[Aggregate]) -> Query:
         """Keep each window's largest dimension values, so that the rest never leave the warehouse."""
         names = self._dimension_names
-        peers = "partition by dq_window, dq_total"
+        # With one window its number is a constant, by which Redshift refuses to partition.
+        peers = "partition by dq_window, dq_total" if len(self.windows) > 1 else "partition by dq_total"
         order = ", ".join(["dq_rows desc", *(f"{name} nulls last" for name in names)])
         items = [
             "dq_window",

@@ -90,7 +90,7 @@ class SnowflakeWarehouse(RemoteWarehouse):
     driver_arguments = {"platform_detection_timeout_seconds": 0.0}
     file_options = ("private_key_path",)
     not_found_pattern = r"(?:Object|Table|Schema|Database) '(.*)' does not exist"
-    missing_relation_advice = f"{RemoteWarehouse.missing_relation_advice} Snowflake says the same of a table that the role may not see."
+    missing_relation_advice = "Build it with dbt, grant it to the target's role, or stop monitoring it."
 
     def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
         # It is compiled and not run, so it needs no running warehouse.
