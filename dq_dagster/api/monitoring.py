@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from typing_extensions import Unpack
 
-from dq_dagster.alerting.recording import Recorder
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids, words
+from dq_dagster.api.run import monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
-from dq_dagster.history.store import Store
+from dq_dagster.history import History
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.readings import MetricValue, MetricValues, stored_metrics
-from dq_dagster.monitoring.run import Progress, run_monitoring
+from dq_dagster.monitoring.run import Progress, run_stages
 from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
 from dq_dagster.monitoring.windows.schedule import WindowRequest, parse_interval, read_range
 from dq_dagster.project.config.tables import BrokenTable, Table
@@ -52,16 +52,41 @@ def monitor(
 ) -> MonitorResult:
     """Measure, judge and store the monitored tables, as `dq run` does.
 
-    With a scheduler's `data_interval`, the windows that end in it are taken. If it has no length, the periods
-    settings count back from it.
+    Args:
+        select: dbt selectors that narrow the monitored tables.
+        exclude: dbt selectors of tables to leave out.
+        start: Backfill the windows that start at this date or time, or later.
+        end: Where that range ends. It is left out.
+        start_date: re_data's name for `start`. It defaults to yesterday, and `end_date` to today.
+        end_date: re_data's name for `end`.
+        interval: Cut the range into windows of this length, such as `hours:6`.
+        data_interval: A scheduler's start and end. The windows that end in it are taken. If it has no length,
+            the periods settings count back from it.
+        incremental: Go back `incremental_time_window_periods` instead of `time_window_periods`.
+        as_of: The time that the run takes for now.
+        dry_run: Only say what would be read, in each table's `scan` and `sql`.
+        run_results: A run_results.json from which to take dbt's test results.
+        threads: How many queries may run at once.
+        progress: Is called with the number of tables that are done, and their total.
+        **options: The options that every command takes, such as `project_dir` and `target`.
 
-    A table that fails is in the result with the status `error`. `DqError` is raised only if nothing could be done.
+    Returns:
+        Each table's windows and findings. A table that could not be measured has the status `error`.
+
+    Raises:
+        DqError: Nothing could be done, for example because the project cannot be read.
+
+    Example:
+        result = dq_dagster.monitor(select="orders", start="2026-01-01", end="2026-02-01")
+        for finding in result.findings:
+            print(finding.window_start, finding.message)
     """
     if (start and start_date) or (end and end_date):
         raise SettingsError("--start-date and --end-date stand for --start and --end. Give one of each pair.")
-    project = _project_at(as_of, threads, options)
+    context = _context_at(as_of, threads, options)
+    project = context.project
     if like_re_data := bool(start_date or end_date or interval):
-        today = project.clock.date()
+        today = context.clock.date()
         start, end = start or start_date or today - timedelta(days=1), end or end_date or today
     if end is not None and start is None:
         raise SettingsError("--end needs --start.")
@@ -76,26 +101,16 @@ def monitor(
         interval=parse_interval(interval) if interval else None,
         includes_whole_tables=like_re_data,
     )
-    with Recorder(project) as recorder:
-        only_tests = run_results and not project.tables
-        tables = [] if only_tests else recorder.owners.checked(chosen_tables(project, select, exclude))
-        tests = _test_results(project, run_results, options)
-        result = run_monitoring(
-            project,
-            tables,
-            request,
-            dry_run=dry_run,
-            progress=progress,
-            on_stored=recorder.record_measurement,
-        )
-        if dry_run or not tests:
-            return result
-        from dq_dagster.alerting.dbt_tests import record_test_results
-        from dq_dagster.monitoring.dbt_tests import with_test_findings
-
-        with Store(project.store_url) as store:
-            new = record_test_results(recorder, store, tests, fetch_rows=True)
-        return with_test_findings(result, tests if run_results else new)
+    only_tests = run_results and not project.tables
+    return monitor_tables(
+        context,
+        [] if only_tests else chosen_tables(project, select, exclude),
+        request,
+        tests=_test_results(project, run_results, options),
+        repeat_known_tests=bool(run_results),
+        dry_run=dry_run,
+        progress=progress,
+    )
 
 
 def backtest(
@@ -109,16 +124,37 @@ def backtest(
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> MonitorResult:
-    """What today's settings would have found, by default over the last 90 days. The history is not touched."""
+    """Find out what today's settings would have found in the past, as `dq backtest` does.
+
+    The history is not touched, and nobody is alerted.
+
+    Args:
+        select: dbt selectors that narrow the monitored tables.
+        exclude: dbt selectors of tables to leave out.
+        start: The first date or time to try. By default that is 90 days before the end.
+        end: Where the range ends. It is left out.
+        as_of: The time that the run takes for now.
+        threads: How many queries may run at once.
+        progress: Is called with the number of tables that are done, and their total.
+        **options: The options that every command takes, such as `project_dir` and `target`.
+
+    Returns:
+        Each table's windows and findings.
+
+    Example:
+        result = dq_dagster.backtest(select="orders")
+        print(len(result.findings))
+    """
     check_moments(start, end)
     latest = parse_moment(end or as_of or datetime.now(UTC), UTC, "--as-of")
     with tempfile.TemporaryDirectory(prefix="dq-backtest-") as folder:
         options["store"] = f"sqlite:///{folder}/history.db"
-        project = _project_at(as_of, threads, options)
+        context = _context_at(as_of, threads, options)
         request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
         check_moments(request.start, end)
-        tables = chosen_tables(project, select, exclude)
-        return run_monitoring(project, tables, request, progress=progress, command="backtest")
+        tables = chosen_tables(context.project, select, exclude)
+        with History.open(context) as history:
+            return run_stages(context, history, tables, request, progress=progress, command="backtest")
 
 
 def read_metrics(
@@ -129,7 +165,21 @@ def read_metrics(
     end: Moment | None = None,
     **options: Unpack[ProjectOptions],
 ) -> MetricValues:
-    """The chosen target's stored metrics, for windows that start in [start, end), as `dq metrics` gives them."""
+    """Read the chosen target's stored metrics, as `dq metrics` does.
+
+    Args:
+        select: dbt selectors that narrow the tables.
+        exclude: dbt selectors of tables to leave out.
+        start: Only windows that start at this date or time, or later.
+        end: Only windows that start before this.
+        **options: The options that every command takes, such as `project_dir` and `target`.
+
+    Returns:
+        One value for each window, series and segment, table by table and oldest first.
+
+    Example:
+        frame = dq_dagster.read_metrics(select="orders", start="2026-01-01").to_pandas()
+    """
     return MetricValues(stream_metrics(select=select, exclude=exclude, start=start, end=end, **options))
 
 
@@ -141,13 +191,16 @@ def stream_metrics(
     end: Moment | None,
     **options: Unpack[ProjectOptions],
 ) -> Iterator[MetricValue]:
+    """The values of `read_metrics` one by one, with only one table's in memory."""
     check_moments(start, end)
     context = RunContext.of(**options)
     return stored_metrics(context, selected_ids(context.project, select, exclude), start, end)
 
 
-def _project_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> Project:
-    return Project(**options, threads=threads, clock=parse_moment(as_of, UTC, "--as-of") if as_of else None)
+def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> RunContext:
+    return RunContext.of(
+        **options, threads=threads, clock=parse_moment(as_of, UTC, "--as-of") if as_of else None
+    )
 
 
 def _test_results(project: Project, given: PathLike | None, options: ProjectOptions) -> list["DbtTestResult"]:
@@ -168,6 +221,7 @@ def _test_results(project: Project, given: PathLike | None, options: ProjectOpti
 
 
 def chosen_tables(project: Project, select: Selectors, exclude: Selectors) -> list[Table | BrokenTable]:
+    """The monitored tables that the selectors leave. It is an error if there is none to choose from."""
     tables = project.tables
     if not tables and project.settings.select:
         raise SettingsError("The var select leaves no table that has dq_monitored: true.")

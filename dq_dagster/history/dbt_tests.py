@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, bindparam, func
 
 from dq_dagster.history import schema
-from dq_dagster.history.samples import JsonRows
 from dq_dagster.history.section import Section, from_microseconds, to_microseconds
+from dq_dagster.model.sample import JsonRows
 
 _c = schema.test_results.c
 

@@ -1,21 +1,10 @@
 """Each table's latest sample."""
 
 import json
-from datetime import datetime
-from typing import Any, NamedTuple
 
 from dq_dagster.history import schema
 from dq_dagster.history.section import Section, from_seconds, to_seconds
-
-#: Column names and values, as JSON holds them.
-JsonRows = list[dict[str, Any]]
-
-
-class Sample(NamedTuple):
-    table_id: str
-    table: str
-    sampled_at: datetime
-    rows: JsonRows
+from dq_dagster.model.sample import Sample
 
 
 class Samples(Section):

@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.model.finding import Failure
 from dq_dagster.model.finding import Finding as Finding
 from dq_dagster.model.finding import FindingKind as FindingKind
+from dq_dagster.model.result_json import RunJson, TableJson
+from dq_dagster.model.sample import Sample
 from dq_dagster.model.window import Baseline, RequiredHistory, WindowRecord
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Status = Literal["pass", "warn", "fail", "error", "learning", "skipped"]
+FAIL_ON = ("warn", "error", "never")
 _FINDING_COLUMNS = (
     *("id", "table", "table_id", "kind", "severity", "window_start", "window_end", "column", "metric"),
     *("dimension", "value", "expected_low", "expected_high", "message", "causes"),
@@ -55,24 +60,31 @@ class WindowResult:
     def status(self) -> Status:
         return self.outcome.status
 
-    def to_dict(self) -> dict[str, Any]:
-        times = {"start": self.start.isoformat(), "end": self.end.isoformat()}
-        return {**times, "status": self.status, "reason": self.outcome.reason, "notes": list(self.notes)}
+    @property
+    def reason(self) -> str | None:
+        return self.outcome.reason
+
+
+class TimeRange(NamedTuple):
+    """A half-open span of time, in the table's time zone."""
+
+    start: datetime
+    end: datetime
 
 
 @dataclass(frozen=True)
 class ScanExtent:
     """How much of a table a run reads."""
 
-    #: Each is (start, end) in the table's time zone. There is none if the table is read whole.
-    ranges: tuple[tuple[datetime, datetime], ...]
+    #: There is none if the table is read whole.
+    ranges: tuple[TimeRange, ...]
     windows: int
     #: Those of the windows that are measured only because the history lacks them.
     look_back_windows: int
 
-    def to_dict(self) -> dict[str, Any]:
-        ranges = [{"start": start.isoformat(), "end": end.isoformat()} for start, end in self.ranges]
-        return {"whole_table": not ranges, **as_json(self), "ranges": ranges}
+    @property
+    def whole_table(self) -> bool:
+        return not self.ranges
 
 
 @dataclass(frozen=True)
@@ -88,8 +100,19 @@ class TableResult:
     #: In a dry run, what would have been sent, and what it would have read.
     sql: tuple[str, ...] = ()
     scan: ScanExtent | None = None
+    #: The table is measured as it stands, so all its windows are about the same rows.
+    whole_table: bool = False
+    #: Set if the project keeps samples.
+    sample: Sample | None = field(default=None, repr=False, compare=False)
     baseline: Baseline | None = field(default=None, repr=False)
     need: RequiredHistory | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def failed(cls, table_id: str, name: str, reason: str) -> "TableResult":
+        """The result of a table that could not be measured."""
+        detail = Failure(text=reason)
+        finding = Finding(table=name, table_id=table_id, kind="error", severity="error", detail=detail)
+        return cls(table_id, name, table_findings=(finding,), unmeasured=Outcome("error", reason))
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -114,16 +137,8 @@ class TableResult:
         return self.outcome.reason
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "name": self.name,
-            "status": self.status,
-            "reason": self.reason,
-            "notes": list(self.notes),
-            "windows": [window.to_dict() for window in self.windows],
-            **({"sql": list(self.sql)} if self.sql else {}),
-            **({"scan": self.scan.to_dict()} if self.scan else {}),
-        }
+        """The table's entry in what `dq run --json` prints."""
+        return TableJson.model_validate(self).model_dump(mode="json")
 
 
 @dataclass(frozen=True)
@@ -136,15 +151,15 @@ class MonitorResult:
 
     def exit_code(self, fail_on: str = "error") -> int:
         """2 if a table could not be measured, 1 for a finding of severity `fail_on` or worse, and otherwise 0."""
+        if fail_on not in FAIL_ON:
+            raise SettingsError(f"fail_on: {unknown('severity', fail_on, FAIL_ON)}")
         if any(table.status == "error" for table in self.tables):
             return 2
         return int(any(finding.reaches(fail_on) for finding in self.findings))
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "tables": [table.to_dict() for table in self.tables],
-            "findings": [finding.to_dict() for finding in self.findings],
-        }
+        """What `dq run --json` prints."""
+        return RunJson.model_validate(self).model_dump(mode="json")
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row for each finding."""
@@ -154,11 +169,6 @@ class MonitorResult:
 def outcome_of(findings: Iterable[Finding]) -> Outcome:
     severities = {finding.severity for finding in findings}
     return Outcome("fail" if "error" in severities else "warn" if severities else "pass")
-
-
-def as_json(item: Any) -> dict[str, Any]:
-    values = ((entry.name, getattr(item, entry.name)) for entry in fields(item))
-    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in values}
 
 
 def as_frame(kind: type[Any], items: Sequence[Any], names: Sequence[str] = ()) -> "pd.DataFrame":

@@ -5,14 +5,15 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import DqError
 from dq_dagster.history import Transaction
+from dq_dagster.history.section import adapter_for
 from dq_dagster.history.windows import StoredTable
-from dq_dagster.model.results import as_frame, as_json
+from dq_dagster.model import finding
+from dq_dagster.model.results import as_frame
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.metrics.plan import definition_of
@@ -39,14 +40,15 @@ class MetricValue:
     column: str | None
     metric: str
     dimension: dict[str, str | None] | None = field(hash=False)
-    window_start: datetime
-    window_end: datetime
+    window_start: finding.Moment
+    window_end: finding.Moment
     #: None where there is no value, such as the average of no rows.
     value: float | None
     table_id: str
 
     def to_dict(self) -> dict[str, Any]:
-        return as_json(self)
+        fields: dict[str, Any] = adapter_for(MetricValue).dump_python(self, mode="json")
+        return fields
 
 
 class MetricValues(tuple[MetricValue, ...]):

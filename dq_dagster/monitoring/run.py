@@ -1,95 +1,92 @@
-"""A run over many tables. Each succeeds or fails alone, and is stored as soon as it is judged."""
+"""A run: plan, measure, judge, explain, store. Each table succeeds or fails alone, and is stored once it is judged."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from dq_dagster.errors import DqError, StoreError, WarehouseError
-from dq_dagster.history.samples import write_sample
-from dq_dagster.history.store import Store
+from dq_dagster.history import History, Transaction
 from dq_dagster.model.results import MonitorResult, TableResult
-from dq_dagster.monitoring.scan.samples import take_sample
-from dq_dagster.monitoring.table_run import Run, TableRun, failed
+from dq_dagster.monitoring.stages.explain import explain_table
+from dq_dagster.monitoring.stages.judge import judge_tables
+from dq_dagster.monitoring.stages.measure import describe_measuring, measure_table
+from dq_dagster.monitoring.stages.plan import plan_table
+from dq_dagster.monitoring.stages.store import store_table
+from dq_dagster.monitoring.stages.values import Judgement, Measurement, Run
 from dq_dagster.monitoring.windows.schedule import WindowRequest
-from dq_dagster.privacy.declarations import PrivateNames
-from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
-from dq_dagster.project.project import Project
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.execution import Cancelled, on_behalf_of
 
 logger = logging.getLogger(__name__)
 
-#: Told how many tables are done, and of how many.
+#: Is told how many tables are done, and of how many.
 Progress = Callable[[int, int], None]
-#: Called for every table inside the transaction that stores it, so that both write or neither does.
-OnStored = Callable[[Connection, TableResult], None]
+#: Is called for every table inside the transaction that stores it, so that both write or neither does.
+OnStored = Callable[[Transaction, TableResult], None]
 
 
-def run_monitoring(
-    project: Project,
+def run_stages(
+    context: RunContext,
+    history: History,
     tables: Sequence[Table | BrokenTable],
     request: WindowRequest,
     *,
     dry_run: bool = False,
     progress: Progress | None = None,
-    on_stored: OnStored | None = None,
+    on_stored: OnStored = lambda tx, result: None,
     command: str = "run",
 ) -> MonitorResult:
-    results = {
-        table.id: failed(table.id, table.name, table.reason)
-        for table in tables
-        if isinstance(table, BrokenTable)
-    }
-    sound = [table for table in tables if isinstance(table, Table)]
-    with Store(project.store_url) as store, ExitStack() as resources:
-        has_history = store.prepare(create=not dry_run)
-        warehouse, refusal = None, None
+    """Take the tables through the stages. Incidents are the caller's job; see `api.run.monitor_tables`.
+
+    A dry run stops after the plan. `command` names the run in the warehouse's query log.
+    """
+    results: dict[str, TableResult] = {}
+
+    def fail(broken: Sequence[Table | BrokenTable], error: DqError | None = None) -> None:
+        for table in broken:
+            reason = table.reason if isinstance(table, BrokenTable) else str(error)
+            results[table.id] = TableResult.failed(table.id, table.name, reason)
+        if broken and not dry_run:
+            with history.writing() as tx:
+                for table in broken:
+                    on_stored(tx, results[table.id])
+
+    fail([table for table in tables if isinstance(table, BrokenTable)])
+    if sound := [table for table in tables if isinstance(table, Table)]:
         try:
-            if sound:
-                warehouse = resources.enter_context(closing(connect(project.credentials.used_by(command))))
+            warehouse = connect(context.credentials.used_by(command))
         except DqError as error:
-            refusal = error
-            results.update((table.id, failed(table.id, table.name, str(error))) for table in sound)
-        if on_stored and results and not dry_run:
-            with store.writing() as connection:
-                for result in results.values():
-                    on_stored(connection, result)
-        if refusal and not isinstance(refusal, WarehouseError):
-            # A profile that cannot be read ends the run, but only once the tables' owners are due to hear of it.
-            raise refusal
-        if warehouse:
-            run = Run(
-                project,
-                request,
-                warehouse,
-                Macros(project, warehouse),
-                store if has_history else None,
-                dry_run,
-            )
-            measured = _in_parallel(run, sound, progress, on_stored)
-            results.update((result.id, result) for result in measured)
+            fail(sound, error)
+            # A profile that cannot be read ends the run, but only now that the tables' owners will hear of it.
+            if not isinstance(error, WarehouseError):
+                raise
+        else:
+            with closing(warehouse):
+                macros = Macros(context.project, warehouse)
+                privacy = Privacy.in_warehouse(context.project, warehouse, history)
+                run = Run(context, request, history, warehouse, macros, privacy)
+                measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
+                results.update((result.id, result) for result in measured)
     return MonitorResult(tuple(results[table.id] for table in tables))
 
 
-def _in_parallel(
-    run: Run, tables: Sequence[Table], progress: Progress | None, on_stored: OnStored | None
+def _run_in_parallel(
+    run: Run, tables: Sequence[Table], on_stored: OnStored | None, progress: Progress | None
 ) -> list[TableResult]:
-    privacy, results = PrivateFlow.in_warehouse(run.project, run.warehouse), []
-    with ThreadPoolExecutor(run.project.threads, thread_name_prefix="dq") as pool:
+    results: list[TableResult] = []
+    with ThreadPoolExecutor(run.context.threads, thread_name_prefix="dq") as pool:
         try:
-            futures = [
-                pool.submit(_run_table, run, table, privacy.of(table.id), on_stored) for table in tables
-            ]
+            futures = [pool.submit(_run_group, run, group, on_stored) for group in _group_tables(tables)]
             for future in as_completed(futures):
                 if run.warehouse.is_cancelled:
                     raise Cancelled
-                results.append(future.result())
+                results += future.result()
                 if progress:
                     progress(len(results), len(tables))
         except BaseException:
@@ -99,37 +96,60 @@ def _in_parallel(
     return results
 
 
-def _run_table(run: Run, table: Table, private: PrivateNames, on_stored: OnStored | None) -> TableResult:
-    table_run, sample = TableRun(run, table, private), None
+def _group_tables(tables: Sequence[Table]) -> list[list[Table]]:
+    """The tables that must be judged together. No check compares two tables yet, so each is a group of its own.
+
+    A group's histories are in memory at once, and none of its tables is stored before all are measured.
+    """
+    return [[table] for table in tables]
+
+
+def _run_group(run: Run, tables: Sequence[Table], on_stored: OnStored | None) -> list[TableResult]:
+    """Without `on_stored` it is a dry run."""
     try:
-        with on_behalf_of(table.id):
-            result = table_run.measure_and_judge()
-            if result.baseline and run.project.settings.store_table_samples:
-                try:
-                    sample = take_sample(run, table, private)
-                except WarehouseError as error:
-                    result = replace(result, notes=(*result.notes, f"No sample was taken: {error}"))
+        judgements = list(_judge_group(run, tables, dry_run=on_stored is None))
     except Exception as error:  # noqa: BLE001
-        result = _unexpected(table, error)
+        judgements = [Judgement(_report_bug(table.id, table.name, error)) for table in tables]
     # A table that was cut short has not failed, and nobody should be alerted to it.
-    if run.dry_run or run.store is None or run.warehouse.is_cancelled:
-        return result
+    if on_stored is None or run.warehouse.is_cancelled:
+        return [judgement.result for judgement in judgements]
+    return [_store(run, judgement, on_stored) for judgement in judgements]
+
+
+def _judge_group(run: Run, tables: Sequence[Table], *, dry_run: bool) -> Iterator[Judgement]:
+    measurements: list[Measurement] = []
+    for table in tables:
+        with on_behalf_of(table.id):
+            plan = plan_table(run, table)
+            if isinstance(plan, Judgement):
+                yield plan
+            elif dry_run:
+                yield Judgement(describe_measuring(plan))
+            elif isinstance(measurement := measure_table(run, plan), Judgement):
+                yield measurement
+            else:
+                measurements.append(measurement)
+    for judgement in judge_tables(measurements, run.context.project.settings, run.context.clock):
+        with on_behalf_of(judgement.result.id):
+            explained = explain_table(run, judgement)
+        yield explained
+
+
+def _store(run: Run, judgement: Judgement, on_stored: OnStored) -> TableResult:
+    result = judgement.result
     try:
-        with run.store.writing() as connection:
-            stored = table_run.store(connection, result)
-            if sample:
-                write_sample(connection, run.project.environment, sample)
-            if on_stored:
-                on_stored(connection, stored)
+        with run.history.writing() as tx:
+            stored = store_table(tx, judgement, run.context.clock)
+            on_stored(tx, stored)
         return stored
     except StoreError as error:
-        unstored = failed(table.id, table.name, str(error))
+        unstored = TableResult.failed(result.id, result.name, str(error))
     except Exception as error:  # noqa: BLE001
-        unstored = _unexpected(table, error)
+        unstored = _report_bug(result.id, result.name, error)
     return replace(unstored, windows=result.windows)
 
 
-def _unexpected(table: Table, error: Exception) -> TableResult:
+def _report_bug(table_id: str, name: str, error: Exception) -> TableResult:
     """A fault of ours on one table must not cost the others their results."""
-    logger.error("Unexpected failure on %s", table.name, exc_info=error)
-    return failed(table.id, table.name, f"{table.name}: an unexpected {type(error).__name__}; see the log.")
+    logger.error("Unexpected failure on %s", name, exc_info=error)
+    return TableResult.failed(table_id, name, f"{name}: an unexpected {type(error).__name__}; see the log.")

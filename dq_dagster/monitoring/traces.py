@@ -44,7 +44,7 @@ def _trace(finding: Finding, start: datetime, records: list[WindowRecord]) -> Tr
                 low = -math.inf if finding.expected_low is None else finding.expected_low
                 high = math.inf if finding.expected_high is None else finding.expected_high
             flagged = any(
-                (stored["column"], stored["metric"]) == subject and stored["dimension"] == finding.dimension
+                (stored.column, stored.metric) == subject and stored.dimension == finding.dimension
                 for stored in record.findings
             )
             points.append(Point(record.window.start.astimezone(start.tzinfo), value, low, high, flagged))

@@ -12,13 +12,14 @@ from dq_dagster.alerting.delivery import as_failure
 from dq_dagster.alerting.destinations.base import Destination, Envelope
 from dq_dagster.alerting.destinations.settings import NO_DESTINATION, AlertSettings
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.history import outbox
+from dq_dagster.history import History, outbox
 from dq_dagster.history.store import Store
 from dq_dagster.model.incident import IncidentTable
-from dq_dagster.monitoring.run import run_monitoring
+from dq_dagster.monitoring.run import run_stages
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.project.config.owners import Owners
 from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import Project
 from dq_dagster.rendering.messages import Message
 from dq_dagster.warehouse.engines import connect
@@ -129,7 +130,11 @@ class Checkup:
         sound = [table for table in self._tables if isinstance(table, Table)]
         if not sound:
             return
-        results = run_monitoring(self._project, sound, WindowRequest(), dry_run=True, command="debug").tables
+        context = RunContext(self._project)
+        with History.open(context, create=False) as history:
+            results = run_stages(
+                context, history, sound, WindowRequest(), dry_run=True, command="debug"
+            ).tables
         ready = 0
         with closing(connect(self._project.credentials.used_by("debug"))) as warehouse:
             for result in results:

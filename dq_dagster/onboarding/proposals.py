@@ -6,7 +6,7 @@ from datetime import date, datetime, timezone
 from typing import Any
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.monitoring.scan.time_axis import time_axis
+from dq_dagster.monitoring.scan.time_filter import read_time_filter
 from dq_dagster.onboarding.time_columns import (
     DAY_SECONDS,
     TimeColumn,
@@ -108,7 +108,7 @@ def _usable_declared_time(
     if declared is None or mentioned_in(declared[0], private):
         return None
     try:
-        time_axis(TableSettings(time_filter=declared[0]), node["relation_name"], columns, warehouse)
+        read_time_filter(TableSettings(time_filter=declared[0]), node["relation_name"], columns, warehouse)
     except SettingsError:
         return None
     return declared

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from dq_dagster.history.samples import JsonRows
 from dq_dagster.model.incident import Problem
 from dq_dagster.model.results import Finding
+from dq_dagster.model.sample import JsonRows
 from dq_dagster.model.window import Series, StoredColumn
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS, METRICS
 from dq_dagster.privacy.declarations import PrivateNames

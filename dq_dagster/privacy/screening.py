@@ -5,9 +5,9 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.history.samples import JsonRows, Sample
 from dq_dagster.model.finding import Finding, StoredSentence
 from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.sample import JsonRows, Sample
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import WindowRecord

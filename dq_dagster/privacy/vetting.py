@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from dq_dagster.history.columns import read_columns
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.history.samples import JsonRows
 from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.sample import JsonRows
 from dq_dagster.model.window import Series, StoredColumn
 from dq_dagster.monitoring.scan.failing_rows import GENERIC_COLUMNS
 from dq_dagster.privacy.declarations import Privacy

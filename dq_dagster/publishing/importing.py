@@ -12,16 +12,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.history.periods import Periods
-from dq_dagster.history.store import Store
-from dq_dagster.history.windows import StoredTable, write_windows
+from dq_dagster.history import History
+from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.window import Baseline, SeriesLayout, Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan, definition_of
-from dq_dagster.monitoring.table_run import Run, TableRun
+from dq_dagster.monitoring.metrics.plan import Plan, definition_of, plan_metrics
 from dq_dagster.monitoring.windows.calendar import UTC
-from dq_dagster.monitoring.windows.schedule import WindowRequest, schedule_of
-from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.monitoring.windows.schedule import schedule_of
+from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.project import Project
 from dq_dagster.publishing.old_metrics import OldMetrics, OldSeries, OldValue
@@ -76,13 +75,12 @@ def import_metrics(
         t.id: ImportedTable(t.id, t.name, error=t.reason) for t in tables if isinstance(t, BrokenTable)
     }
     with (
-        Store(project.store_url) as store,
+        History.open(RunContext(project), create=not dry_run) as history,
         closing(connect(project.credentials.used_by("import"))) as warehouse,
     ):
         old = OldMetrics(warehouse, source)
-        history = store if store.prepare(create=not dry_run) else None
-        run = Run(project, WindowRequest(), warehouse, Macros(project, warehouse), history, dry_run)
-        privacy, jobs, matched = PrivateFlow.in_warehouse(project, warehouse), [], set()
+        macros = Macros(project, warehouse)
+        privacy, jobs, matched = Privacy.in_warehouse(project, warehouse, history), [], set()
         relations = [name for node in project.manifest.tables.values() if (name := node.get("relation_name"))]
         for table in tables:
             if isinstance(table, Table) and table.relation:
@@ -90,7 +88,8 @@ def import_metrics(
                 matched |= {series.table for series in known}
                 try:
                     with on_behalf_of(table.id):
-                        plan = TableRun(run, table, privacy.of(table.id)).plan(table.relation)
+                        columns = warehouse.columns(table.relation)
+                        plan = plan_metrics(macros, table, columns, privacy.of(table.id))
                 except DqError as error:
                     results[table.id] = ImportedTable(table.id, table.name, error=f"{table.name}: {error}")
                 else:
@@ -98,7 +97,8 @@ def import_metrics(
         for batch in _batches(jobs):
             values = old.values([series for job in batch for series in job.places])
             for job in batch:
-                results[job.plan.table.id] = _store(run, job, _records(job, values, in_utc(project.clock)))
+                records = _records(job, values, in_utc(project.clock))
+                results[job.plan.table.id] = _store(history, job, records, dry_run=dry_run)
     if old.tables and not matched and not any(result.error for result in results.values()):
         raise SettingsError(
             f"{old.relation} has nothing on the monitored tables. It is about others, such as {min(old.tables)}. "
@@ -111,7 +111,7 @@ def import_metrics(
 def _job(plan: Plan, known: Mapping[OldSeries, int]) -> _Job:
     """Only what the plan measures is wanted, which leaves a private column its counts and rates."""
     settings = plan.table.settings
-    prefix = "global__" if settings.whole_table else ""
+    prefix = "global__" if plan.axis.is_whole else ""
     exact = {(s.column or "", prefix + s.metric): at for at, s in enumerate(plan.layout.series)}
     planned = {(column.lower(), metric): at for (column, metric), at in exact.items()} | exact
     job = _Job(plan, {}, 0, Counter())
@@ -140,7 +140,7 @@ def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
 
 def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: datetime) -> list[WindowRecord]:
     """Oldest first."""
-    plan, whole = job.plan, job.plan.table.settings.whole_table
+    plan, whole = job.plan, job.plan.axis.is_whole
     spans: dict[tuple[datetime, datetime], dict[int, float]] = defaultdict(dict)
     for series, at in job.places.items():
         for start, end, computed_on, value in values.get(series, ()):
@@ -154,7 +154,7 @@ def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: dat
                 spans[start, end][at] = math.nan if value is None or not math.isfinite(value) else value
 
     # re_data compared its edges with the time filter as they stand, so they are in that column's zone.
-    zone = plan.axis.zone if plan.axis and not whole else ZoneInfo(plan.table.settings.time_zone)
+    zone = plan.axis.time.zone if plan.axis.time and not whole else ZoneInfo(plan.table.settings.time_zone)
     positions = {series[:2]: at for at, series in enumerate(plan.layout.series)}
     distinct = {
         at: positions.get((column, "nulls_count"), -1)
@@ -183,24 +183,17 @@ def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: dat
     return records
 
 
-def _store(run: Run, job: _Job, records: Sequence[WindowRecord]) -> ImportedTable:
-    table, environment, new = job.plan.table, run.project.environment, list(records)
-    if run.store:
-        with run.store.writing() as connection:
-            held = {
-                record.window
-                for *_, record in Periods(connection, environment).read_every_grain(
-                    table.id, definition_of(table)
-                )
-            }
-            new = [record for record in records if record.window not in held]
-            by_grain = defaultdict(list)
-            for record in () if run.dry_run else new:
-                by_grain[schedule_of(table.settings, [record.window]).grain].append(record)
-            for grain, members in by_grain.items():
-                baseline = Baseline(environment, table.id, grain, definition_of(table))
-                stored = StoredTable(table.id, table.name, table.settings.time_zone)
-                write_windows(connection, baseline, stored, members, None)
+def _store(history: History, job: _Job, records: Sequence[WindowRecord], *, dry_run: bool) -> ImportedTable:
+    table = job.plan.table
+    with history.writing() as tx:
+        held = {record.window for *_, record in tx.periods.read_every_grain(table.id, definition_of(table))}
+        new = [record for record in records if record.window not in held]
+        by_grain = defaultdict(list)
+        for record in () if dry_run else new:
+            by_grain[schedule_of(table.settings, [record.window]).grain].append(record)
+        for grain, members in by_grain.items():
+            baseline = Baseline(history.environment, table.id, grain, definition_of(table))
+            tx.windows.write(baseline, StoredTable(table.id, table.name, table.settings.time_zone), members)
     taken = sum(record.values.size for record in new)
     job.left_out["the history already has the window"] = sum(r.values.size for r in records) - taken
     return ImportedTable(table.id, table.name, len(new), taken, dict(+job.left_out))

@@ -5,7 +5,7 @@ from collections import Counter
 
 from dq_dagster.alerting.recording import Recorder
 from dq_dagster.history.store import Store
-from dq_dagster.monitoring.table_run import failed
+from dq_dagster.model.results import TableResult
 from dq_dagster.project.project import Project
 from tests.support import mortal_sender
 from tests.support.alerts import notify
@@ -41,7 +41,9 @@ def test_1000_incidents_survive_kills_and_failures(duck, web, pager, store_url, 
         for number, first in enumerate(range(0, INCIDENTS, TABLES_IN_A_RUN), 1):
             with Recorder(project) as recorder, store.writing() as connection:
                 for name in names[first : first + TABLES_IN_A_RUN]:
-                    recorder.record_measurement(connection, failed(f"model.shop.{name}", name, "it is gone"))
+                    recorder.record_measurement(
+                        connection, TableResult.failed(f"model.shop.{name}", name, "it is gone")
+                    )
             if number % RUNS_BETWEEN_DRAINS == 0:
                 drain_and_die()
     while notify(duck, store=store_url).deliveries:

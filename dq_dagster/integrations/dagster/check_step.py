@@ -12,7 +12,6 @@ from dq_dagster.integrations.dagster.missed_checks import BUILT_RANGE_TAGS
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
 from dq_dagster.model.results import Finding, TableResult
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.table_run import failed
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.wording import listed
@@ -36,7 +35,9 @@ def run_check_step(
             if isinstance(error, DqError)
             else f"An unexpected {type(error).__name__}; see the log."
         )
-        results = [MeasuredTable(asset, failed(asset.id, asset.name, reason), {}) for asset in selected]
+        results = [
+            MeasuredTable(asset, TableResult.failed(asset.id, asset.name, reason), {}) for asset in selected
+        ]
         reports = [_report(measured) for measured in results]
     for measured, found in zip(results, reports, strict=True):
         if found:

@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dq_dagster.history.samples import JsonRows
+from dq_dagster.model.sample import JsonRows
 
 
 def rows_metadata(name: str, rows: JsonRows) -> dict[str, dg.MetadataValue[Any]]:

@@ -31,7 +31,7 @@ class Grid:
         self.is_history: Flags = np.array([bool(record and record.is_history) for record in self.records])
         #: Where clocks repeat an hour and the column has no zone, the second window holds the rows of both.
         self.is_doubled = np.zeros(len(windows), bool)
-        if plan.axis and schedule.grain == "hour" and not plan.table.settings.whole_table:
+        if schedule.grain == "hour":
             self.is_doubled[1:] = list(map(plan.axis.cannot_hold, windows[:-1]))
         self.is_history &= ~self.is_doubled
         self._columns: dict[int, NDArray[np.intp] | None] = {}
@@ -75,7 +75,7 @@ class Grid:
             siblings=self._siblings if of_segment else np.ones(len(values), np.int64),
             series=self._series,
             values=np.where(self.is_history[:, None], values, np.nan),
-            whole_table=self.plan.table.settings.whole_table,
+            whole_table=self.plan.axis.is_whole,
         )
 
     def _columns_in(self, layout: SeriesLayout) -> NDArray[np.intp] | None:

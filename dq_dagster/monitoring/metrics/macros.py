@@ -10,7 +10,8 @@ from typing import Any
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, METRICS, Metric, MetricInput, percentage
-from dq_dagster.monitoring.scan.time_axis import TimeAxis, enclosed
+from dq_dagster.monitoring.scan.time_axis import DatedRows, TimeAxis
+from dq_dagster.monitoring.scan.time_filter import TimeFilter, enclosed
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.project.config.settings import PREFIXES
 from dq_dagster.project.config.tables import Table
@@ -35,7 +36,7 @@ class MetricMacros:
     macros: Macros
     table: Table
     columns: Columns
-    axis: TimeAxis | None
+    axis: TimeAxis
 
     def names(self) -> list[str]:
         pattern = re.compile(rf"(?:{'|'.join(PREFIXES)})_metric_(\w+)")
@@ -65,24 +66,24 @@ class MetricMacros:
         return MacroSql(sql, None if for_window(another) == sql else for_window)
 
     def _time_filter(self) -> str | None:
-        if self.axis is None or self.table.settings.whole_table:
+        if not isinstance(self.axis, DatedRows):
             return None
         written = str(self.table.settings.time_filter)
-        return self.axis.sql if self.columns.find(written) else written
+        return self.axis.time.sql if self.columns.find(written) else written
 
     def _helpers(self, window: Window) -> dict[str, Any]:
         dialect = self.macros.warehouse.dialect
-        axis = self.axis or TimeAxis(dialect, "", Kind.TIMESTAMP, UTC)
+        time = self.axis.time or TimeFilter(dialect, "", Kind.TIMESTAMP, UTC)
         # A macro may compare the bounds with another table's timestamps, so they are never dates.
-        axis = replace(axis, kind=Kind.TIMESTAMP) if axis.kind is Kind.DATE else axis
+        time = replace(time, kind=Kind.TIMESTAMP) if time.kind is Kind.DATE else time
 
         def in_time_window(time_filter: str | None) -> str:
-            return f"({replace(axis, sql=enclosed(time_filter)).within([window])})" if time_filter else "true"
+            return f"({replace(time, sql=enclosed(time_filter)).within([window])})" if time_filter else "true"
 
         return {
             "in_time_window": in_time_window,
-            "time_window_start": lambda: axis.literal(window.start),
-            "time_window_end": lambda: axis.literal(window.end),
+            "time_window_start": lambda: time.literal(window.start),
+            "time_window_end": lambda: time.literal(window.end),
             "regex_match_expression": lambda column_name, pattern: dialect.regex_match(column_name, pattern),
             "percentage_formula": lambda part, total: f"abs{percentage(dialect, part, total)}",
             "numeric_type": lambda: dialect.double,
@@ -100,7 +101,7 @@ class MetricMacros:
     def _var(self, window: Window, name: str, default: Any = REQUIRED) -> Any:
         if match := _WINDOW_VAR.fullmatch(name):
             instant: datetime = getattr(window, match[1])
-            return f"{instant.astimezone(self.axis.zone if self.axis else UTC):%Y-%m-%d %H:%M:%S}"
+            return f"{instant.astimezone(self.axis.time.zone if self.axis.time else UTC):%Y-%m-%d %H:%M:%S}"
         return self.macros.project.variables.var(name, default)
 
     def _built_in(

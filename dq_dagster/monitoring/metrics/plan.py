@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -21,12 +21,14 @@ from dq_dagster.monitoring.metrics.builtin import (
     Unit,
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
-from dq_dagster.monitoring.scan.time_axis import TimeAxis, enclosed
-from dq_dagster.privacy.value_flow import exposed_by
+from dq_dagster.monitoring.scan.time_axis import TimeAxis, choose_axis
+from dq_dagster.monitoring.scan.time_filter import enclosed
+from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings, Rule
 from dq_dagster.project.config.tables import Table
+from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Kind
+from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
 
 _SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}
 
@@ -54,7 +56,8 @@ class Measure:
 class Plan:
     table: Table
     dialect: Dialect
-    axis: TimeAxis | None
+    columns: Columns
+    axis: TimeAxis
     #: The first is always row_count.
     measures: tuple[Measure, ...]
     dimensions: tuple[Column, ...]
@@ -82,14 +85,21 @@ class _Private(SettingsError):
     """The metric would give a private column away. Named for a column it is an error; in a group it is left out."""
 
 
-class Planner:
-    def __init__(self, macros: MetricMacros, project: ProjectSettings, private: Set[str]) -> None:
+def plan_metrics(macros: Macros, table: Table, columns: Columns, policy: TablePolicy) -> Plan:
+    """The series that a table's settings ask for, as far as its privacy policy allows them."""
+    policy.check()
+    axis = choose_axis(table.settings, str(table.relation), columns, macros.warehouse)
+    return _Planner(MetricMacros(macros, table, columns, axis), macros.project.settings, policy).plan()
+
+
+class _Planner:
+    def __init__(self, macros: MetricMacros, project: ProjectSettings, policy: TablePolicy) -> None:
         self._macros = macros
         self._table, self._columns, self._axis = macros.table, macros.columns, macros.axis
         self._settings = macros.table.settings
         self._dialect = macros.macros.warehouse.dialect
         self._project = project
-        self._private = private
+        self._policy = policy
         self._estimates = self._settings.approximate and self._dialect.estimates_distinct
         #: The names under which estimates are stored, by those that rules know them by.
         self._estimated = {"distinct_values": ESTIMATED_DISTINCT.name} if self._estimates else {}
@@ -117,7 +127,14 @@ class Planner:
         rules = tuple(self._add_rule(rule, chosen) for rule in settings.rules)
         measures = tuple(self._measures.values())
         return Plan(
-            self._table, self._dialect, self._axis, measures, self._dimensions(), rules, _notes(chosen)
+            self._table,
+            self._dialect,
+            self._columns,
+            self._axis,
+            measures,
+            self._dimensions(),
+            rules,
+            _notes(chosen),
         )
 
     def _group_names(self) -> tuple[str, ...]:
@@ -139,7 +156,7 @@ class Planner:
 
     def _dimensions(self) -> tuple[Column, ...]:
         dimensions = self._find_all(self._settings.dimensions, "dimensions")
-        if private := [column.name for column in dimensions if column.name.lower() in self._private]:
+        if private := [column.name for column in dimensions if self._policy.hides(column.name)]:
             raise SettingsError(
                 f"dimensions: {private[0]} is private, and its values would become labels. Remove it."
             )
@@ -154,7 +171,7 @@ class Planner:
             raise SettingsError("rules: per_dimension needs dq_dimensions.")
         if rule.metric:
             request, metric = MetricRequest(name=rule.metric), METRICS.get(rule.metric)
-            if metric is FRESHNESS and self._axis is None and rule.has_limits:
+            if metric is FRESHNESS and self._axis.time is None and rule.has_limits:
                 raise SettingsError("rules: freshness needs a time_filter.")
             if column is None and metric and metric.kinds and not metric.takes_regex:
                 for candidate in chosen:
@@ -212,12 +229,16 @@ class Planner:
 
     def _built_in(self, metric: Metric, column: Column | None, parameters: Any) -> Measure:
         _check_use(metric, column, parameters)
-        if column and column.name.lower() in self._private and not metric.is_count_or_rate:
+        if column and self._policy.hides(column.name) and not metric.is_count_or_rate:
             raise _Private(
                 f"{column.name} is private, so it has only counts and rates, and no {metric.name}."
             )
-        if metric is FRESHNESS and self._axis and (name := self._exposed_by(self._axis.sql)):
-            raise _Private(f"{name} is private, and freshness would give its newest value away.")
+        if (
+            metric is FRESHNESS
+            and self._axis.time
+            and (cause := self._policy.exposed_by(self._axis.time.sql))
+        ):
+            raise _Private(f"{cause}, and freshness would give its newest value away.")
         row = self._row(metric) if column is None else (self._dialect.groupable(column),)
         aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
         definition = _digest(parameters["regex"]) if metric.takes_regex else ""
@@ -233,7 +254,7 @@ class Planner:
         names = self._settings.columns
         columns = self._columns.all if names is None else self._find_all(names, "columns")
         values = [self._dialect.quote(c.name) for c in columns if c.kind not in (*TIMES, Kind.COMPLEX)]
-        return tuple(dict.fromkeys([*values, self._axis.sql] if self._axis else values)) or ("1",)
+        return tuple(dict.fromkeys([*values, self._axis.time.sql] if self._axis.time else values)) or ("1",)
 
     def _custom(self, request: MetricRequest, column: Column | None) -> Measure:
         parameters, for_window = request.parameters, None
@@ -248,10 +269,8 @@ class Planner:
             )
         else:
             raise SettingsError(self._unknown_metric(request.name))
-        if name := self._exposed_by(sql):
-            raise _Private(
-                f"{name} is private, so {request.name} may count or test it, but not use its values."
-            )
+        if cause := self._policy.exposed_by(sql):
+            raise _Private(f"{cause}, so {request.name} may count or test it, but not use its values.")
         series = Series(column.name if column else None, request.name, _digest(" ".join(sql.split())))
         return Measure(series, None, sql, column, for_window=for_window)
 
@@ -259,9 +278,6 @@ class Planner:
         return unknown(
             "metric", name, [*METRICS, *self._macros.names(), *(name for _, name in self._measures)]
         )
-
-    def _exposed_by(self, sql: str) -> str | None:
-        return exposed_by(sql, self._private, self._dialect.name)
 
     def _find(self, name: str, key: str) -> Column:
         if column := self._columns.find(name):

@@ -10,7 +10,7 @@ from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.history.store import Store
 from dq_dagster.monitoring.checks import schema_changes
 from dq_dagster.monitoring.scan.samples import fetch_rows
-from dq_dagster.monitoring.scan.time_axis import enclosed
+from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.privacy.declarations import Privacy
 from dq_dagster.privacy.literals import without_literals
 from dq_dagster.privacy.private_flow import PrivateFlow

@@ -36,7 +36,6 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
     for (window, segment), row in found.parts.items():
         if segment is not None:
             parts[window][segment] = row
-    whole = plan.table.settings.whole_table
     return [
         WindowRecord(
             window,
@@ -44,8 +43,8 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
             values[[at, *parts[at].values()]],
             tuple(parts[at]),
             left_out=max(found.value_counts.get(at, 0) - len(parts[at]), 0),
-            complete=whole or window.end <= clock,
-            begun=whole or not math.isnan(newest[at]),
+            complete=plan.axis.is_complete(window, clock),
+            begun=plan.axis.is_whole or not math.isnan(newest[at]),
         )
         for at, window in enumerate(scan.windows)
     ]
@@ -142,11 +141,11 @@ def _on_no_rows(scan: Scan, warehouse: Warehouse, measures: Sequence[Measure]) -
 
 def _newest_rows(scan: Scan, warehouse: Warehouse, found: _Aggregates) -> Floats:
     """[part] When the newest row before the window's end was, or NaN. Without freshness, just not NaN."""
-    axis, windows = scan.plan.axis, scan.windows
-    if axis is None:
+    time, windows = scan.plan.axis.time, scan.windows
+    if time is None:
         return np.full(len(found.parts), np.nan)
     epochs = found[scan.newest].copy() if scan.newest else np.where(found.rows > 0, 0.0, np.nan)
-    if not scan.plan.table.settings.whole_table and not scan.only:
+    if not scan.plan.axis.is_whole and not scan.only:
         empty = np.flatnonzero(found.rows[: len(windows)] == 0).tolist()
         firsts = [at for at in empty if at == 0 or windows[at - 1].end != windows[at].start]
         size = scan.plan.dialect.max_select_items
@@ -154,7 +153,7 @@ def _newest_rows(scan: Scan, warehouse: Warehouse, found: _Aggregates) -> Floats
             epochs[batch] = _look_further_back(scan, warehouse, [windows[at] for at in batch])
         for at in sorted(set(empty) - set(firsts)):
             epochs[at] = epochs[at - 1]
-    return np.array([axis.instant(epoch) for epoch in epochs.tolist()])
+    return np.array([time.instant(epoch) for epoch in epochs.tolist()])
 
 
 def _look_further_back(scan: Scan, warehouse: Warehouse, windows: Sequence[Window]) -> Floats:

@@ -8,7 +8,7 @@ from functools import cached_property
 from dq_dagster.model.window import Segment, Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, MAX, MIN, MOMENTS, ROW_COUNT, MetricInput
 from dq_dagster.monitoring.metrics.plan import Measure, Plan
-from dq_dagster.monitoring.scan.time_axis import enclosed
+from dq_dagster.monitoring.scan.time_filter import enclosed
 
 #: Names an aggregate: its SQL, and what the rows were grouped by first.
 Aggregate = tuple[str, tuple[str, ...]]
@@ -39,11 +39,9 @@ class Scan:
     @cached_property
     def newest(self) -> Aggregate | None:
         """The aggregate that finds a window's newest row, if freshness is wanted."""
-        axis = self.plan.axis
-        if axis is None or not any(measure.metric is FRESHNESS for measure in self.plan.measures):
-            return None
-        whole = self.plan.table.settings.whole_table
-        return axis.newest(axis.before(self.windows[0].end) if whole else None), ()
+        is_wanted = any(measure.metric is FRESHNESS for measure in self.plan.measures)
+        sql = self.plan.axis.newest_row(self.windows) if is_wanted else None
+        return (sql, ()) if sql else None
 
     def range_of(self, measure: Measure) -> tuple[Aggregate, Aggregate] | None:
         """The smallest and largest value, for a metric that is put right with their help."""
@@ -74,14 +72,14 @@ class Scan:
 
     def newest_before(self, windows: Sequence[Window], since: datetime | None) -> str:
         """For each window, the newest earlier row; or, where that is not wanted, any number if there is one."""
-        axis = self.plan.axis
-        assert axis is not None
-        tests = [axis.before(window.start) for window in windows]
-        items = [axis.newest(test) if self.newest else f"max(case when {test} then 0 end)" for test in tests]
+        time = self.plan.axis.time
+        assert time is not None
+        tests = [time.before(window.start) for window in windows]
+        items = [time.newest(test) if self.newest else f"max(case when {test} then 0 end)" for test in tests]
         if self.newest:
             # A bare max() can be read off an index.
-            items[-1] = axis.newest()
-        in_time = axis.within([Window(since, windows[-1].start)]) if since else tests[-1]
+            items[-1] = time.newest()
+        in_time = time.within([Window(since, windows[-1].start)]) if since else tests[-1]
         return f"select {', '.join(items)} {self._from(in_time)}"
 
     def _of_rows(self, keys: Sequence[Aggregate]) -> Query:
@@ -92,7 +90,10 @@ class Scan:
 
     def _in_total_and_by_segment(self, items: Sequence[str]) -> str:
         if self.plan.dialect.groups_sets_of_expressions:
-            window, dimensions = [self._position] if len(self.windows) > 1 else [], self._dimensions
+            window, dimensions = (
+                [self.plan.axis.position(self.windows)] if len(self.windows) > 1 else [],
+                self._dimensions,
+            )
             sql = self._select([f"grouping({dimensions[0]}) as dq_total", *self._labelled_dimensions, *items])
         else:
             window, dimensions = ["dq_window"], self._dimension_names
@@ -149,7 +150,8 @@ class Scan:
             return
         keys: list[Aggregate] = [ROWS, *((measure.aggregate, ()) for measure, _ in measures)]
         selects = [
-            f"select {at}, count(*), {', '.join(sql(window) for _, sql in measures)} {self._from(self._in([window]))}"
+            f"select {at}, count(*), {', '.join(sql(window) for _, sql in measures)} "
+            + self._from(self.plan.axis.rows_in([window]))
             for at, window in enumerate(self.windows)
         ]
         size = self.plan.dialect.max_unions
@@ -157,12 +159,8 @@ class Scan:
             yield Query("\nunion all\n".join(selects[at : at + size]), keys)
 
     def _select(self, items: Sequence[str]) -> str:
-        lines = ",\n  ".join([f"{self._position} as dq_window", *items])
-        return f"select\n  {lines}\n{self._from(self._in(self.windows))}"
-
-    def _in(self, windows: Sequence[Window]) -> str | None:
-        axis = self.plan.axis
-        return None if axis is None or self.plan.table.settings.whole_table else axis.within(windows)
+        lines = ",\n  ".join([f"{self.plan.axis.position(self.windows)} as dq_window", *items])
+        return f"select\n  {lines}\n{self._from(self.plan.axis.rows_in(self.windows))}"
 
     def _from(self, in_time: str | None) -> str:
         where = (self.plan.table.settings.where or "").strip()
@@ -179,10 +177,6 @@ class Scan:
     @property
     def _source(self) -> str:
         return self.plan.dialect.source(str(self.plan.table.relation))
-
-    @cached_property
-    def _position(self) -> str:
-        return self.plan.axis.position(self.windows) if self.plan.axis and len(self.windows) > 1 else "0"
 
     @cached_property
     def _dimensions(self) -> list[str]:

@@ -8,13 +8,10 @@ from datetime import date, datetime, time, timezone
 from decimal import Decimal
 from typing import Any
 
-from dq_dagster.history.columns import read_columns
-from dq_dagster.history.samples import JsonRows, Sample
-from dq_dagster.monitoring.checks import schema_changes
-from dq_dagster.monitoring.scan.time_axis import enclosed, time_axis
-from dq_dagster.monitoring.table_run import Run
-from dq_dagster.privacy.declarations import PrivateNames
-from dq_dagster.project.config.tables import Table
+from dq_dagster.model.sample import JsonRows
+from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.scan.time_filter import enclosed
+from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.types import Column, Kind
 
@@ -22,22 +19,14 @@ SAMPLE_SIZE = 10
 _LONGEST_TEXT = 2000
 
 
-def take_sample(run: Run, table: Table, private: PrivateNames) -> Sample:
+def fetch_newest_rows(warehouse: Warehouse, plan: Plan, policy: TablePolicy) -> JsonRows:
     """Newest first by the time filter, whatever the run's windows. Private columns are not even selected."""
-    assert table.relation
-    assert run.store
-    columns = run.warehouse.columns(table.relation)
-    with run.store.reading() as connection:
-        previous = read_columns(connection, run.project.environment, table.id)
-    hidden = schema_changes.private_columns(schema_changes.snapshot_of(columns, private, previous), private)
-    public = [column for column in columns.all if column.name.lower() not in hidden]
-    axis = time_axis(table.settings, table.relation, columns, run.warehouse)
-    source = run.warehouse.dialect.source(table.relation)
-    source += f" where {enclosed(table.settings.where)}" if table.settings.where else ""
-    source += f" order by {axis.sql} desc nulls last" if axis else ""
-    return Sample(
-        table.id, table.name, run.project.clock, fetch_rows(run.warehouse, public, source, SAMPLE_SIZE)
-    )
+    public = [column for column in plan.columns.all if not policy.hides(column.name)]
+    where, time = plan.table.settings.where, plan.axis.time
+    source = warehouse.dialect.source(str(plan.table.relation))
+    source += f" where {enclosed(where)}" if where else ""
+    source += f" order by {time.sql} desc nulls last" if time else ""
+    return fetch_rows(warehouse, public, source, SAMPLE_SIZE)
 
 
 def fetch_rows(warehouse: Warehouse, columns: Sequence[Column], source: str, limit: int) -> JsonRows:

@@ -1,144 +1,84 @@
-"""A table's time filter: from windows to SQL, and from its values back to instants.
+"""How a table's rows are put into windows. There are two ways, and `choose_axis` picks one for each table."""
 
-Window edges are worked out in Python and written in the column's own terms. So the warehouse
-needs no time zone rules, and the bare column is compared with literals, which keeps partition pruning.
-"""
-
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, tzinfo
-from itertools import groupby
-from zoneinfo import ZoneInfo
+from datetime import datetime
+from typing import ClassVar
 
-from dq_dagster.errors import SettingsError, WarehouseError, unknown
+from dq_dagster.errors import SettingsError
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.monitoring.scan.time_filter import TimeFilter, read_time_filter
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.warehouse.connection import Warehouse
-from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.types import TIMES, Columns, Kind
-
-_EPOCH = datetime(1970, 1, 1)
+from dq_dagster.warehouse.types import Columns, Kind
 
 
 @dataclass(frozen=True)
-class TimeAxis:
-    dialect: Dialect
-    #: A quoted column, or an expression in parentheses.
-    sql: str
-    kind: Kind
-    #: The zone in which the column's values are read.
-    zone: tzinfo
+class DatedRows:
+    """Each row is in the window that holds its time, so any window of the past can be measured."""
 
-    def edge(self, instant: datetime) -> datetime:
-        """The column's first possible value at or after the instant, without a zone."""
-        wall = instant.astimezone(self.zone).replace(tzinfo=None)
-        if self.kind is not Kind.DATE:
-            return wall
-        midnight = datetime.combine(wall.date(), time())
-        # Not a comparison of wall clocks, as some days begin at 01:00.
-        has_passed = midnight.replace(tzinfo=self.zone).astimezone(UTC) < instant
-        return midnight + timedelta(days=has_passed)
+    time: TimeFilter
+    is_whole: ClassVar[bool] = False
 
-    def literal(self, instant: datetime) -> str:
-        edge = self.edge(instant)
-        return self.dialect.time_literal(
-            edge.replace(tzinfo=UTC) if self.kind is Kind.TIMESTAMP_TZ else edge, self.kind
-        )
-
-    def before(self, instant: datetime) -> str:
-        return f"{self.sql} < {self.literal(instant)}"
-
-    def within(self, windows: Sequence[Window]) -> str:
-        ranges = [
-            f"{self.sql} >= {self.literal(start)} and {self.before(end)}" for start, end in joined(windows)
-        ]
-        return ranges[0] if len(ranges) == 1 else "(" + " or ".join(f"({item})" for item in ranges) + ")"
+    def rows_in(self, windows: Sequence[Window]) -> str:
+        """The SQL condition for the rows of these windows."""
+        return self.time.within(windows)
 
     def position(self, windows: Sequence[Window]) -> str:
-        """SQL for the index of a row's window. Each run of equally long windows takes one division."""
-        edges = [(self._seconds(window.start), self._seconds(window.end)) for window in windows]
-        branches = []
-        for (length, _), members in groupby(
-            enumerate(edges),
-            lambda item: (item[1][1] - item[1][0], item[1][0] - item[0] * (item[1][1] - item[1][0])),
-        ):
-            (first, (start, _)), *others = members
-            steps = self.dialect.floor(f"({self.dialect.epoch(self.sql)} - ({start})) / {length}")
-            index = f"{first} + {steps}" if others and length else str(first)
-            branches.append((self.before(windows[first + len(others)].end), index))
-        *earlier, (_, last) = branches
-        cases = " ".join(f"when {test} then {index}" for test, index in earlier)
-        return f"case {cases} else {last} end" if earlier else last.removeprefix("0 + ")
+        """SQL for the index of a row's window."""
+        return self.time.position(windows) if len(windows) > 1 else "0"
 
-    def newest(self, condition: str | None = None) -> str:
-        value = f"case when {condition} then {self.sql} end" if condition else self.sql
-        return self.dialect.epoch(f"max({value})")
-
-    def instant(self, epoch: float) -> float:
-        """The true seconds since 1970 of a value that `newest` gave, or NaN."""
-        if not math.isfinite(epoch) or self.kind is Kind.TIMESTAMP_TZ:
-            return epoch
-        try:
-            return (
-                (_EPOCH + timedelta(seconds=epoch))
-                .replace(tzinfo=self.zone, fold=self.kind is not Kind.DATE)
-                .timestamp()
-            )
-        except OverflowError:
-            return epoch
+    def newest_row(self, windows: Sequence[Window]) -> str:
+        """The SQL aggregate for the time of each window's newest row."""
+        return self.time.newest()
 
     def cannot_hold(self, window: Window) -> bool:
-        """Whether no value of the column falls in the window, as in the hour that clocks repeat."""
-        return self.edge(window.start) >= self.edge(window.end)
+        """Whether no value of the time filter falls in the window, as in the hour that clocks repeat."""
+        return self.time.edge(window.start) >= self.time.edge(window.end)
 
-    def _seconds(self, instant: datetime) -> int:
-        return int((self.edge(instant) - _EPOCH).total_seconds())
+    def is_complete(self, window: Window, clock: datetime) -> bool:
+        return window.end <= clock
+
+    def can_look_back_at(self, window: Window, clock: datetime) -> bool:
+        return window.end <= clock and not self.cannot_hold(window)
 
 
-def time_axis(
-    settings: TableSettings, relation: str, columns: Columns, warehouse: Warehouse
-) -> TimeAxis | None:
-    written = (settings.time_filter or "").strip()
-    if not written:
+@dataclass(frozen=True)
+class WholeTable:
+    """Every row is in the window that holds the clock, so only the present can be measured."""
+
+    #: It only tells how fresh the table is.
+    time: TimeFilter | None
+    is_whole: ClassVar[bool] = True
+
+    def rows_in(self, windows: Sequence[Window]) -> None:
         return None
-    if column := columns.find(written):
-        sql, kind = warehouse.dialect.quote(column.name), column.kind
-    else:
-        sql = enclosed(written)
-        try:
-            kind = warehouse.kind_of(sql, relation)
-        except WarehouseError as error:
-            is_name = re.fullmatch(r'\w+|"[^"]+"|`[^`]+`', written)
-            problem = unknown("column", written.strip('"`'), columns.names) if is_name else error
-            raise SettingsError(f"time_filter: {problem}") from None
-    if kind not in TIMES:
+
+    def position(self, windows: Sequence[Window]) -> str:
+        return "0"
+
+    def newest_row(self, windows: Sequence[Window]) -> str | None:
+        return self.time.newest(self.time.before(windows[0].end)) if self.time else None
+
+    def cannot_hold(self, window: Window) -> bool:
+        return False
+
+    def is_complete(self, window: Window, clock: datetime) -> bool:
+        return True
+
+    def can_look_back_at(self, window: Window, clock: datetime) -> bool:
+        return False
+
+
+TimeAxis = DatedRows | WholeTable
+
+
+def choose_axis(settings: TableSettings, relation: str, columns: Columns, warehouse: Warehouse) -> TimeAxis:
+    time = read_time_filter(settings, relation, columns, warehouse)
+    if time is None or settings.whole_table:
+        return WholeTable(time)
+    if time.kind is Kind.DATE and settings.time_gradient == "hour":
         raise SettingsError(
-            f"time_filter {written} is {column.type if column else kind.value}, not a date or a timestamp. "
-            f"Convert it, as in cast({written} as timestamp)."
+            f"time_filter {settings.time_filter} is a date, which has no hours. Use time_gradient day or longer."
         )
-    if kind is Kind.DATE and settings.time_gradient == "hour" and not settings.whole_table:
-        raise SettingsError(
-            f"time_filter {written} is a date, which has no hours. Use time_gradient day or longer."
-        )
-    zones = {Kind.DATE: settings.time_zone, Kind.TIMESTAMP: settings.column_time_zone}
-    return TimeAxis(warehouse.dialect, sql, kind, ZoneInfo(zones[kind]) if kind in zones else UTC)
-
-
-def joined(windows: Sequence[Window]) -> list[Window]:
-    """Sorted windows, with those that touch made into one."""
-    ranges: list[Window] = []
-    for window in windows:
-        if ranges and ranges[-1].end == window.start:
-            ranges[-1] = Window(ranges[-1].start, window.end)
-        else:
-            ranges.append(window)
-    return ranges
-
-
-def enclosed(sql: str) -> str:
-    """A user's SQL in parentheses, safe from a comment on its last line."""
-    sql = sql.strip().rstrip(";")
-    return f"({sql}\n)" if "--" in sql else f"({sql})"
+    return DatedRows(time)

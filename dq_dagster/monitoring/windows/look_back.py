@@ -1,6 +1,6 @@
 """Which earlier windows a verdict needs, and which of them the history lacks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -23,7 +23,9 @@ def earliest_needed(schedule: Schedule, depth: int) -> datetime:
     return schedule.calendar.shift(first, -depth)
 
 
-def need_of(settings: TableSettings, schedule: Schedule, depth: int, clock: datetime) -> RequiredHistory:
+def required_history(
+    settings: TableSettings, schedule: Schedule, depth: int, clock: datetime
+) -> RequiredHistory:
     """Whichever windows this run is about, the next may be an ordinary one."""
     ordinary = replace(
         by_periods(settings, WindowRequest(), clock), calendar=schedule.calendar, span=schedule.span
@@ -32,7 +34,7 @@ def need_of(settings: TableSettings, schedule: Schedule, depth: int, clock: date
     return RequiredHistory(since, (max(depth, WINDOWS_SHOWN) + 1) * schedule.typical_length)
 
 
-def to_recheck(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime) -> list[Window]:
+def find_rechecks(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime) -> list[Window]:
     """Recent windows that have a finding, or that were still open when they were last reported."""
     if schedule.recheck_from is None:
         return []
@@ -44,8 +46,18 @@ def to_recheck(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock:
     ]
 
 
-def lacking(
-    grid: Sequence[Window],
+def lay_out(
+    schedule: Schedule, to_judge: Sequence[Window], depth: int, stored: Iterable[Window]
+) -> list[Window]:
+    """The windows to judge, and those before and between them, oldest first."""
+    if schedule.span:
+        return [*(window for window in stored if window < to_judge[0]), *to_judge]
+    calendar = schedule.calendar
+    return calendar.starting_in(calendar.shift(to_judge[0].start, -depth), to_judge[-1].end)
+
+
+def find_lacking(
+    timeline: Sequence[Window],
     reported: Sequence[Window],
     depth: int,
     stored: Mapping[Window, WindowRecord],
@@ -59,7 +71,7 @@ def lacking(
         for key, old in {id(r.layout): r.layout for r in stored.values()}.items()
     }
     is_reported, found, reach = set(reported), [], 0
-    for window in reversed(grid):
+    for window in reversed(timeline):
         if window in is_reported:
             reach = depth
         elif reach:
@@ -82,7 +94,7 @@ def last_filled(stored: Mapping[Window, WindowRecord], before: datetime) -> date
     )
 
 
-def in_light_of(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> WindowRecord:
+def mark_begun(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> WindowRecord:
     """A table that has been emptied looks as if it had never begun, but the history knows better."""
     if fresh.begun or not any(record.begun and window <= fresh.window for window, record in stored.items()):
         return fresh
@@ -94,7 +106,7 @@ def has_aged_out(stored: WindowRecord, fresh: WindowRecord) -> bool:
     return bool(stored.values[0, 0] and not fresh.values[0, 0])
 
 
-def amended(stored: WindowRecord | None, fresh: WindowRecord) -> WindowRecord:
+def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> WindowRecord:
     """A look-back window with the series that it lacked. What was stored stays: the table may have moved on."""
     if stored is None or not stored.is_history or _is_unjudged_gap(stored):
         return replace(fresh, begun=fresh.begun or bool(stored and stored.begun))

@@ -75,56 +75,78 @@ def calendar_of(settings: TableSettings) -> Calendar:
 def schedule_for(
     settings: TableSettings, project: ProjectSettings, request: WindowRequest, clock: datetime
 ) -> Schedule:
-    calendar, span = calendar_of(settings), None
+    calendar = calendar_of(settings)
     if request.partitions is not None:
-        asked = sorted({calendar.window_at(start) for start in request.partitions})
-    elif request.overlapping and not settings.whole_table:
-        asked = calendar.starting_in(calendar.floor(request.overlapping.start), request.overlapping.end)
-    elif request.data_interval:
-        start, end = request.data_interval
-        # A table that is measured whole has no past, so it is left to the newest run.
-        if settings.whole_table and (clock < end + (end - start) or calendar.floor(clock) <= end):
-            asked = [calendar.window_at(clock)]
-        elif start < end:
-            asked = calendar.starting_in(calendar.floor(start), calendar.floor(end))
-        elif settings.whole_table:
-            asked = [calendar.window_at(end)]
-        else:
-            return by_periods(settings, request, min(end, clock))
-    elif request.start is not None and request.end is not None:
-        start, end = read_range(request.start, request.end, calendar.zone)
-        if (
-            settings.whole_table
-            and request.includes_whole_tables
-            and start <= clock < end + timedelta(days=1)
-        ):
-            asked = [calendar.window_at(clock)]
-        elif request.interval and not settings.whole_table:
-            asked = _cut(start, end, request.interval, calendar.zone)
-            cut = schedule_of(settings, asked)
-            calendar, span = cut.calendar, cut.span
-        else:
-            asked = calendar.starting_in(start, end)
-    elif request.start is not None:
-        start = parse_moment(request.start, calendar.zone, "--start")
-        asked = calendar.starting_in(start, periods_windows(settings, clock)[-1].end)
-    elif project.time_window_start and project.time_window_end:
+        return _schedule_begun(settings, sorted(set(map(calendar.window_at, request.partitions))), clock)
+    schedule_request = _schedule_whole_table if settings.whole_table else _schedule_dated_rows
+    if schedule := schedule_request(settings, request, clock):
+        return schedule
+    if project.time_window_start and project.time_window_end:
         names = ("time_window_start", "time_window_end")
         window = Window(*read_range(project.time_window_start, project.time_window_end, calendar.zone, names))
         span = None if window == calendar.window_at(window.start) else window.end - window.start
         return Schedule(calendar, [window], span=span)
-    else:
-        return by_periods(settings, request, clock)
+    return by_periods(settings, request, clock)
 
-    skipped = {}
-    for window in asked:
-        if window.start > clock:
-            skipped[window] = "The window has not begun."
-        elif settings.whole_table and window.end <= clock:
-            skipped[window] = (
-                "The table is measured whole (current_time), so only the current period can be measured."
-            )
-    return Schedule(calendar, [window for window in asked if window not in skipped], skipped, span)
+
+def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock: datetime) -> Schedule | None:
+    """None if the request names no windows."""
+    calendar = calendar_of(settings)
+    if request.overlapping:
+        asked = calendar.starting_in(calendar.floor(request.overlapping.start), request.overlapping.end)
+    elif request.data_interval:
+        start, end = request.data_interval
+        if start == end:
+            return by_periods(settings, request, min(end, clock))
+        asked = calendar.starting_in(calendar.floor(start), calendar.floor(end))
+    elif request.start is None:
+        return None
+    elif request.interval and request.end is not None:
+        asked = _cut(*read_range(request.start, request.end, calendar.zone), request.interval, calendar.zone)
+        return _skip_future(schedule_of(settings, asked), clock)
+    else:
+        asked = calendar.starting_in(*_read_request_range(settings, request.start, request.end, clock))
+    return _skip_future(Schedule(calendar, asked), clock)
+
+
+def _schedule_whole_table(
+    settings: TableSettings, request: WindowRequest, clock: datetime
+) -> Schedule | None:
+    """None if the request names no windows."""
+    calendar = calendar_of(settings)
+    if request.data_interval:
+        start, end = request.data_interval
+        # The table has no past to measure, so it is left to the scheduler's newest run.
+        is_present = clock < end + (end - start) or calendar.floor(clock) <= end
+        ending = calendar.starting_in(calendar.floor(start), calendar.floor(end))
+        asked = ending if start < end else [calendar.window_at(end)]
+    elif request.start is None:
+        return None
+    else:
+        start, end = _read_request_range(settings, request.start, request.end, clock)
+        is_present = request.includes_whole_tables and start <= clock < end + timedelta(days=1)
+        asked = calendar.starting_in(start, end)
+    return _schedule_begun(settings, [calendar.window_at(clock)] if is_present else asked, clock)
+
+
+def _schedule_begun(settings: TableSettings, asked: Sequence[Window], clock: datetime) -> Schedule:
+    """The windows that can be measured at this time. The others are skipped."""
+    over = [window for window in asked if settings.whole_table and window.end <= clock]
+    reason = "The table is measured whole (current_time), so only the current period can be measured."
+    return _skip_future(Schedule(calendar_of(settings), asked), clock).skipping(over, reason)
+
+
+def _skip_future(schedule: Schedule, clock: datetime) -> Schedule:
+    return schedule.skipping((w for w in schedule.windows if w.start > clock), "The window has not begun.")
+
+
+def _read_request_range(
+    settings: TableSettings, start: Moment, end: Moment | None, clock: datetime
+) -> tuple[datetime, datetime]:
+    zone = ZoneInfo(settings.time_zone)
+    if end is None:
+        return parse_moment(start, zone, "--start"), periods_windows(settings, clock)[-1].end
+    return read_range(start, end, zone)
 
 
 def schedule_of(settings: TableSettings, windows: Sequence[Window]) -> Schedule:

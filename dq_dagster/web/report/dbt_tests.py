@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from dq_dagster.history.dbt_tests import DbtTestResult, read_test_results
 from dq_dagster.history.periods import DbtTestRun
-from dq_dagster.history.samples import JsonRows
+from dq_dagster.model.sample import JsonRows
 from dq_dagster.model.window import Window
 from dq_dagster.privacy.declarations import Privacy
 from dq_dagster.privacy.vetting import ColumnsOfTest

@@ -1,0 +1,82 @@
+"""The one function through which the command line, Python, Dagster and Airflow monitor tables."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from dq_dagster.alerting.recording import Recorder
+from dq_dagster.errors import DqError
+from dq_dagster.history import History
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.incident import DagsterCheck
+from dq_dagster.model.results import MonitorResult
+from dq_dagster.monitoring.run import Progress, run_stages
+from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.context import RunContext
+
+if TYPE_CHECKING:
+    from dq_dagster.history.dbt_tests import DbtTestResult
+
+
+def monitor_tables(
+    context: RunContext,
+    tables: Sequence[Table | BrokenTable],
+    request: WindowRequest,
+    *,
+    tests: Sequence["DbtTestResult"] = (),
+    repeat_known_tests: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+    run_id: str | None = None,
+    asset_owners: Mapping[str, Sequence[str]] | None = None,
+    locate: Callable[[Finding], DagsterCheck | None] = lambda finding: None,
+) -> MonitorResult:
+    """Measure, judge and store tables, and turn their findings into incidents.
+
+    Args:
+        context: The project, with this run's clock, history and warehouse.
+        tables: The tables to monitor. A broken one is recorded as a failure.
+        request: Which of their windows to judge.
+        tests: Results of dbt's tests, which are recorded with the run.
+        repeat_known_tests: Whether a failed test is a finding even if an earlier run has recorded it.
+        dry_run: Only say what would be read.
+        progress: Is called with the number of tables that are done, and their total.
+        run_id: Notices with the same id go out in one message. By default the run has its own.
+        asset_owners: By table id, the owners that Dagster knows.
+        locate: Gives the Dagster check that shows a finding, so that an alert can link to it.
+
+    Returns:
+        One result for each table, in their order, and then for other tables whose dbt tests failed.
+
+    Example:
+        context = RunContext.of(project_dir="shop")
+        result = monitor_tables(context, context.project.tables, WindowRequest())
+    """
+    with (
+        History.open(context, create=not dry_run) as history,
+        Recorder(context.project, run_id=run_id, asset_owners=asset_owners, locate=locate) as recorder,
+    ):
+        run = partial(
+            run_stages,
+            context,
+            history,
+            request=request,
+            dry_run=dry_run,
+            progress=progress,
+            on_stored=lambda tx, result: recorder.record_measurement(tx.connection, result),
+        )
+        try:
+            tables = recorder.owners.checked(tables)
+        except DqError as error:
+            # The vars are wrong, so nothing can be measured. That must be announced too.
+            run([BrokenTable(table.id, table.name, str(error)) for table in tables])
+            raise
+        result = run(tables)
+        if dry_run or not tests:
+            return result
+        from dq_dagster.alerting.dbt_tests import record_test_results
+        from dq_dagster.monitoring.dbt_tests import with_test_findings
+
+        new = record_test_results(recorder, history.store, tests, fetch_rows=True)
+        return with_test_findings(result, tests if repeat_known_tests else new)

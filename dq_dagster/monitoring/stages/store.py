@@ -1,0 +1,53 @@
+"""The store stage: writing all that a run learnt of one table, in one transaction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from dq_dagster.history import Transaction
+from dq_dagster.history.windows import StoredTable
+from dq_dagster.model.column import StoredColumn
+from dq_dagster.model.finding import ColumnChanged, Finding
+from dq_dagster.model.results import TableResult
+from dq_dagster.monitoring.checks.schema_changes import changes_between
+from dq_dagster.monitoring.stages.values import Judgement
+
+
+def store_table(tx: Transaction, judgement: Judgement, clock: datetime) -> TableResult:
+    """Returns the table's result, which gains the schema changes here."""
+    result, plan, shape = judgement.result, judgement.plan, judgement.shape
+    if plan:
+        table = StoredTable(result.id, result.name, plan.table.settings.time_zone)
+        tx.windows.write(plan.baseline, table, judgement.unreported, plan.read_at)
+        tx.windows.write(plan.baseline, table, [window.record for window in result.windows if window.record])
+    if result.sample:
+        tx.samples.write(result.sample)
+    if shape.clearance:
+        tx.clearances.write(result.id, shape.clearance)
+    return _store_columns(tx, result, shape.columns, clock) if shape.columns else result
+
+
+def _store_columns(
+    tx: Transaction, result: TableResult, columns: Sequence[StoredColumn], clock: datetime
+) -> TableResult:
+    # They are compared under the write lock, so that of two runs at once only one reports a change.
+    previous = tx.columns.read(result.id)
+    if columns == previous:
+        return result
+    changes = changes_between(previous, columns) if previous else []
+    tx.columns.write(result.id, columns, changes, clock)
+    newest = next((window for window in reversed(result.windows) if window.record), None)
+    findings = [
+        Finding(
+            table=result.name,
+            table_id=result.id,
+            kind="schema_change",
+            severity="warn",
+            window_start=newest.start if newest else None,
+            window_end=newest.end if newest else None,
+            column=change.column,
+            detail=ColumnChanged(change=change.change, before=change.before, after=change.after),
+        )
+        for change in changes
+    ]
+    return replace(result, table_findings=(*result.table_findings, *findings))
