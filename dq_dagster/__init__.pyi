@@ -10,6 +10,8 @@ from .api.alerts import read_test_history as read_test_history
 from .api.alerts import resolve_incidents as resolve_incidents
 from .api.diffs import diff as diff
 from .api.diffs import open_comparison as open_comparison
+from .api.history import accept_warehouse as accept_warehouse
+from .api.history import rename_history as rename_history
 from .api.monitoring import backtest as backtest
 from .api.monitoring import monitor as monitor
 from .api.monitoring import read_metrics as read_metrics

@@ -1,6 +1,6 @@
 """One environment's history: opening it, and its transactions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
@@ -83,9 +83,10 @@ class History:
         given = KnownWarehouse.at(location, folder)
         with History.reading(self) as tx:
             identity = tx.ownership.read()
-        if identity and given in identity.warehouses:
-            return
-        known = identity.warehouses if identity else ()
+            if identity and given in identity.warehouses:
+                return
+            # A first run that was pointed at the wrong place, and measured nothing, does not bind the history.
+            known = identity.warehouses if identity and tx.periods.definitions() else ()
         others = [each for each in known if not each.is_same_as(given, folder)]
         if known and len(others) == len(known):
             raise OtherWarehouse(
@@ -95,12 +96,17 @@ class History:
                 "has a second address."
             )
         if remember:
-            self.accept_warehouses([*others, given])
+            with self.writing() as tx:
+                tx.ownership.register()
+                tx.ownership.set_warehouses([*others, given])
 
-    def accept_warehouses(self, warehouses: Sequence[KnownWarehouse]) -> None:
+    def accept_warehouse(self, location: str, *, also: bool) -> list[str]:
+        """Make a warehouse the history's own, with `also` beside the others. Returns the locations of all."""
+        given, known = KnownWarehouse.at(location, self.store.folder), self.identify().warehouses
+        accepted = [*(each for each in known if also and each.location != location), given]
         with self.writing() as tx:
-            tx.ownership.register()
-            tx.ownership.set_warehouses(warehouses)
+            tx.ownership.set_warehouses(accepted)
+        return [each.location for each in accepted]
 
     def claiming(self, name: str, *, once: bool = False) -> AbstractContextManager[bool]:
         """Hold a named lock if nobody else does, and say whether that worked.

@@ -196,3 +196,5 @@ asset_owners = Table(
     Column("table_id", Text, primary_key=True),
     Column("owners", Text, nullable=False),
 )
+
+WITH_A_TABLE_ID = tuple(table for table in metadata.sorted_tables if "table_id" in table.c)

@@ -11,6 +11,7 @@ from dq_dagster.history.ownership import Ownership
 from dq_dagster.history.periods import Periods
 from dq_dagster.history.positions import Positions
 from dq_dagster.history.pruning import Pruning
+from dq_dagster.history.renaming import Renaming
 from dq_dagster.history.samples import Samples
 from dq_dagster.history.table_values import TableValues, Value
 from dq_dagster.history.windows import Windows
@@ -33,6 +34,7 @@ class Transaction:
         self.outbox = Outbox(connection, environment)
         self.positions = Positions(connection, environment)
         self.pruning = Pruning(connection, environment)
+        self.renaming = Renaming(connection, environment)
         self.watches = TableValues(connection, environment, "watch", Watch)
         self.clearances = TableValues(connection, environment, "clearance", Clearance)
         self._environment = environment

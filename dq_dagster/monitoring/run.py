@@ -9,6 +9,7 @@ from dataclasses import replace
 from dq_dagster.errors import DqError, StoreError, WarehouseError
 from dq_dagster.history import History, Transaction
 from dq_dagster.model.results import MonitorResult, TableResult
+from dq_dagster.monitoring.renames import follow_renames
 from dq_dagster.monitoring.stages.explain import explain_table
 from dq_dagster.monitoring.stages.judge import judge_tables
 from dq_dagster.monitoring.stages.measure import describe_measuring, measure_table
@@ -57,8 +58,11 @@ def run_stages(
                 for table in broken:
                     on_stored(tx, results[table.id])
 
+    sound = [table for table in tables if isinstance(table, Table)]
+    if sound and not dry_run:
+        follow_renames(history, context.project)
     fail([table for table in tables if isinstance(table, BrokenTable)])
-    if sound := [table for table in tables if isinstance(table, Table)]:
+    if sound:
         try:
             warehouse = connect(context.credentials.used_by(command))
         except DqError as error:
@@ -68,6 +72,7 @@ def run_stages(
                 raise
         else:
             with closing(warehouse):
+                history.require_warehouse(warehouse.location, remember=not dry_run)
                 macros = Macros(context.project, warehouse)
                 privacy = Privacy.in_warehouse(context.project, warehouse, history)
                 run = Run(context, request, history, warehouse, macros, privacy)

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,7 +14,8 @@ import numpy as np
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history import History
 from dq_dagster.history.windows import StoredTable
-from dq_dagster.model.window import Baseline, SeriesLayout, Window, WindowRecord
+from dq_dagster.model.series import SeriesLayout
+from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.metrics.plan import Plan, definition_of, plan_metrics
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import schedule_of
@@ -22,7 +23,6 @@ from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
-from dq_dagster.project.project import Project
 from dq_dagster.publishing.old_metrics import OldMetrics, OldSeries, OldValue
 from dq_dagster.publishing.subjects import in_utc
 from dq_dagster.warehouse.engines import connect
@@ -55,12 +55,12 @@ class ImportResult:
     unmatched: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        tables = [dict(vars(table)) for table in self.tables]
+        tables = list(map(asdict, self.tables))
         return {"source": self.source, "tables": tables, "unmatched": list(self.unmatched)}
 
 
 @dataclass
-class _Job:
+class _TableImport:
     plan: Plan
     #: Where each wanted series of re_data's is in the plan.
     places: dict[OldSeries, int]
@@ -69,15 +69,17 @@ class _Job:
 
 
 def import_metrics(
-    project: Project, tables: Sequence[Table | BrokenTable], source: str | Schema, *, dry_run: bool
+    context: RunContext, tables: Sequence[Table | BrokenTable], source: str | Schema, *, dry_run: bool
 ) -> ImportResult:
+    project = context.project
     results = {
         t.id: ImportedTable(t.id, t.name, error=t.reason) for t in tables if isinstance(t, BrokenTable)
     }
     with (
-        History.open(RunContext(project), create=not dry_run) as history,
-        closing(connect(project.credentials.used_by("import"))) as warehouse,
+        History.open(context, create=not dry_run) as history,
+        closing(connect(context.credentials.used_by("import"))) as warehouse,
     ):
+        history.require_warehouse(warehouse.location, remember=not dry_run)
         old = OldMetrics(warehouse, source)
         macros = Macros(project, warehouse)
         privacy, jobs, matched = Privacy.in_warehouse(project, warehouse, history), [], set()
@@ -97,7 +99,7 @@ def import_metrics(
         for batch in _batches(jobs):
             values = old.values([series for job in batch for series in job.places])
             for job in batch:
-                records = _records(job, values, in_utc(project.clock))
+                records = _records(job, values, in_utc(context.clock))
                 results[job.plan.table.id] = _store(history, job, records, dry_run=dry_run)
     if old.tables and not matched and not any(result.error for result in results.values()):
         raise SettingsError(
@@ -108,13 +110,13 @@ def import_metrics(
     return ImportResult(old.relation, in_order, tuple(sorted(old.tables - matched)))
 
 
-def _job(plan: Plan, known: Mapping[OldSeries, int]) -> _Job:
+def _job(plan: Plan, known: Mapping[OldSeries, int]) -> _TableImport:
     """Only what the plan measures is wanted, which leaves a private column its counts and rates."""
     settings = plan.table.settings
     prefix = "global__" if plan.axis.is_whole else ""
     exact = {(s.column or "", prefix + s.metric): at for at, s in enumerate(plan.layout.series)}
     planned = {(column.lower(), metric): at for (column, metric), at in exact.items()} | exact
-    job = _Job(plan, {}, 0, Counter())
+    job = _TableImport(plan, {}, 0, Counter())
     for series, count in known.items():
         at = planned.get((series.column, series.metric), planned.get((series.column.lower(), series.metric)))
         if settings.where:
@@ -127,8 +129,8 @@ def _job(plan: Plan, known: Mapping[OldSeries, int]) -> _Job:
     return job
 
 
-def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
-    batch: list[_Job] = []
+def _batches(jobs: Sequence[_TableImport]) -> Iterator[list[_TableImport]]:
+    batch: list[_TableImport] = []
     size = 0
     for job in jobs:
         batch.append(job)
@@ -138,7 +140,9 @@ def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
     yield batch
 
 
-def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: datetime) -> list[WindowRecord]:
+def _records(
+    job: _TableImport, values: Mapping[OldSeries, Sequence[OldValue]], now: datetime
+) -> list[WindowRecord]:
     """Oldest first."""
     plan, whole = job.plan, job.plan.axis.is_whole
     spans: dict[tuple[datetime, datetime], dict[int, float]] = defaultdict(dict)
@@ -183,7 +187,9 @@ def _records(job: _Job, values: Mapping[OldSeries, Sequence[OldValue]], now: dat
     return records
 
 
-def _store(history: History, job: _Job, records: Sequence[WindowRecord], *, dry_run: bool) -> ImportedTable:
+def _store(
+    history: History, job: _TableImport, records: Sequence[WindowRecord], *, dry_run: bool
+) -> ImportedTable:
     table = job.plan.table
     with history.writing() as tx:
         held = {record.window for *_, record in tx.periods.read_every_grain(table.id, definition_of(table))}

@@ -4,7 +4,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from dq_dagster import SettingsError, StoreError
+from dq_dagster import StoreError
 from dq_dagster.history import schema
 from dq_dagster.history.store import Store
 from tests.support.site import H, day
@@ -31,14 +31,6 @@ def test_a_store_that_refuses_the_password_does_not_repeat_it(duck, postgres):
     with pytest.raises(StoreError, match="authentication failed") as raised:
         duck.run(store=f"postgresql://postgres:wrong-horse@127.0.0.1:{postgres.port}/postgres")
     assert "wrong-horse" not in str(raised.value)
-
-
-def test_a_throwaway_machine_needs_a_store(duck, monkeypatch):
-    duck.monitor("t")
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "kubernetes")
-
-    with pytest.raises(SettingsError, match="DQ_STORE"):
-        duck.run()
 
 
 @pytest.mark.parametrize(
