@@ -1,7 +1,6 @@
 """What is known of the tables' columns: from the warehouse, from the history, or from both."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 
 from dq_dagster.history import History
 from dq_dagster.model.clearance import Clearance
@@ -12,50 +11,52 @@ ColumnTypes = Mapping[str, str] | None
 
 
 class Catalog:
-    """Column names are in lower case."""
-
     def __init__(self, read_live: Callable[[str], ColumnTypes] | None, history: History | None) -> None:
-        self._read_live, self._history = read_live, history
+        """Without `read_live`, which asks the warehouse, the columns are those that the last run stored."""
+        self._read_live = read_live
         self._live: dict[str, ColumnTypes] = {}
+        self._stored_columns: Mapping[str, Sequence[StoredColumn]] = {}
+        self._clearances: Mapping[str, Clearance] = {}
+        if history:
+            # Read now, as a policy may be asked for within another transaction.
+            # A screened history's own `reading` would ask privacy in turn.
+            with History.reading(history) as tx:
+                self._stored_columns, self._clearances = tx.columns.read_all(), tx.clearances.read_all()
 
     @property
     def is_live(self) -> bool:
         return self._read_live is not None
 
     def columns(self, table_id: str) -> list[str] | None:
+        """In lower case and in order. None if they are not known."""
         types = self._types(table_id)
         return [name.lower() for name in types] if types else None
 
     def stored_columns(self, table_id: str) -> Sequence[StoredColumn]:
         """As the table's last run saw them."""
-        return self.stored[0].get(table_id, ())
+        return self._stored_columns.get(table_id, ())
 
     def clearance(self, table_id: str) -> Clearance | None:
-        return self.stored[1].get(table_id)
+        return self._clearances.get(table_id)
 
-    def renamed(self, table_id: str, private: frozenset[str]) -> dict[str, str]:
-        """A column that appears as a private one of its type disappears may be that column under a new name."""
+    def renamed(self, table_id: str, private: frozenset[str], cleared: frozenset[str]) -> dict[str, str]:
+        """By its present name, the private name that a column had before the warehouse renamed it.
+
+        A column that appears as a private one of its type disappears is taken to be that column.
+        """
         types = self._types(table_id) or {}
         before = {column.name: column for column in self.stored_columns(table_id)}
-        gone = {
-            c.type: c.private_as for c in before.values() if c.private_as in private and c.name not in types
+        gone_by_type = {
+            column.type: column.private_as
+            for column in before.values()
+            if column.private_as in private and column.name not in types
         }
-        earlier = {
-            name: before[name].private_as if name in before else gone.get(types[name]) for name in types
-        }
-        return {
-            name.lower(): old
-            for name, old in earlier.items()
-            if old in private and name.lower() not in private and old
-        }
-
-    @cached_property
-    def stored(self) -> tuple[Mapping[str, Sequence[StoredColumn]], Mapping[str, Clearance]]:
-        if self._history is None:
-            return {}, {}
-        # Not through a subclass's `reading`, which would ask privacy in turn.
-        with History.reading(self._history) as tx:
-            return tx.columns.read_all(), tx.clearances.read_all()
+        renamed = {}
+        for name, column_type in types.items():
+            earlier = before[name].private_as if name in before else gone_by_type.get(column_type)
+            if earlier and earlier in private and name.lower() not in private | cleared:
+                renamed[name.lower()] = earlier
+        return renamed
 
     def _types(self, table_id: str) -> ColumnTypes:
         if self._read_live is None:

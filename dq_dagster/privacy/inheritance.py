@@ -1,30 +1,28 @@
 """Working out each table's policy in one build of the project, from its parents' policies and its SQL."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dq_dagster.errors import nearest, unknown
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.privacy.catalog import Catalog
-from dq_dagster.privacy.declared import Declared, declared_on
+from dq_dagster.privacy.declared import Declarations, Declared, Fault
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.manifest import Node, display_name, parents_first, physical_name
-from dq_dagster.project.config.tables import keys_on
 from dq_dagster.project.lineage.names import mentioned_in, with_ids
-from dq_dagster.project.project import Project
 from dq_dagster.wording import listed
 
+# These import sqlglot, which a project without private columns never needs.
 if TYPE_CHECKING:
     from dq_dagster.privacy.value_tracing import Flow
     from dq_dagster.project.lineage.model_code import ModelCode
 
 _SNAPSHOT_TIMES = frozenset({"dbt_valid_from", "dbt_valid_to"})
-_TRACED = "Private, as private values may reach them: {}. `dq_private: false` on a column clears it."
+_REACHED_NOTE = "Private, as private values may reach them: {}. `dq_private: false` on a column clears it."
 
 
 @dataclass(frozen=True)
@@ -32,44 +30,29 @@ class Traced:
     """A table's policy, and what its children need to know of it."""
 
     policy: TablePolicy
-    #: The names that are declared private on it or upstream.
-    names: frozenset[str] = frozenset()
-    #: Those of them that no table on the way is known to have.
+    #: Private names that neither this table nor any upstream is known to have. One may be misspelt.
     unseen: frozenset[str] = frozenset()
-    #: As its SQL gives them, for a table whose columns cannot be read.
+    #: The columns that its SQL gives, for a table that is ephemeral or not built.
     outputs: Sequence[str] | None = None
-    #: The id of the table whose setting is wrong, and what is wrong with it.
-    fault: tuple[str, str] | None = None
+    fault: Fault | None = None
 
 
 class Inheritance:
     def __init__(
-        self,
-        project: Project,
-        catalog: Catalog,
-        other: tuple[Project, Catalog] | None = None,
-        *,
-        is_superseded: bool = False,
+        self, declared: Declarations, catalog: Catalog, other_catalog: Catalog | None = None
     ) -> None:
-        """In a diff, what the `other` build declares private is private in this one too.
-
-        The base `is_superseded`: a wrong setting in it is no error where the branch has settings of its own.
-        """
-        self.project, self._catalog = project, catalog
-        self._other, self._is_superseded = other, is_superseded
+        """In a diff, a private name may be a column of the other build only, which `other_catalog` describes."""
+        self.project, self.declared = declared.project, declared
+        self._catalog, self._other_catalog = catalog, other_catalog
         self._known: dict[str, Traced] = {}
 
     def of(self, table_id: str) -> Traced:
-        manifest = self.project.manifest
-
-        def parents(key: str) -> list[str]:
-            return [parent["unique_id"] for parent in manifest.parents(manifest.tables[key])]
-
-        for key in parents_first(table_id, parents, self._known):
-            self._known[key] = self._resolve(manifest.tables[key], [self._known[p] for p in parents(key)])
+        for key in parents_first(table_id, self._parents_to_follow, self._known):
+            self._known[key] = self._resolve(key)
         return self._known[table_id]
 
     def columns(self, table_id: str) -> Sequence[str] | None:
+        """In lower case and in order. None if they are not known."""
         if table_id not in self.project.manifest.tables:
             return None
         return self._catalog.columns(table_id) or self.of(table_id).outputs
@@ -77,6 +60,7 @@ class Inheritance:
     def flow(
         self, sql: str | None, table_ids: Iterable[str], own_names: frozenset[str] = frozenset()
     ) -> "Flow":
+        """Where the private values of these tables go in a query that reads them."""
         from dq_dagster.privacy.value_tracing import Flow, InputTable
 
         manifest = self.project.manifest
@@ -85,14 +69,8 @@ class Inheritance:
             key: InputTable(physical_name(node), self.columns(key), self.of(key).policy)
             for key, node in nodes.items()
         }
-        inherited = frozenset().union(*(self.of(key).names for key in nodes))
+        inherited = frozenset().union(*(self.declared.of(key).names for key in nodes))
         return Flow(sql and with_ids(sql, nodes.values()), manifest.engine, inputs, own_names, inherited)
-
-    def tables_named_in(self, sql: str) -> list[str]:
-        """By their ids, or by their names in the warehouse."""
-        tables = self.project.manifest.tables
-        named = mentioned_in(sql, {physical_name(node) for node in tables.values()})
-        return [key for key, node in tables.items() if f'"{key}"' in sql or physical_name(node) in named]
 
     @cached_property
     def code(self) -> "ModelCode":
@@ -100,165 +78,142 @@ class Inheritance:
 
         return ModelCode(self.project, self.columns)
 
-    def _resolve(self, node: Node, parents: Sequence[Traced]) -> Traced:
-        key = node["unique_id"]
-        declared = self._declared(node)
-        names = declared.names.union(*(parent.names for parent in parents)) - declared.cleared
-        vetted = self._vetted(key, declared, parents)
-        fault = self._misplaced(key) or next((parent.fault for parent in parents if parent.fault), None)
-        traced = Traced(TablePolicy(), names)
-        if not fault and (names or any(parent.policy.has_private for parent in parents)):
-            # A run has followed the SQL under these very settings, and it could ask the warehouse.
-            is_vetted = not self._catalog.is_live and vetted is self._catalog.clearance(key) is not None
-            if is_vetted and vetted and vetted.error:
-                fault = key, vetted.error
-            elif is_vetted:
-                traced = Traced(self._policy(key, names, None), names)
-            else:
-                traced = self._follow(node, declared, names, parents)
-                fault = traced.fault
-        elif not fault and not self._catalog.is_live:
-            traced = Traced(self._policy(key, names, None))
-        if fault:
-            closed = TablePolicy.closed(error=self._explain(fault, key))
-            return Traced(replace(closed, vetted=vetted and replace(vetted, series=())), names, fault=fault)
-        written = next((written for _, name, written in keys_on(node) if name == "time_filter"), None)
-        written = written or self.project.table_defaults.get("time_filter")
-        policy = replace(
-            traced.policy,
-            cleared=declared.cleared,
-            vetted=vetted,
-            time_filter=str(written.value) if written and written.value else None,
-            find_exposure=partial(self._find_exposure, key),
-        )
-        return replace(traced, policy=policy)
+    def _parents_to_follow(self, key: str) -> list[str]:
+        return self.declared.parents(key) if self._must_follow_sql(key) else []
 
-    def _declared(self, node: Node) -> Declared:
-        own = declared_on(self.project, node)
-        if not (self._other and (twin := self._twin(node["unique_id"]))):
-            return own
-        borrowed = declared_on(self._other[0], twin).names - own.names
-        return replace(own, borrowed=borrowed, cleared=own.cleared - borrowed)
+    def _must_follow_sql(self, key: str) -> bool:
+        """Away from the warehouse, what a run found under the same settings is better than a new guess."""
+        declared = self.declared.of(key)
+        if declared.fault or not declared.digest:
+            return False
+        return self._catalog.is_live or self._stored_clearance(key) is None
 
-    def _twin(self, key: str) -> Node | None:
-        return self._other[0].manifest.tables.get(key) if self._other else None
-
-    def _is_checked(self, key: str) -> bool:
-        return not (self._is_superseded and self._twin(key))
-
-    def _vetted(self, key: str, declared: Declared, parents: Sequence[Traced]) -> Clearance | None:
-        """The table's stored clearance if it still holds, and otherwise an empty one."""
-        upstream = sorted({parent.policy.vetted.settings for parent in parents if parent.policy.vetted})
-        if not declared.names and not upstream:
-            return None
-        settings = repr([sorted(declared.names), sorted(declared.cleared), upstream])
-        digest = hashlib.sha256(settings.encode()).hexdigest()[:24]
+    def _stored_clearance(self, key: str) -> Clearance | None:
+        """What the last run found, unless a privacy setting has changed since."""
         stored = self._catalog.clearance(key)
-        return stored if stored and stored.settings == digest else Clearance(digest)
+        return stored if stored and stored.settings == self.declared.of(key).digest else None
 
-    def _misplaced(self, key: str) -> tuple[str, str] | None:
-        mistakes = self.project.mistakes.on(key) if self._is_checked(key) else []
-        return next(((key, mistake.message) for mistake in mistakes if mistake.is_about_privacy), None)
-
-    def _follow(
-        self, node: Node, declared: Declared, names: frozenset[str], parents: Sequence[Traced]
-    ) -> Traced:
-        key = node["unique_id"]
-        columns = self._catalog.columns(key)
-        flows, code = self._flows(node, declared, parents)
-        outputs = flows[0].outputs if flows else None
-        columns = columns or outputs
-        renamed = {
-            new: old for new, old in self._catalog.renamed(key, names).items() if new not in declared.cleared
-        }
-        # A private field makes its whole struct private.
-        private = names | renamed.keys() | {name.partition(".")[0] for name in names}
-        carriers: set[str] = set()
-        if columns:
-            for flow in flows:
-                carriers |= set(columns) - flow.public_among(columns, code) - _SNAPSHOT_TIMES
-        elif all(flow.passes_unlisted for flow in flows):
-            carriers = {name for flow in flows for name, carried in flow.carried.items() if carried}
+    def _resolve(self, key: str) -> Traced:
+        declared = self.declared.of(key)
+        clearance = (self._stored_clearance(key) or Clearance(declared.digest)) if declared.digest else None
+        if self._must_follow_sql(key):
+            traced = self._follow(key, declared)
         else:
-            return Traced(replace(TablePolicy.closed(), private=private), names)
-        carriers -= private | declared.cleared
-        notes = (_TRACED.format(listed(sorted(carriers), 8)),) if carriers else ()
-        policy = replace(self._policy(key, private | carriers, columns), notes=notes, renamed=renamed)
+            stored_fault = Fault(key, clearance.error) if clearance and clearance.error else None
+            traced = Traced(self._policy(key, declared.names), fault=declared.fault or stored_fault)
+        if traced.fault:
+            policy = TablePolicy.closed(error=self._word_fault(traced.fault, key))
+            clearance = clearance and replace(clearance, series=())
+        else:
+            policy = replace(traced.policy, cleared=declared.cleared)
+        return replace(traced, policy=replace(policy, vetted=clearance))
 
-        read = {name for flow in flows for name in flow.names_read}
-        in_twin = self._other[1].columns(key) if self._other else None
-        seen = {*(columns or ()), *read, *renamed.values(), *(in_twin or ())}
-        unseen = frozenset(
-            name
-            for name in declared.own.union(declared.shared, *(parent.unseen for parent in parents))
-            if not {name, name.partition(".")[0]} & seen
+    def _follow(self, key: str, declared: Declared) -> Traced:
+        node = self.project.manifest.tables[key]
+        parents = {
+            parent: self._known[parent] for parent in self.declared.parents(key) if parent in self._known
+        }
+        if fault := next((parent.fault for parent in parents.values() if parent.fault), None):
+            return Traced(TablePolicy.closed(), fault=fault)
+
+        flows = self._flows(node, declared, list(parents))
+        outputs = flows[0].outputs if flows else None
+        columns = self._catalog.columns(key) or outputs
+        renamed = self._catalog.renamed(key, declared.names, declared.cleared)
+        # A private field, such as address.city, makes its whole struct private.
+        named = declared.names | renamed.keys() | {name.partition(".")[0] for name in declared.names}
+        reached = self._reached(node, flows, columns, named)
+        if reached is None:
+            policy = replace(TablePolicy.closed(), private=named)
+        else:
+            reached -= named | declared.cleared
+            notes = (_REACHED_NOTE.format(listed(sorted(reached), 8)),) if reached else ()
+            policy = replace(self._policy(key, named | reached, columns), notes=notes, renamed=renamed)
+
+        in_other_build = self._other_catalog.columns(key) if self._other_catalog else None
+        seen = {*(columns or ()), *(name for flow in flows for name in flow.names_read)}
+        accounted_for = {*seen, *renamed.values(), *(in_other_build or ())}
+        expected = declared.own.union(declared.shared, *(parent.unseen for parent in parents.values()))
+        unseen = frozenset(name for name in expected if not {name, name.partition(".")[0]} & accounted_for)
+        return Traced(
+            policy, unseen, outputs, self._find_misspelt(key, unseen, columns, sorted(seen - named))
         )
-        problem = self._misspelt(key, declared, unseen, sorted(read.union(columns or ()) - private))
-        return Traced(policy, names, unseen, outputs, (key, problem) if problem else None)
 
-    def _flows(self, node: Node, declared: Declared, parents: Sequence[Traced]) -> tuple[list["Flow"], str]:
-        """None are read where no private value can enter the SQL."""
+    def _flows(self, node: Node, declared: Declared, parents: Sequence[str]) -> list["Flow"]:
+        """One for each query that may have filled the table, or none if reading them would tell nothing."""
         if node["resource_type"] not in ("model", "snapshot"):
-            return [], ""
-        code = self.code.text(node)
-        if not any(parent.policy.has_private for parent in parents) and not mentioned_in(
-            code, declared.names
-        ):
-            return [], code
-        table_ids = [parent["unique_id"] for parent in self.project.manifest.parents(node)]
-        versions: Sequence[str | None] = self.code.versions(node) or [None]
-        return [self.flow(sql, table_ids, declared.names) for sql in versions], code
+            return []
+        is_worth_reading = (
+            any(self._known[parent].policy.has_private for parent in parents)
+            or mentioned_in(self.code.text(node), declared.written)
+            or (declared.own and not self._catalog.columns(node["unique_id"]))
+        )
+        versions: Sequence[str | None] = (self.code.versions(node) or [None]) if is_worth_reading else []
+        return [self.flow(sql, parents, declared.written) for sql in versions]
 
-    def _policy(self, key: str, private: frozenset[str], columns: Sequence[str] | None) -> TablePolicy:
+    def _reached(
+        self, node: Node, flows: Sequence["Flow"], columns: Sequence[str] | None, named: frozenset[str]
+    ) -> set[str] | None:
+        """The columns that private values may reach. None if that is any, and the columns are not known."""
+        flows = [flow for flow in flows if flow.reads_private(self.code.text(node))]
+        if not columns:
+            if not all(flow.passes_unlisted for flow in flows):
+                return None
+            return {name for flow in flows for name, carried in flow.carried.items() if carried}
+        reached: set[str] = set()
+        for flow in flows:
+            reached |= set(columns) - flow.public_among(columns, self.code.text(node)) - _SNAPSHOT_TIMES
+        for hook in _writing_hooks(node):
+            if mentioned_in(hook, named | reached):
+                reached |= mentioned_in(hook, columns)
+        return reached
+
+    def _policy(self, key: str, private: frozenset[str], columns: Sequence[str] | None = None) -> TablePolicy:
         if not self._catalog.is_live:
             private |= {
                 column.name.lower() for column in self._catalog.stored_columns(key) if column.private_as
             }
+        if not private:
+            return TablePolicy()
         columns = columns or self._catalog.columns(key)
         if not columns:
-            return TablePolicy(bool(private), private)
-        public = frozenset(columns) - private
-        has_private = len(public) < len(set(columns))
-        return TablePolicy(has_private, private, public if has_private else None)
+            return TablePolicy(has_private=True, private=private)
+        has_private = not private.isdisjoint(columns)
+        return TablePolicy(has_private, private, frozenset(columns) - private if has_private else None)
 
-    def _misspelt(
-        self, key: str, declared: Declared, unseen: frozenset[str], public: Sequence[str]
-    ) -> str | None:
-        """A name that is no column would leave public the column that was meant."""
-        columns = self._catalog.columns(key)
-        for name in sorted(unseen) if self._is_checked(key) else ():
-            is_required = name in declared.own and columns
-            if is_required or (_is_a_slip(name, public) and not self._is_in_any_table(name)):
-                return f"private_columns: {unknown('column', name, columns or public)}"
+    def _find_misspelt(
+        self, key: str, unseen: frozenset[str], columns: Sequence[str] | None, public: Sequence[str]
+    ) -> Fault | None:
+        """A name that is no column would leave public the column that was meant.
+
+        A list for many tables may name what this one lacks, so there only a near miss is wrong.
+        """
+        for name in sorted(unseen) if self.declared.must_be_right(key) else ():
+            is_required = columns and name in self.declared.of(key).own
+            if is_required or (_is_near_miss(name, public) and not self._is_in_any_table(name)):
+                return Fault(key, f"private_columns: {unknown('column', name, columns or public)}")
         return None
 
     def _is_in_any_table(self, name: str) -> bool:
+        # Asking the warehouse about each table is slow, so those whose YAML lists the name come first.
         tables = self.project.manifest.tables
-        return any(name in (self._catalog.columns(key) or ()) for key in tables)
+        likely_first = sorted(tables, key=lambda key: name not in (tables[key].get("columns") or ()))
+        return any(name in (self._catalog.columns(key) or ()) for key in likely_first)
 
-    def _explain(self, fault: tuple[str, str], key: str) -> str:
-        table_id, problem = fault
-        if table_id == key:
-            return problem
-        name = display_name(self.project.manifest.tables[table_id])
-        return f"it is built from {name}, whose privacy setting is wrong: {problem}"
-
-    def _find_exposure(self, key: str, sql: str) -> str | None:
-        """`sql` is an expression over the table. With a subquery, it can read other tables too."""
-        policy, columns = self.of(key).policy, self.columns(key) or ()
-        if sql.lower() in columns:
-            return f"{sql} is private" if policy.hides(sql) else None
-        others = self.tables_named_in(sql) if re.search(r"(?i)\bfrom\b", sql) else []
-        policies = [policy, *(self.of(other).policy for other in others)]
-        if not any(each.has_private for each in policies):
-            return None
-        from dq_dagster.privacy.value_tracing import describe_exposure
-
-        flow = self.flow(f'select (\n{sql}\n) as dq_value from "{key}"', [key, *others])
-        return describe_exposure(flow, {name for each in policies for name in each.private})
+    def _word_fault(self, fault: Fault, key: str) -> str:
+        if fault.table_id == key:
+            return fault.problem
+        name = display_name(self.project.manifest.tables[fault.table_id])
+        return f"it is built from {name}, whose privacy setting is wrong: {fault.problem}"
 
 
-def _is_a_slip(name: str, columns: Sequence[str]) -> bool:
+def _writing_hooks(node: Node) -> list[str]:
+    """The SQL of those post-hooks that can move a value from one column to another."""
+    hooks = map(str, (node.get("config") or {}).get("post-hook") or ())
+    return [hook for hook in hooks if re.search(r"(?i)\b(update|insert|merge)\b", hook)]
+
+
+def _is_near_miss(name: str, columns: Sequence[str]) -> bool:
     """Whether a name is nearly a column's, holds one among other words, or is a pattern for one."""
     pattern = name.replace("%", "*").replace(".*", "*")
     return bool(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dq_dagster.errors import SettingsError
@@ -23,6 +23,8 @@ COUNTS_AND_RATES = frozenset(
 STATISTICS = frozenset(
     {"min", "max", "avg", "sum", "stddev", "variance", "min_length", "max_length", "avg_length"}
 )
+#: The second pattern that is matched on a column is called match_regex_2.
+_NUMBERED_PATTERN = re.compile(r"(regex|regex_percent)_\d+$")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class TablePolicy:
 
     #: Whether a column that it has, or may have, is private.
     has_private: bool = False
-    #: Lists that cover many tables also put names here that this one lacks.
+    #: The private names. A list that covers many tables may put names here that this table lacks.
     private: frozenset[str] = frozenset()
     #: If it is set, no other column is public: one that has been dropped may have held private values.
     public: frozenset[str] | None = None
@@ -42,7 +44,7 @@ class TablePolicy:
     notes: tuple[str, ...] = ()
     #: For a private column that was renamed in the warehouse, its earlier name by its present one.
     renamed: Mapping[str, str] = field(default_factory=dict)
-    #: Set if any privacy setting applies.
+    #: The custom metrics that runs have accepted under today's settings. None if no privacy setting applies.
     vetted: Clearance | None = None
     time_filter: str | None = None
     find_exposure: Callable[[str], str | None] | None = field(default=None, repr=False, compare=False)
@@ -58,20 +60,18 @@ class TablePolicy:
         return not (self.has_private or self.private)
 
     def check(self) -> None:
+        """Raise a `SettingsError` if a privacy setting on the table, or upstream of it, is wrong."""
         if self.error:
             raise SettingsError(self.error)
 
     def hides(self, column: str) -> bool:
+        """Whether only counts and rates of the column may be shown."""
         name = column.lower()
         return name in self.private or (self.public is not None and name not in self.public)
 
     def shows(self, series: Series) -> bool:
-        """A custom metric is shown beside private columns only once a run has read its SQL."""
-        # A pattern that is matched twice on one column has a number after its name.
-        if (
-            self.is_open
-            or re.sub(r"(?<=regex)_\d+$|(?<=regex_percent)_\d+$", "", series.metric) in COUNTS_AND_RATES
-        ):
+        """Whether a stored series may be shown. Beside private columns, a custom one needs a run to accept it."""
+        if self.is_open or _NUMBERED_PATTERN.sub(r"\1", series.metric) in COUNTS_AND_RATES:
             return True
         if series.metric in STATISTICS and series.column and not series.definition:
             return not self.hides(series.column)
@@ -80,7 +80,7 @@ class TablePolicy:
         return series in self._vetted_series
 
     def exposed_by(self, sql: str) -> str | None:
-        """Whose values an SQL expression may pass on, rather than only count or test: "salary is private"."""
+        """Why an SQL expression may not be measured, such as "salary is private". None if it only counts or tests."""
         if self.find_exposure:
             return self.find_exposure(sql)
         return "the table's columns may be private" if self.has_private else None
@@ -98,6 +98,14 @@ class TablePolicy:
         return Clearance(
             self.vetted.settings, tuple(dict.fromkeys([*self.vetted.series, *custom])), self.error
         )
+
+    def united_with(self, other: "TablePolicy") -> "TablePolicy":
+        """For a table's two builds in a diff: what is private in either is private."""
+        private = self.private | other.private
+        for policy in (other, self):
+            if policy.public == frozenset():
+                return replace(policy, private=private)
+        return replace(other, has_private=self.has_private or other.has_private, private=private, public=None)
 
     @cached_property
     def _vetted_series(self) -> frozenset[Series]:

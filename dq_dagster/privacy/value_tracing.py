@@ -1,7 +1,7 @@
 """Where private values go in a piece of SQL. When in doubt, they are taken to go there."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -53,10 +53,25 @@ class Flow:
     @cached_property
     def carried(self) -> dict[str, list[str]]:
         """For each column of the query, the private columns whose values can show in it."""
-        return {
-            name: sorted({column for table, column in formula.carried if self._is_private(table, column)})
-            for name, formula in (self.shape.columns.items() if self.shape else ())
-        }
+        formulas = self.shape.columns if self.shape else {}
+        # An incremental model can read its own private columns back from `this`, and pass them on to others.
+        read_back: set[tuple[str, str]] = set()
+        while True:
+            carried = {
+                name: sorted(
+                    {each[1] for each in formula.carried if each in read_back or self._is_private(*each)}
+                )
+                for name, formula in formulas.items()
+            }
+            filled = {(OUTSIDE, name) for name in carried if carried[name]}
+            if filled == read_back:
+                return carried
+            read_back = filled
+
+    def reads_private(self, code: str) -> bool:
+        """Whether a private value can enter the query at all. `code` is all that its SQL came from."""
+        inputs = self.inputs.values()
+        return any(table.policy.has_private for table in inputs) or bool(mentioned_in(code, self.own_names))
 
     @property
     def names_read(self) -> set[str]:
@@ -78,7 +93,10 @@ class Flow:
             is_unnamed = name not in self.carried and by_position and by_position[at].startswith("_col_")
             carried = self.carried.get(by_position[at] if is_unnamed else name)
             if shape and carried is not None:
-                is_public = not carried and (shape.is_exact or self.is_public_input(name))
+                # An expression that stands for several columns could have taken this one's name.
+                is_public = not carried and (
+                    shape.is_exact or bool(by_position) or self._is_public_input(name)
+                )
             elif shape and not shape.is_exact:
                 is_public = False
             else:
@@ -87,7 +105,7 @@ class Flow:
                 public.add(name)
         return public
 
-    def is_public_input(self, name: str) -> bool:
+    def _is_public_input(self, name: str) -> bool:
         """Whether an input has a public column of this name, or may have, and none has a private one."""
         having = [
             table
@@ -100,8 +118,20 @@ class Flow:
         """Code that cannot be followed may have put anything into a column that it names."""
         text = f"{code} {self.sql or ''}"
         return (
-            self.is_public_input(name) and not mentioned_in(text, [name]) and not _MOVES_VALUES.search(text)
+            self._is_public_input(name) and not mentioned_in(text, [name]) and not _MOVES_VALUES.search(text)
         )
+
+    def describe_exposure(self) -> str | None:
+        """Why the query's values may be private, or None if they are not."""
+        carried = [name for names in self.carried.values() for name in names]
+        if self.shape and not carried:
+            return None
+        if not (self.shape and self.shape.is_exact):
+            private = {name for table in self.inputs.values() for name in table.policy.private}
+            carried = sorted(mentioned_in(self.sql or "", private))
+        if carried and carried[0] != UNLISTED:
+            return f"{carried[0]} is private"
+        return "its SQL cannot be followed, and the table has a column that is private"
 
     def _is_private(self, table: str, column: str) -> bool:
         if column in self.own_names or (table in (OUTSIDE, ALIAS) and column in self.inherited_names):
@@ -117,14 +147,3 @@ class Flow:
         return bool(
             mentioned_in(rest, (table.name for table in self.inputs.values() if table.policy.has_private))
         )
-
-
-def describe_exposure(flow: Flow, private: Iterable[str]) -> str | None:
-    """Why the query's values may be private, or None if they are not."""
-    carried = [name for names in flow.carried.values() for name in names]
-    if flow.shape and not carried:
-        return None
-    named = carried if flow.shape and flow.shape.is_exact else sorted(mentioned_in(flow.sql or "", private))
-    if named and named[0] != UNLISTED:
-        return f"{named[0]} is private"
-    return "its SQL cannot be followed, and the table has a column that is private"

@@ -58,7 +58,7 @@ def test_private_values_are_followed_through_the_sql(branch, sql):
 def test_a_column_is_seen_before_a_dot_or_an_arrow(engine, formula, carried):
     shape = shape_of(f"select {formula} as found from p", engine, {"p": {"id": "id", "email": "email"}})
 
-    assert {column for _, column in shape.columns["found"].carried} == carried
+    assert {column for table, column in shape.columns["found"].carried if table == "p"} == carried
 
 
 def test_public_columns_beside_private_ones_keep_their_profile(duck_branch):

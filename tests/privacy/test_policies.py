@@ -20,7 +20,7 @@ class Shop:
     """It starts with `staff`, whose salary is private."""
 
     def __init__(self, folder):
-        self.folder, self.nodes, self.built, self.engine = folder, {}, {}, "duckdb"
+        self.folder, self.nodes, self.macros, self.built, self.engine = folder, {}, {}, {}, "duckdb"
         self.model("staff", "", "id age salary", dq_private_columns=["salary"])
 
     def model(self, name, sql, columns, *, node=None, **meta):
@@ -29,10 +29,14 @@ class Shop:
         )
         self.built[f"db.{name}"] = columns.split()
 
+    def macro(self, package, name, rest):
+        key, source = f"macro.{package}.{name}", f"{{% macro {name}{rest} {{% endmacro %}}"
+        self.macros[key] = {"unique_id": key, "package_name": package, "name": name, "macro_sql": source}
+
     def privacy(self, **options):
         metadata = {"project_name": "shop", "adapter_type": self.engine}
         manifest = self.folder / "manifest.json"
-        manifest.write_text(json.dumps({"metadata": metadata, "nodes": self.nodes, "macros": {}}))
+        manifest.write_text(json.dumps({"metadata": metadata, "nodes": self.nodes, "macros": self.macros}))
         project = Project(self.folder, manifest=manifest, **options)
         return Privacy.in_warehouse(project, SimpleNamespace(columns=self._columns))
 
@@ -88,6 +92,7 @@ def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
         "select age {% for c in ['sal' ~ 'ary'] %}, {{ c }} as x {% endfor %} from STAFF",
         "select age, {% if is_incremental() %} salary {% else %} 0 {% endif %} as x from STAFF",
         "select age, {{ run_query('select 1').rows[0][0] }} as x from STAFF",
+        "select age, '{{ run_query('select 1').rows[0][0] }}' as x from STAFF",
         "select * from STAFF unpivot (x for kind in (salary, id))",
         "select *, salary as x from STAFF where which does not parse",
     ],
@@ -133,6 +138,9 @@ def test_the_name_of_a_public_column_does_not_make_a_private_value_public(shop, 
     [
         "count(salary)",
         "salary > 100",
+        "count(*) filter (where regexp_matches(salary::text, '^9'))",
+        "sum(case when regexp_matches(salary::text, '^9') and not salary between 1 and 2 then 1 end)",
+        "sum(case when starts_with(salary::text, '9') then 1 else 0 end)",
         "sum(case when salary is null then 1 else 0 end)",
         "sum(age) filter (where salary)",
         "row_number() over (partition by salary order by salary)",
@@ -232,3 +240,65 @@ def test_a_list_for_many_tables_may_name_what_this_one_lacks(shop):
     shop.model("other", "", "id address2")
 
     assert shop.policy("staff", vars={"dq:private_columns": ["address2", "ssn"]}).error is None
+
+
+def test_a_name_that_an_ephemeral_model_lacks_is_an_error(shop):
+    shop.model("people", "", "id pay")
+    shop.model("view", "select * from {{ ref('people') }}", "", dq_private_columns=["wage"])
+
+    assert "unknown column 'wage'" in shop.privacy().errors()["model.shop.view"]
+
+
+@pytest.mark.parametrize("table", ["db.staff", '"db"."staff"', "staff", "{{ target.schema }}.staff"])
+def test_a_table_that_is_read_without_ref_passes_its_privacy_on(shop, table):
+    shop.model("t", f"select 1 as one, salary as x from {table}", "one x")
+
+    assert shop.policy("t").hides("x")
+
+
+@pytest.mark.parametrize(
+    "sql", ["select salary from other.staff", "with staff as (select 1 as salary) select * from staff"]
+)
+def test_another_table_of_the_same_name_passes_nothing_on(shop, sql):
+    shop.model("t", sql, "salary")
+
+    assert shop.policy("t").is_open
+
+
+def test_a_value_is_followed_through_the_models_own_table(shop):
+    sql = (
+        f"select s.age, s.salary as pay, t.pay as last_pay, t.last_pay as older_pay from {STAFF} s "
+        "left join {{ this }} t on s.age = t.age"
+    )
+    shop.model("t", sql, "age pay last_pay older_pay")
+
+    assert shop.hidden("t") == "pay last_pay older_pay"
+
+
+def test_a_value_is_followed_through_a_hook_that_writes(shop):
+    shop.model("t", f"select *, 0 as x from {STAFF}", "id age salary x")
+    hooks = ["update {{ this }} set x = salary", "grant select (id, salary) on {{ this }} to payroll"]
+    shop.nodes["model.shop.t"]["config"]["post-hook"] = [{"sql": hook} for hook in hooks]
+
+    assert shop.hidden("t") == "salary x"
+
+
+def test_a_package_macro_that_lists_the_columns_is_followed(shop):
+    shop.macro(
+        "dbt_utils", "_is_relation", "(table) %} {{ exceptions.raise_compiler_error('No relation.') }}"
+    )
+    names = "adapter.get_columns_in_relation(table) | map(attribute='name') | reject('in', except)"
+    body = f"{{% do dbt_utils._is_relation(table) %}} {{{{ {names} | join(', ') }}}}"
+    shop.macro("dbt_utils", "star", f"(table, except) %}} {body}")
+    shop.model("t", f"select {{{{ dbt_utils.star(ref('staff'), ['salary']) }}}} from {STAFF}", "id age")
+
+    assert shop.hidden("t") == ""
+
+
+@pytest.mark.parametrize("compiled", [None, "select age, 1 as n, 987654 as top_1 from db.staff"])
+def test_only_the_columns_that_a_querys_result_makes_are_private(shop, compiled):
+    loop = "{% for v in run_query('x') %} max('{{ v }}') as top_{{ loop.index }}, {% endfor %}"
+    sql = f"select age, count(*) as n, {loop} from {STAFF} group by 1"
+    shop.model("t", sql, "age n top_1", node={"compiled_code": compiled})
+
+    assert shop.hidden("t") == "top_1"

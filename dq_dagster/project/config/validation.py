@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
@@ -18,7 +19,14 @@ from pydantic import (
 
 from dq_dagster.errors import SettingsError, unknown
 
-_DURATION_UNITS = ("seconds", "minutes", "hours", "days", "weeks")
+_DURATION_UNITS = {
+    "milliseconds": "ms|msecs?|millis|milliseconds?",
+    "seconds": "s|secs?|seconds?",
+    "minutes": "m|mins?|minutes?",
+    "hours": "|h|hrs?|hours?",
+    "days": "d|days?",
+    "weeks": "w|wks?|weeks?",
+}
 
 
 def as_list(value: Any) -> Any:
@@ -40,12 +48,12 @@ def _known_zone(name: str) -> str:
 
 
 def duration(value: Any) -> Any:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*?)s?", str(value).strip().lower())
-    if match:
-        stem = match[2] or ("second" if str(value).strip().endswith("s") else "hour")
-        for unit in _DURATION_UNITS:
-            if unit.startswith(stem) or (stem, unit) == ("hr", "hours"):
-                return timedelta(**{unit: float(match[1])})
+    """A number and a unit, such as `90 minutes` or `2h`. A bare number is hours."""
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", str(value).strip().lower()):
+        for unit, spellings in _DURATION_UNITS.items():
+            if re.fullmatch(spellings, match[2]):
+                with suppress(OverflowError):
+                    return timedelta(**{unit: float(match[1])})
     raise ValueError(f"'{value}' is not a duration. Write it like '90 minutes', '12 hours' or '2 days'.")
 
 

@@ -12,9 +12,13 @@ from dq_dagster.project.artifacts.manifest import Node, physical_name
 from dq_dagster.project.jinja.templates import counting_steps, environment, public_env_var
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Rows, Warehouse
+from dq_dagster.warehouse.types import Kind
 
 if TYPE_CHECKING:
     from jinja2 import Template
+
+#: With these, dbt_utils checks that an argument is one of dbt's own relation objects. Ours only resemble those.
+_RELATION_CHECKS = ("_is_relation", "_is_ephemeral")
 
 
 class _Return(Exception):
@@ -114,6 +118,8 @@ class MacroCall:
             raise SettingsError(f"the macro {macro['name']} failed: {cause}") from None
 
     def _call(self, macro: Node, /, *arguments: Any, **keywords: Any) -> Any:
+        if macro["name"] in _RELATION_CHECKS:
+            return ""
         template, words = self._macros.compiled(macro)
         search = [macro["package_name"], self._root, *self._built_in]
         names = {word: found for word in words if (found := self._lookup(word, search)) is not None}
@@ -171,10 +177,14 @@ class MacroCall:
                 return _Relation.of(node)
         raise SettingsError(f"source('{source_name}', '{table_name}') is not declared in this project.")
 
-    def _columns(self, relation: str) -> list[dict[str, str]]:
+    def _columns(self, relation: str) -> list[dict[str, Any]]:
         quote = self._macros.warehouse.dialect.quote
         return [
-            {"name": c.name, "column": c.name, "quoted": quote(c.name), "dtype": c.type, "data_type": c.type}
+            {
+                **{"name": c.name, "column": c.name, "quoted": quote(c.name)},
+                **{"dtype": c.type, "data_type": c.type, "string_size": lambda: 0},
+                "is_string": partial(bool, c.kind is Kind.TEXT),
+            }
             for c in self._macros.warehouse.columns(str(relation)).all
         ]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from types import SimpleNamespace
 from typing import NoReturn, cast
@@ -16,6 +17,9 @@ from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.types import Column, Columns, Kind
 
 _CONFIG_CALL = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
+_RUNS_A_QUERY = re.compile(r"\b(run_query|statement)\s*\(")
+#: A Jinja expression, with the rest of the word or the quoted text that it is part of, and any `as` before it.
+_EXPRESSION = re.compile(r"""(?si)(\bas\s+)?(['"]?)(?:\w*\{\{.*?\}\})+\w*\2""")
 
 
 class ModelCode:
@@ -32,7 +36,9 @@ class ModelCode:
         try:
             return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
         except DqError:
-            return [node.get("compiled_code") or self._with_opaque_macros(code)]
+            # Compiled SQL holds a query's results as plain literals, which would pass for public.
+            compiled = None if _RUNS_A_QUERY.search(self.text(node)) else node.get("compiled_code")
+            return [compiled or self._with_opaque_macros(code)]
 
     def text(self, node: Node) -> str:
         """Its source and that of the macros that it calls, less its config."""
@@ -54,13 +60,13 @@ class ModelCode:
         """Each Jinja expression that cannot be rendered alone becomes a function of the whole row."""
 
         def as_sql(match: re.Match[str]) -> str:
-            try:
-                return self._render(match[0], is_incremental=False) or "dq_macro(*)"
-            except DqError:
-                return "dq_macro(*)"
+            with suppress(DqError):
+                if sql := self._render(match[0], is_incremental=False):
+                    return sql
+            return f"as dq_alias_{match.start()}" if match[1] else "dq_macro(*)"
 
         without_statements = re.sub(r"(?s)\{#.*?#\}|\{%.*?%\}", " ", _CONFIG_CALL.sub("", code))
-        return re.sub(r"(?s)\{\{.*?\}\}", as_sql, without_statements)
+        return _EXPRESSION.sub(as_sql, without_statements)
 
     @cached_property
     def _renderer(self) -> SqlRenderer:

@@ -2,8 +2,53 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
-from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, physical_name, reachable
+
+_PART = r"""(?:\{\{[^{}]*\}\}|"[^"]+"|`[^`]+`|\w)+"""
+_READ_TABLE = re.compile(rf"(?i)\b(?:from|join)\s+({_PART}(?:\.{_PART})*)")
+_CTE_NAME = re.compile(r"(?i)\b(\w+)\s+as\s*\(")
+
+
+class TableNames:
+    """Finds a project's tables by the names that they have in the warehouse."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self._manifest = manifest
+
+    def named_in(self, sql: str) -> list[str]:
+        """The ids of the tables whose id or name stands anywhere in the SQL."""
+        by_name = [key for name in mentioned_in(sql, self._ids) for key in self._ids[name]]
+        return sorted({*by_name, *(key for key in self._manifest.tables if f'"{key}"' in sql)})
+
+    def read_by_hand(self, node: Node, code: str) -> list[str]:
+        """The ids of the tables that a node's code reads without `ref` or `source`, unknown to dbt's lineage."""
+        tables, found = self._manifest.tables, []
+        for written in _READ_TABLE.findall(code):
+            *qualifiers, name = _parts(written)
+            if name not in self._ids or (not qualifiers and name in _CTE_NAME.findall(code.lower())):
+                continue
+            for key in self._ids[name]:
+                # A schema that Jinja computes could be any.
+                is_elsewhere = qualifiers and "{{" not in written
+                if is_elsewhere and qualifiers[-1:] != _parts(tables[key].get("relation_name") or "")[-2:-1]:
+                    continue
+                upstream = reachable([key], lambda each: dependencies(tables.get(each, {})))
+                if node["unique_id"] not in upstream:
+                    found.append(key)
+        return found
+
+    @cached_property
+    def _ids(self) -> dict[str, list[str]]:
+        ids: dict[str, list[str]] = {}
+        for key, node in self._manifest.tables.items():
+            ids.setdefault(physical_name(node).lower(), []).append(key)
+        return ids
+
+
+def _parts(relation: str) -> list[str]:
+    return re.sub('["`]', "", relation).lower().split(".")
 
 
 def with_ids(sql: str, nodes: Iterable[Node]) -> str:

@@ -16,7 +16,7 @@ OUTSIDE = ""
 #: Stands for the query itself, in which a value can pass under an alias that no table has.
 ALIAS = "alias"
 #: These give a count or a truth value, and so pass on none of their arguments' values.
-_SUMMARIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate)
+_SUMMARIES = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Predicate, exp.StartsWith, exp.Contains)
 #: These arguments choose or order rows, and their values do not show in the result.
 _STEERING: Mapping[type, tuple[str, ...]] = {
     exp.Window: ("partition_by", "order"),
