@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from dq_dagster import SettingsError
-from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 from tests.support.site import H, day
 
 
@@ -136,10 +136,21 @@ def test_a_wrong_var_stops_the_run(duck, variables, complaint):
 
 @pytest.mark.parametrize(
     ("written", "minutes"),
-    [("90 minutes", 90), ("1 hour", 60), ("2h", 120), (6, 360), ("1.5 days", 2160), ("60s", 1), (0, 0)],
+    [("90 minutes", 90), ("1 hour", 60), ("2h", 120), (6, 360), ("1.5 days", 2160), ("60 S", 1), (0, 0)],
 )
 def test_durations(written, minutes):
     assert TableSettings(max_delay=written).max_delay == timedelta(minutes=minutes)
+
+
+@pytest.mark.parametrize(("written", "seconds"), [("500ms", 0.5), ("250 milliseconds", 0.25), ("5m", 300)])
+def test_a_short_time_limit(written, seconds):
+    assert ProjectSettings(query_timeout=written).query_timeout == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize("written", ["1 month", "3 ds", "5 us", "1h30m", "-1 hour", "9" * 20])
+def test_what_is_no_duration_is_refused(written):
+    with pytest.raises(ValueError, match="is not a duration"):
+        TableSettings(max_delay=written)
 
 
 def test_a_project_with_nothing_monitored_does_not_pass(duck):

@@ -1,6 +1,6 @@
 """Settings that would have no effect as they are written, wherever they stand."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from dq_dagster.project.config.spelling import (
     Attempt,
     attempts_below,
     attempts_in,
+    buried_privacy,
     is_list_of_names,
     where_it_belongs,
 )
@@ -54,12 +55,14 @@ class Mistakes:
     def _on_table(self, node: Node) -> Iterator[Mistake]:
         meta, config = meta_of(node), node.get("config") or {}
         inherited = [*folder_settings(self._file, node), node.get("source_meta") or {}]
-        for place in (meta, config, *inherited):
-            yield from _mistakes_in(place, _ON_TABLES)
+        yield from _mistakes_in(meta, _ON_TABLES)
+        for place in (config, *inherited):
+            yield from _mistakes_in(place, _ON_TABLES, skip=["meta"])
         for name, column in (node.get("columns") or {}).items():
-            for place in (meta_of(column), column.get("config")):
-                yield from _mistakes_in(place, _ON_COLUMNS, f"column {name}: ")
-            yield from _mistakes_in(column, frozenset(), f"column {name}: ", "outside meta")
+            lead = f"column {name}: "
+            yield from _mistakes_in(meta_of(column), _ON_COLUMNS, lead)
+            yield from _mistakes_in(column.get("config"), _ON_COLUMNS, lead, skip=["meta"])
+            yield from _mistakes_in(column, frozenset(), lead, skip=["meta", "config"])
         written = {**config, **meta}
         # Without the project's file, a table's own keys cannot be told from its folder's.
         if self._file and not any(f"{prefix}_monitored" in written for prefix in PREFIXES):
@@ -86,6 +89,8 @@ class Mistakes:
                 *attempts_in(test.get("config")),
                 *attempts_in(arguments),
             ):
+                if attempt.may_be_a_label:
+                    continue
                 if attempt.key == "owners":
                     fix = "Name a test's owner in its meta as `owner`."
                 else:
@@ -141,16 +146,18 @@ def as_switch(value: Any) -> bool | None:
 
 
 def _mistakes_in(
-    place: Any, allowed: frozenset[str], lead: str = "", where: str = "here"
+    place: Any, allowed: frozenset[str], lead: str = "", *, skip: Container[str] = ()
 ) -> Iterator[Mistake]:
-    for attempt in attempts_in(place):
+    for attempt in (*attempts_in(place), *buried_privacy(place, skip=skip)):
         name, key, value = attempt
         if name not in allowed:
             spelling = next((right for right in sorted(allowed) if right.endswith(f"dq_{key}")), None)
             if spelling:
                 problem = f"unknown key '{name}'. Did you mean '{spelling}'?"
+            elif attempt.may_be_a_label:
+                continue
             else:
-                problem = f"{name} has no effect {where}. {where_it_belongs(key)}"
+                problem = f"{name} has no effect here. {where_it_belongs(key)}"
             yield Mistake(lead + problem, attempt.is_about_privacy)
         elif key == PRIVATE and as_switch(value) is None:
             yield Mistake(f"{lead}{name} is true or false, not {value!r}.", True)

@@ -10,9 +10,12 @@ from dq_dagster.errors import ProjectError, nearest, unknown
 from dq_dagster.project.artifacts.manifest import TABLE_TYPES, Manifest, Node
 from dq_dagster.project.artifacts.parsing import source_files
 from dq_dagster.project.config.spelling import (
+    PRIVATE,
+    PRIVATE_COLUMNS,
     Attempt,
     attempts_below,
     attempts_in,
+    buried_privacy,
     key_meant_by,
     where_it_belongs,
 )
@@ -20,6 +23,8 @@ from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 
 _KEY_LINE = re.compile(r"(?m)^([ -]*)['\"]?([^\s#'\"]+?)['\"]? *:(?: +(.*))?\r?$")
 _MAY_BE_OURS = re.compile(r"(?i)dq|re.?data|priv")
+#: What stands under these keys of an entry reaches the manifest, or is an entry of its own.
+_READ_BY_DBT = ("meta", "config", "columns", "versions", "tables")
 
 #: The table that a setting was meant for, the setting, and what is wrong.
 Dropped = tuple[str | None, Attempt, str]
@@ -31,7 +36,7 @@ def dropped_settings(
     """Those that stand outside `meta` and `config`, or on an entry that describes no table."""
     disabled = (node for versions in (manifest.raw.get("disabled") or {}).values() for node in versions)
     nodes = [*disabled, *manifest.tables.values()]
-    names = {name for node in nodes for name in (node.get("name"), node.get("source_name"))}
+    names = {name for node in nodes for name in (node.get("name"), node.get("source_name")) if name}
     for file in sorted(source_files(directory, project_file)):
         if file.suffix in (".yml", ".yaml") and not (file.parent / "dbt_project.yml").exists():
             # dbt reports a file that cannot be read.
@@ -43,7 +48,10 @@ def dropped_settings(
 
 
 def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
-    """Parsing every file would take seconds in a large project, and the indentation clears nearly all."""
+    """Parsing every file would take seconds in a large project, and the indentation clears nearly all.
+
+    A file with a privacy setting is always parsed, as a wrong guess there would leave a column public.
+    """
     if not _MAY_BE_OURS.search(text):
         return False
     # The keys above the current line, each with its indentation and the name of its latest entry.
@@ -55,7 +63,9 @@ def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
             above[-1][2] = rest.split("#")[0].strip(" '\"\r")
         if key.startswith("{") or (rest[:1] in ("{", "[") and _MAY_BE_OURS.search(rest)):
             return True
-        if key_meant_by(key) is not None:
+        if (meant := key_meant_by(key)) in (PRIVATE, PRIVATE_COLUMNS):
+            return True
+        if meant is not None:
             path = [step for _, step, _ in above]
             is_in_place = path[-1:] == ["meta"] or (path[-1:] == ["config"] and path[0] != "sources")
             if not is_in_place or above[0][2] not in names:
@@ -66,7 +76,10 @@ def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
 
 
 def _dropped_from(content: Any, manifest: Manifest, names: Container[str]) -> Iterator[Dropped]:
-    for attempt in attempts_in(content):
+    for attempt in (
+        *attempts_in(content),
+        *buried_privacy(content, skip=[f"{kind}s" for kind in TABLE_TYPES]),
+    ):
         yield None, attempt, _outside_meta(attempt)
     for kind in TABLE_TYPES:
         tables = [node for node in manifest.tables.values() if node["resource_type"] == kind]
@@ -93,7 +106,7 @@ def _dropped_from_entry(entry: Mapping[str, Any], tables: list[Node]) -> Iterato
         for column in _entries(place, "columns")
     ]
     for lead, place in places:
-        for attempt in attempts_in(place):
+        for attempt in (*attempts_in(place), *buried_privacy(place, skip=_READ_BY_DBT)):
             yield from ((node["unique_id"], attempt, lead + _outside_meta(attempt)) for node in tables)
 
 

@@ -1,7 +1,7 @@
 """Telling our settings from other tools' keys, however they are spelt."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,11 +15,10 @@ PRIVATE_COLUMNS = "private_columns"
 KEYS = frozenset({PRIVATE, *TableSettings.model_fields, *ProjectSettings.model_fields})
 
 _PREFIXED = re.compile(r"(?:dq_?dagster|dq|re_?data)(?:_(.+))?")
-_SYNONYMS = {
-    **dict.fromkeys(("enabled", "enable"), "monitored"),
-    **dict.fromkeys(("pii", "sensitive", "secret"), PRIVATE),
-    **dict.fromkeys(("pii_columns", "sensitive_columns"), PRIVATE_COLUMNS),
-}
+_MEANS_MONITORED = re.compile(r"(is_)?(enabled?|active|monitor(ed|ing)?(_enabled)?)")
+_MEANS_PRIVATE = re.compile(
+    r"priva|(^|_)(pii|sensitive|secret|confidential|hidden|hide|mask(ed)?|redact(ed)?)($|_)"
+)
 
 
 class Attempt(NamedTuple):
@@ -32,6 +31,12 @@ class Attempt(NamedTuple):
     @property
     def is_about_privacy(self) -> bool:
         return self.key in (PRIVATE, PRIVATE_COLUMNS)
+
+    @property
+    def may_be_a_label(self) -> bool:
+        """Teams label columns and tests with keys that are nearly ours, such as `dq_dimension: completeness`."""
+        is_exact = _words_of(self.written).endswith(self.key)
+        return isinstance(self.value, str) and not is_exact and not self.is_about_privacy
 
 
 def attempts_in(place: Any) -> Iterator[Attempt]:
@@ -53,10 +58,19 @@ def attempts_below(value: Any) -> Iterator[Attempt]:
         yield from attempts_below(inner)
 
 
+def buried_privacy(place: Any, *, skip: Container[str] = ()) -> Iterator[Attempt]:
+    """Privacy settings that stand under some other key of a map, such as a misspelt `meta`."""
+    for name, value in place.items() if isinstance(place, Mapping) else ():
+        if value and isinstance(value, dict | list) and name not in skip and key_meant_by(str(name)) is None:
+            for attempt in attempts_below(value):
+                if attempt.is_about_privacy:
+                    yield attempt._replace(written=f"{name}.{attempt.written}")
+
+
 @lru_cache(maxsize=4096)
 def key_meant_by(name: str) -> str | None:
     """None for another tool's key, and "" for our prefix alone."""
-    words = "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+    words = _words_of(name)
     if prefixed := _PREFIXED.fullmatch(words):
         return _nearest_key(prefixed[1]) if prefixed[1] else ""
     # A slip in the prefix itself counts only where it would leave a column public.
@@ -66,12 +80,17 @@ def key_meant_by(name: str) -> str | None:
     return None
 
 
+def _words_of(name: str) -> str:
+    """dq:timeFilter and DQ-time-filter both become dq_time_filter."""
+    return "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
 def _nearest_key(words: str) -> str | None:
     if words in KEYS:
         return words
-    if "priva" in words:
+    if _MEANS_PRIVATE.search(words):
         return PRIVATE_COLUMNS if re.search("col|field", words) else PRIVATE
-    return _SYNONYMS.get(words) or nearest(words, KEYS, 0.75)
+    return "monitored" if _MEANS_MONITORED.fullmatch(words) else nearest(words, KEYS, 0.75)
 
 
 def _nested_attempts(path: str, value: Any) -> Iterator[Attempt]:
