@@ -11,5 +11,8 @@ class Clearance:
     settings: str
     #: The custom metrics whose SQL was found to pass on no private value.
     series: tuple[Series, ...] = ()
-    #: What was wrong with those settings.
+    #: These four are the fields of the same names in the table's policy.
+    has_private: bool = False
+    private: frozenset[str] = frozenset()
+    public: frozenset[str] | None = None
     error: str | None = None

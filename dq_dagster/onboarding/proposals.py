@@ -14,7 +14,7 @@ from dq_dagster.onboarding.time_columns import (
     sample_times,
     time_as_text,
 )
-from dq_dagster.privacy.value_flow import mentioned_in
+from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, materialization
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import keys_on
@@ -59,13 +59,14 @@ def reason_to_leave_out(node: Node, manifest: Manifest, *, is_named: bool) -> st
     return None
 
 
-def propose(project: Project, warehouse: Warehouse, node: Node, private: frozenset[str]) -> Proposal:
+def propose(project: Project, warehouse: Warehouse, node: Node, policy: TablePolicy) -> Proposal:
     key, name = node["unique_id"], qualified_name(node)
     try:
+        policy.check()
         with on_behalf_of(key):
             columns = warehouse.columns(node["relation_name"])
-            public = [column for column in columns.all if column.name.lower() not in private]
-            declared = _usable_declared_time(warehouse, node, columns, private)
+            public = [column for column in columns.all if not policy.hides(column.name)]
+            declared = _usable_declared_time(warehouse, node, columns, policy)
             times = [column for column in public if column.kind in TIMES]
             if declared:
                 times = [column for column in times if column == columns.find(declared[0])]
@@ -101,11 +102,11 @@ def qualified_name(node: Node) -> str:
 
 
 def _usable_declared_time(
-    warehouse: Warehouse, node: Node, columns: Columns, private: frozenset[str]
+    warehouse: Warehouse, node: Node, columns: Columns, policy: TablePolicy
 ) -> tuple[str, str] | None:
     """dbt does not check these settings, and a source's may not fit each of its tables."""
     declared = declared_time(node)
-    if declared is None or mentioned_in(declared[0], private):
+    if declared is None or policy.exposed_by(declared[0]):
         return None
     try:
         read_time_filter(TableSettings(time_filter=declared[0]), node["relation_name"], columns, warehouse)

@@ -10,7 +10,7 @@ from typing import Any
 
 from dq_dagster.onboarding.properties import FileChange, file_changes
 from dq_dagster.onboarding.proposals import Proposal, propose, qualified_name, reason_to_leave_out
-from dq_dagster.privacy.private_flow import PrivateFlow
+from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.engines import connect
 
@@ -96,11 +96,11 @@ def survey(
         closing(connect(project.credentials.used_by("init"))) as warehouse,
         ThreadPoolExecutor(threads) as pool,
     ):
-        privacy = PrivateFlow.in_warehouse(project, warehouse)
-        private = (privacy.of(node["unique_id"]).all for node in candidates)
+        privacy = Privacy.in_warehouse(project, warehouse)
+        policies = (privacy.of(node["unique_id"]) for node in candidates)
         try:
             for done, proposal in enumerate(
-                pool.map(partial(propose, project, warehouse), candidates, private), 1
+                pool.map(partial(propose, project, warehouse), candidates, policies), 1
             ):
                 tables.append(proposal)
                 if progress:

@@ -98,9 +98,11 @@ class Inheritance:
         clearance = (self._stored_clearance(key) or Clearance(declared.digest)) if declared.digest else None
         if self._must_follow_sql(key):
             traced = self._follow(key, declared)
+        elif declared.fault or not clearance:
+            traced = Traced(self._policy(key, declared.names), fault=declared.fault)
         else:
-            stored_fault = Fault(key, clearance.error) if clearance and clearance.error else None
-            traced = Traced(self._policy(key, declared.names), fault=declared.fault or stored_fault)
+            found = TablePolicy(clearance.has_private, clearance.private, clearance.public)
+            traced = Traced(found, fault=Fault(key, clearance.error) if clearance.error else None)
         if traced.fault:
             policy = TablePolicy.closed(error=self._word_fault(traced.fault, key))
             clearance = clearance and replace(clearance, series=())

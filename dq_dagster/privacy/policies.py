@@ -17,7 +17,7 @@ from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.privacy.queries import find_exposure, policy_of_query, policy_of_test
 from dq_dagster.privacy.screening import Screen
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.connection import Rows, Warehouse
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +93,13 @@ class Privacy:
                 TablePolicy.united_with, (policy_of_query(build, sql, names) for build in self._builds)
             )
         )
+
+    def query_public(self, warehouse: Warehouse, sql: str) -> Rows:
+        """Answer a macro's `run_query`, whose result the macro can write into a metric's SQL."""
+        result = warehouse.query(sql)
+        if self.of_query(sql, result.names).has_private:
+            raise SettingsError("run_query would put a private column's values in the SQL.")
+        return result
 
     def errors(self) -> dict[str, str]:
         """By table, what is wrong with the privacy settings that are written on it."""

@@ -92,12 +92,9 @@ class TablePolicy:
 
     def clearance(self, planned: Iterable[Series]) -> Clearance:
         """What a run stores once it has checked these series against the policy."""
-        if self.vetted is None:
-            return Clearance("", error=self.error)
-        custom = (series for series in planned if series.definition)
-        return Clearance(
-            self.vetted.settings, tuple(dict.fromkeys([*self.vetted.series, *custom])), self.error
-        )
+        earlier = self.vetted or Clearance("")
+        series = tuple(dict.fromkeys([*earlier.series, *(each for each in planned if each.definition)]))
+        return Clearance(earlier.settings, series, self.has_private, self.private, self.public, self.error)
 
     def united_with(self, other: "TablePolicy") -> "TablePolicy":
         """For a table's two builds in a diff: what is private in either is private."""

@@ -209,8 +209,9 @@ def test_a_column_that_is_gone_may_have_been_the_private_one(shop):
 def test_each_engines_sql_is_read(shop, engine):
     shop.engine = engine
     shop.model("t", f"select age + 1 as a, {{{{ adapter.quote('salary') }}}} as b from {STAFF} s", "A B")
+    shop.model("opaque", f"select {{{{ tidy('salary') }}}} as contact, id from {STAFF}", "contact id")
 
-    assert shop.hidden("t") == "B"
+    assert (shop.hidden("t"), shop.hidden("opaque")) == ("B", "contact")
     assert shop.policy("staff").exposed_by("max(age)") is None
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.diffing.changes import with_ids
-from dq_dagster.privacy.value_flow import names_reached, readings_of
 from dq_dagster.project.lineage.shapes import shape_of
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
@@ -124,13 +123,6 @@ def test_columns_are_traced_whatever_double_quotes_mean(engine):
         "id": {("model.shop.t", "id")},
         "m": {("model.shop.t", "n")},
     }
-
-
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_private_column_is_followed_through_a_macro(engine):
-    [sql] = readings_of({"raw_code": "select {{ tidy('email') }} as contact, id from {{ ref('t') }}"}, None)
-
-    assert names_reached(sql, {"email"}, engine) == {"email", "contact"}
 
 
 def test_an_unquoted_relation_is_not_found_inside_a_longer_name():
