@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from dq_dagster.errors import DqError, StoreError, WarehouseError
 from dq_dagster.history import History, Transaction
@@ -73,8 +74,8 @@ def run_stages(
         else:
             with closing(warehouse):
                 history.require_warehouse(warehouse.location, remember=not dry_run)
-                macros = Macros(context.project, warehouse)
                 privacy = Privacy.in_warehouse(context.project, warehouse, history)
+                macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
                 run = Run(context, request, history, warehouse, macros, privacy)
                 measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
                 results.update((result.id, result) for result in measured)

@@ -123,7 +123,7 @@ class Inheritance:
         columns = self._catalog.columns(key) or outputs
         renamed = self._catalog.renamed(key, declared.names, declared.cleared)
         # A private field, such as address.city, makes its whole struct private.
-        named = declared.names | renamed.keys() | {name.partition(".")[0] for name in declared.names}
+        named = declared.names.union(renamed, (name.partition(".")[0] for name in declared.names))
         reached = self._reached(node, flows, columns, named)
         if reached is None:
             policy = replace(TablePolicy.closed(), private=named)

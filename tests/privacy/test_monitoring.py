@@ -75,7 +75,7 @@ def test_privacy_follows_a_rename_downstream(people, code):
         ("select * from {{ ref('staff') }} as s(ts, salary, email, age)", {"salary"}),
         (
             "select ts, columns('p.y') as salary, name as email, age from {{ ref('staff') }}",
-            {"salary", "email"},
+            {"salary"},
         ),
         ("def model(dbt, session): ...", {"salary", "email"}),
     ],
@@ -144,6 +144,34 @@ def test_a_private_column_may_be_counted_by_custom_sql(people):
     people.monitor("t", time_filter="ts", private_columns=["salary"], metrics={"table": [rich]})
 
     assert "rich" in metrics_of(people, None)
+
+
+@pytest.mark.parametrize(("query", "status"), [("max(salary)", "error"), ("max(age)", "learning")])
+def test_a_macro_cannot_fetch_a_private_value_into_a_metric(people, query, status):
+    fetched = f"run_query('select {query} from ' ~ ref('t')).rows[0][0]"
+    people.macro(f"{{% macro re_data_metric_top(context) %}} max({{{{ {fetched} }}}}) {{% endmacro %}}")
+    people.monitor("t", time_filter="ts", private_columns=["salary"], metrics={"table": ["top"]})
+    result = people.run_day(0, dry_run=status == "error")
+
+    assert result.status == status
+    assert "987654" not in repr(result)
+
+
+def test_a_run_that_fails_does_not_make_a_derived_column_public(people):
+    people.table("pay", "ts timestamp, wage int", [(day(0), 987654)])
+    people.monitor("t", monitored=False)
+    code = "select ts, salary as wage from {{ ref('t') }}"
+    people.monitor(
+        "pay", time_filter="ts", node={"raw_code": code, "depends_on": {"nodes": ["model.shop.t"]}}
+    )
+    people.run_day(0)
+    assert people.values(0)["wage", "max"] == 987654
+
+    people.monitor("t", monitored=False, private_columns=["salary"])
+    assert ("wage", "max") not in people.values(0)
+    people.sql("drop table pay")
+    assert people.run_day(0).status == "error"
+    assert {metric for column, metric in people.values(0) if column == "wage"} == COUNTS
 
 
 def test_an_error_does_not_quote_a_rows_value(site):
