@@ -19,6 +19,8 @@ class Board:
     def __init__(self) -> None:
         self._entries: dict[str, tuple[int, Any]] = {}
         self._version = 0
+        #: A page that sees this change forgets every entry that it holds.
+        self._generation = 0
         self._lock = threading.Lock()
 
     def put(self, name: str, value: Any) -> None:
@@ -27,10 +29,16 @@ class Board:
             self._entries.pop(name, None)
             self._entries[name] = self._version, value
 
-    def since(self, version: int) -> tuple[int, dict[str, Any]]:
-        """The current version, and the entries in the order in which they changed."""
+    def clear(self) -> None:
         with self._lock:
-            return self._version, {name: value for name, (at, value) in self._entries.items() if at > version}
+            self._entries.clear()
+            self._generation += 1
+
+    def since(self, version: int) -> dict[str, Any]:
+        """The entries that changed after that version, in the order in which they did."""
+        with self._lock:
+            entries = {name: value for name, (at, value) in self._entries.items() if at > version}
+            return {"version": self._version, "generation": self._generation, "entries": entries}
 
     def __contains__(self, name: str) -> bool:
         return name in self._entries

@@ -15,7 +15,7 @@ from dq_dagster.diffing.checklist.file import (
     read_entry,
 )
 from dq_dagster.errors import ProjectError, SettingsError
-from dq_dagster.web.review.views import View, entry_ids, entry_view
+from dq_dagster.web.review.views import View, entry_ids, entry_view, run_id
 
 _EDITABLE = ("name", "description", "approved")
 
@@ -50,9 +50,12 @@ class SavedChecks:
         return {"file": self.home.name, "entries": [entry_view(*item) for item in self.read().items()]}
 
     def add(self, entry: Entry) -> None:
-        checked(entry)
+        """Adding a check that is there already, as the second half of a double click does, changes nothing."""
+        check = checked(entry)
         with self._lock:
-            edit_checklist(self.home, lambda entries: (len(entries), entry))
+            known = (saved for saved in self.read().values() if isinstance(saved, Check))
+            if not any((saved.name, run_id(saved)) == (check.name, run_id(check)) for saved in known):
+                edit_checklist(self.home, lambda entries: (len(entries), entry))
 
     def change(self, key: str, was: Mapping[str, Any], now: Mapping[str, Any] | None) -> None:
         """Set some of an entry's fields, or with None remove it, provided that it still holds what the page showed."""
@@ -64,8 +67,12 @@ class SavedChecks:
         def edit(entries: list[Entry]) -> tuple[int, Entry | None]:
             checks = [read_entry(entry, "") for entry in entries]
             at = next((at for at, found in enumerate(entry_ids(checks)) if found == own_id), None)
-            if at is None or any(getattr(checks[at], name) != was[name] for name in _EDITABLE if name in was):
+            if at is None:
                 raise conflict
+            for name in set(_EDITABLE).intersection(was):
+                # A page sends a change again if it was reloaded before it heard the answer.
+                if getattr(checks[at], name) not in (was[name], (now or was).get(name, was[name])):
+                    raise conflict
             if now is None:
                 return at, None
             changes = {name: now[name] for name in _EDITABLE if name in now}

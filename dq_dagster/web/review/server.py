@@ -16,7 +16,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.web.review.session import ACTIONS, Session
+from dq_dagster.web.review.session import ACTIONS, TIMELESS_ACTIONS, Session
 
 LOOPBACK = "127.0.0.1"
 _HEADERS = {
@@ -91,7 +91,7 @@ class ReviewServer:
         except (ValueError, TypeError):
             return PlainTextResponse("The body is not this action's arguments in JSON.", 400, _HEADERS)
         answer: dict[str, object]
-        if request.headers.get("x-session", session.id) != session.id:
+        if request.headers.get("x-session", session.id) != session.id and name not in TIMELESS_ACTIONS:
             answer = {"error": "dbt has run since this page was loaded. Reload it.", "is_stale": True}
         else:
             try:

@@ -28,6 +28,8 @@ ACTIONS = (
     *("changes", "select", "markdown", "cancel"),
     *("compare", "describe", "trace", "run", "run_saved", "add_check", "change_check"),
 )
+#: These need no build, so a page from before the last dbt run may still call them.
+TIMELESS_ACTIONS = ("change_check",)
 _RUNNING_CHECKLIST = "Running the checklist"
 
 
@@ -43,7 +45,7 @@ class Session:
         self._chosen = chosen_tables(comparison, selection)
         self._saved = SavedChecks(comparison.builds.current.directory, checklist)
         self._saved_stamp: object = None
-        self._catching_up = threading.Lock()
+        self._catching_up = threading.RLock()
         self._models: dict[str, ModelDiff] = {}
         self._board = Board()
         self._jobs = Jobs(comparison, self._board, threads)
@@ -64,8 +66,7 @@ class Session:
             if (stamp := _stamp(self._saved.files)) != self._saved_stamp:
                 self._saved_stamp = stamp
                 self._board.put("checklist", self._saved.view())
-        version, entries = self._board.since(since)
-        return {"version": version, "entries": entries, "is_stale": self.is_stale}
+            return {**self._board.since(since), "is_stale": self.is_stale}
 
     def select(self, select: str, exclude: str) -> list[str]:
         return sorted(self._lineage.select(select.split(), exclude.split()))
@@ -86,7 +87,13 @@ class Session:
         self._jobs.cancel(job)
 
     def compare(self) -> None:
-        self._start("overview", "Comparing", self._compare)
+        """Start a new generation of results. Nothing that was found before is shown beside them."""
+        self._refuse_if_stale()
+        with self._catching_up:
+            self._jobs.cancel()
+            self._board.clear()
+            self._models, self._saved_stamp = {}, None
+            self._start("overview", "Comparing", self._compare)
 
     def describe(self, node: str) -> None:
         key = self._lineage.find(node)
@@ -125,14 +132,18 @@ class Session:
         if f"run/{views.run_id(check := checked(entry))}" not in self._board and not self.is_stale:
             self._run(check)
 
-    def change_check(self, entry: str, was: dict[str, Any], now: dict[str, Any] | None) -> None:
+    def change_check(self, entry: str, was: dict[str, Any], now: dict[str, Any] | None) -> views.View:
         self._saved.change(entry, was, now)
+        return self._saved.view()
 
     def _start(self, name: str, title: str, work: Callable[[Job], object]) -> None:
+        self._refuse_if_stale()
+        self._jobs.start(name, title, work)
+
+    def _refuse_if_stale(self) -> None:
         if self.is_stale:
             # The new build may, for one, keep other columns private.
             raise ProjectError("dbt has run since this page was loaded. Reload it when dbt has finished.")
-        self._jobs.start(name, title, work)
 
     def _compare(self, job: Job) -> None:
         def show(model: ModelDiff) -> None:
@@ -171,11 +182,22 @@ class Session:
         }
         job.each(lambda check: self._publish(job, check, map), checks.values())
 
-    @staticmethod
-    def _publish(job: Job, check: Check, each: Each) -> None:
+    def _publish(self, job: Job, check: Check, each: Each) -> None:
         result = check_result(job.comparison, check, request_for(check), each)
         view = views.run_view(views.spec_of(check), result)
         job.put(f"run/{views.run_id(check)}", {**view, "fingerprint": fingerprint(result)})
+        for model in () if view["is_trial"] else result.models:
+            if (first := self._models.get(model.id)) and _contradicts(model, first):
+                job.put("drift", model.name)
+
+
+def _contradicts(later: ModelDiff, first: ModelDiff) -> bool:
+    """Whether the same question about a model has had another answer, because its tables changed meanwhile."""
+    if later.rows and first.rows and later.rows != first.rows:
+        return True
+    if not (later.values and first.values):
+        return False
+    return replace(later.values, samples=()) != replace(first.values, samples=())
 
 
 def _stamp(files: Iterable[Path]) -> object:

@@ -16,16 +16,21 @@ from dq_dagster.diffing.checklist.approvals import digest
 from dq_dagster.diffing.checklist.checks import DIFFS
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.results import CheckResult, DiffResult, ModelDiff, plain
+from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, ModelDiff, plain
 from dq_dagster.diffing.run import Selection, build_label
 from dq_dagster.errors import DqError
-from dq_dagster.rendering.diff.markdown import diff_markdown
+from dq_dagster.rendering.diff.markdown import diff_markdown, markdown_text
 from dq_dagster.rendering.diff.parts import check_heading, check_markdown, code_markdown, model_parts
 from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 from dq_dagster.web.page import document
 
 View = dict[str, Any]
+
+#: Parameters that only choose models. With any other, a check is a trial, and says nothing of a model's own result.
+_CHOOSING = frozenset(
+    {"model", "node_names", "node_ids", "node_id", "select", "exclude", "packages", "view_mode"}
+)
 
 
 def review_page(
@@ -40,9 +45,12 @@ def review_page(
     lineage = comparison.lineage
     places = {key: at for at, key in enumerate(sorted(lineage.nodes))}
     project = lineage.manifests.current.project_name
+    base, branch = map(_build_in_words, lineage.manifests.map(build_label))
+    origin = f"{project}: the base is {base}, and the branch is {branch}."
     data = {
         "project": project,
         "builds": plain(lineage.manifests.map(build_label)),
+        "origin": {"text": origin, "markdown": f"<sub>{markdown_text(origin)}</sub>\n"},
         "nodes": [vars(lineage.nodes[key]) for key in places],
         "parents": [sorted(places[parent] for parent in lineage.parents[key]) for key in places],
         "changed": sorted(places[key] for key in lineage.changed_view()),
@@ -54,6 +62,11 @@ def review_page(
     }
     styles = ["review/page.css", "review/graph.css", "review/results.css"]
     return document(f"{project}: data review", "review/main.js", styles, data, is_served=bool(session))
+
+
+def _build_in_words(label: BuildLabel) -> str:
+    written = f" (manifest of {label.generated_at[:16].replace('T', ' ')} UTC)" if label.generated_at else ""
+    return f"{label.schema or 'unnamed'}{written}"
 
 
 def summary_view(result: DiffResult) -> View:
@@ -112,6 +125,7 @@ def run_view(spec: View, result: CheckResult, *, names_values: bool = True) -> V
     diffs = DIFFS.get(result.type, ())
     return {
         "spec": spec,
+        "is_trial": not _CHOOSING.issuperset(spec["params"]),
         "status": result.status,
         "expectation": result.expectation,
         "outcome": check_outcome(result),

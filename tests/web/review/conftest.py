@@ -8,7 +8,9 @@ import requests
 from playwright.sync_api import expect
 
 import dq_dagster
-from tests.support.branch import branch, duck_branch, postgres_for_branches  # noqa: F401
+from tests.support.branch import Branch, branch, duck_branch, postgres_for_branches  # noqa: F401
+
+from tests.support.site import Site
 
 PATIENCE_SECONDS = 120
 
@@ -48,6 +50,13 @@ class Client:
     def run(self, type, **params):
         run = self.start(type, **params)
         return self.settled()[f"run/{run}"]
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def local_branch(request, tmp_path):
+    """A branch on the two engines that every run of the tests has. The others' suites start no browser."""
+    server = request.getfixturevalue("postgres_for_branches") if request.param == "postgres" else None
+    return Branch(Site(tmp_path / "shop", server))
 
 
 @pytest.fixture

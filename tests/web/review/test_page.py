@@ -42,19 +42,19 @@ def test_names_sql_and_values_stay_text(duck_branch, visit, page, tmp_path, is_s
     assert page.locator("img").count() == 0
 
 
-def test_the_file_holds_no_row_and_no_rare_value_without_samples(duck_branch):
+def test_the_file_holds_no_row_and_no_rare_value_without_samples(local_branch):
     common = [(at, "common", "secret") for at in range(6)]
-    duck_branch.tables(
+    local_branch.tables(
         "id int, nut text, email text",
         [*common, (7, "almond", "secret")],
         [*common, (7, "pecan", "secret2")],
         diff_key="id",
         private_columns=["email"],
     )
-    duck_branch.checklist({"type": "query", "params": {"sql_template": "select * from {{ ref('t') }}"}})
+    local_branch.checklist({"type": "query", "params": {"sql_template": "select * from {{ ref('t') }}"}})
 
     def words(**options):
-        text = duck_branch.diff(with_page=True, **options).page
+        text = local_branch.diff(with_page=True, **options).page
         board = json.dumps(json.loads(re.search(r'id="data">(.*?)</script>', text)[1]))
         return {word for word in ("common", "almond", "pecan", "secret") if word in board}
 
@@ -62,9 +62,9 @@ def test_the_file_holds_no_row_and_no_rare_value_without_samples(duck_branch):
     assert words(samples=3) == {"common", "almond", "pecan"}
 
 
-def test_a_query_is_written_as_a_page_too(duck_branch, page, tmp_path):
-    one_model(duck_branch)
-    finished = duck_branch.dq(
+def test_a_query_is_written_as_a_page_too(local_branch, page, tmp_path):
+    one_model(local_branch)
+    finished = local_branch.dq(
         "--query",
         "select * from {{ ref('t') }}",
         "--key",
@@ -81,9 +81,9 @@ def test_a_query_is_written_as_a_page_too(duck_branch, page, tmp_path):
     expect(card(page, "Query diff").locator(".old-new")).to_have_text("6→7")
 
 
-def test_long_work_is_cancelled_and_a_rebuild_lapses_an_approval(duck_branch, visit, page):
-    duck_branch.checklist({"type": "value_diff", "params": {"model": "t"}})
-    client = visit(**one_model(duck_branch))
+def test_long_work_is_cancelled_and_a_rebuild_lapses_an_approval(local_branch, visit, page):
+    local_branch.checklist({"type": "value_diff", "params": {"model": "t"}})
+    client = visit(**one_model(local_branch))
     tab(page, "Query")
     page.get_by_role("textbox", name="Query", exact=True).fill(ENDLESS)
     press(page, "Compare")
@@ -94,8 +94,8 @@ def test_long_work_is_cancelled_and_a_rebuild_lapses_an_approval(duck_branch, vi
     tab(page, "Checklist")
     page.get_by_label("Approved").click()
     expect(page.get_by_role("button", name="check 0")).to_contain_text("✓ approved")
-    duck_branch.site.sql("update main.t set amount = 8 where id = 2")
-    duck_branch.options()
+    local_branch.site.sql("update main.t set amount = 8 where id = 2")
+    local_branch.options()
     press(page.get_by_role("alert"), "Reload")
     expect(page.get_by_role("button", name="check 0")).to_contain_text("approval lapsed")
     expect(page.get_by_label("Approved")).not_to_be_checked()
@@ -130,7 +130,7 @@ def test_a_branch_that_turns_an_edge_around_is_drawn(duck_branch, visit, page):
     assert node(page, "a").bounding_box()["x"] != node(page, "b").bounding_box()["x"]
 
 
-def test_values_that_differ_never_look_alike(duck_branch, visit, page):
+def test_values_that_differ_never_look_alike(local_branch, visit, page):
     changes = [
         (None, "", "NULL→“”"),
         ("NULL", None, "“NULL”→NULL"),
@@ -140,8 +140,8 @@ def test_values_that_differ_never_look_alike(duck_branch, visit, page):
         ("x" * 1500 + "a", "x" * 1500 + "b", "differs beyond what is shown"),
     ]
     sides = ([(at, change[side]) for at, change in enumerate(changes)] for side in (0, 1))
-    duck_branch.tables("id int, word text", *sides, diff_key="id")
-    visit(**duck_branch.options())
+    local_branch.tables("id int, word text", *sides, diff_key="id")
+    visit(**local_branch.options())
     node(page, "t").click()
     tab(page, "Values")
 
@@ -151,28 +151,28 @@ def test_values_that_differ_never_look_alike(duck_branch, visit, page):
     assert f"…{'x' * 10}a → …{'x' * 10}b" in copied
 
 
-def test_the_checklists_tab_counts_what_was_not_compared_and_follows_the_file(duck_branch, visit, page):
-    duck_branch.declare("unbuilt")
+def test_the_checklists_tab_counts_what_was_not_compared_and_follows_the_file(local_branch, visit, page):
+    local_branch.declare("unbuilt")
     lapsed = {"type": "row_count_diff", "params": {"model": "t"}, "expect": "same", "approved": "r0"}
-    duck_branch.checklist({"params": {"model": "unbuilt"}}, lapsed)
-    visit(**one_model(duck_branch))
+    local_branch.checklist({"params": {"model": "unbuilt"}}, lapsed)
+    visit(**one_model(local_branch))
     badges = page.get_by_role("tab", name="Checklist").locator(".badge")
     expect(badges).to_have_text(["2", "! 1", "? 1"])
     tab(page, "Checklist")
     expect(page.get_by_text("1 lapsed · 1 not compared")).to_be_visible()
 
-    duck_branch.site.write("dq_checklist.yml", "checks: [")
+    local_branch.site.write("dq_checklist.yml", "checks: [")
     expect(badges).to_have_text(["1", "✕ 1"])
-    duck_branch.checklist({"type": "value_diff", "params": {"model": "t"}})
+    local_branch.checklist({"type": "value_diff", "params": {"model": "t"}})
     expect(badges).to_have_text(["1", "? 1"])
     press(page, "Rerun all")
     expect(badges).to_have_text(["1", "≠ 1"])
 
 
-def test_a_removed_model_has_its_column_diffs_and_any_address_gives_a_page(duck_branch, visit, page):
-    duck_branch.site.sql("create table prod.gone as select 7 as size")
-    duck_branch.declare("gone", sql=None)
-    client = visit(**duck_branch.options())
+def test_a_removed_model_has_its_column_diffs_and_any_address_gives_a_page(local_branch, visit, page):
+    local_branch.site.sql("create table prod.gone as select 7 as size")
+    local_branch.declare("gone", sql=None)
+    client = visit(**local_branch.options())
     page.goto("about:blank")
     page.goto(f"{client.url}#page=nowhere&mode=compared")
     node(page, "gone").click()
@@ -184,10 +184,10 @@ def test_a_removed_model_has_its_column_diffs_and_any_address_gives_a_page(duck_
     expect(page.get_by_role("img", name="Histogram of size")).to_be_visible()
 
 
-def test_the_file_does_not_take_a_column_without_a_sample_for_unchanged(duck_branch, page, tmp_path):
-    duck_branch.tables("id int, a int, b int", [(1, 0, 0), (2, 0, 0)], [(1, 1, 0), (2, 0, 1)], diff_key="id")
+def test_the_file_does_not_take_a_column_without_a_sample_for_unchanged(local_branch, page, tmp_path):
+    local_branch.tables("id int, a int, b int", [(1, 0, 0), (2, 0, 0)], [(1, 1, 0), (2, 0, 1)], diff_key="id")
     (file := tmp_path / "page.html").write_text(
-        duck_branch.diff(with_page=True, samples=1).page, encoding="utf-8"
+        local_branch.diff(with_page=True, samples=1).page, encoding="utf-8"
     )
     page.goto(file.as_uri())
     node(page, "t").click()

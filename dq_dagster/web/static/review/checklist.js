@@ -1,11 +1,12 @@
 // The checklist: saved diffs, each with a note and an approval that holds for one result only.
 
 import { badge, counted, h, number } from "../dom.js";
+import { draftField, save, unsavedDrafts } from "./drafts.js";
 import { statusBadge, statusTone } from "./marks.js";
 import { openNode } from "./panel.js";
-import { card, findings, progress } from "./result.js";
+import { card, findings, progress, queries } from "./result.js";
 import { act } from "./server.js";
-import { board, byId, entries, isLive, isRunning, jobOf, subscribe, update, view } from "./store.js";
+import { board, byId, entries, isLive, isRunning, jobOf, outdated, subscribe, update, view } from "./store.js";
 import { button, notice, openDialog, region, rove, spinner } from "./widgets.js";
 
 const resultOf = (entry) => entry && board.get(`run/${entry.run}`);
@@ -13,16 +14,23 @@ const statusOf = (entry) => (entry.problem ? "error" : resultOf(entry)?.status);
 const current = () => entries().find((entry) => entry.id === view.entry) ?? entries()[0];
 const typeOf = (entry) => entry.spec?.type.replace("simple", "note").replaceAll("_", " ") ?? "cannot be read";
 
-/** "approved", "lapsed" or nothing. Without a result there is nothing that an approval could hold for. */
+/** "approved", "lapsed", "unconfirmed" or nothing. An approval holds only for a result that is known to be current. */
 function approvalOf(entry) {
   const result = resultOf(entry);
   if (!isLive) return entry.approval;
   if (!entry.approved || !result || result.status === "error") return null;
-  return result.fingerprint === entry.approved ? "approved" : "lapsed";
+  if (result.fingerprint !== entry.approved) return "lapsed";
+  return outdated() ? "unconfirmed" : "approved";
 }
 
-const approvalBadge = (entry) =>
-  ({ approved: badge("good", "✓ approved"), lapsed: badge("bad", "! approval lapsed") })[approvalOf(entry)];
+/** [tone, badge, sentence] */
+const APPROVALS = {
+  approved: ["good", "✓ approved", "Approved."],
+  lapsed: ["bad", "! approval lapsed", "Its approval has lapsed: the result has changed since it was approved."],
+  unconfirmed: ["info", "? approval unconfirmed", "Its approval was for an earlier result, and may no longer hold."],
+};
+
+const approvalBadge = (entry) => approvalOf(entry) && badge(...APPROVALS[approvalOf(entry)].slice(0, 2));
 
 const isWaiting = (entry) =>
   isRunning(entry.run) || isRunning("checklist") || (!statusOf(entry) && isRunning("overview"));
@@ -79,32 +87,6 @@ function tally() {
   ];
 }
 
-let saving = Promise.resolve();
-/** In the order in which the reader made the changes. */
-const save = (entry, was, now) =>
-  (saving = saving.then(() => act("change_check", { entry: entry.id, was, now })));
-
-/** It follows the file, except while it holds typing that is not saved; that is kept if saving fails. */
-function field(element, name) {
-  let [entry, was] = [null, ""];
-  element.addEventListener("change", async () => {
-    const [edited, text] = [entry, element.value.trim()];
-    const { error } = await save(edited, { [name]: was }, { [name]: text });
-    if (entry?.id !== edited.id) return;
-    was = entry[name];
-    if (!error) element.value = was;
-  });
-  subscribe(() => {
-    const now = current();
-    if (now?.id !== entry?.id || element.value === was) {
-      was = now?.[name] ?? "";
-      if (element.value !== was) element.value = was;
-    }
-    entry = now;
-  });
-  return element;
-}
-
 function controls(entry) {
   const result = resultOf(entry);
   const onchange = async ({ target }) => {
@@ -112,7 +94,7 @@ function controls(entry) {
       target.checked = !target.checked;
   };
   const checked = approvalOf(entry) === "approved";
-  const disabled = !result || result.status === "error" || isRunning(entry.run);
+  const disabled = !result || result.status === "error" || isRunning(entry.run) || Boolean(outdated());
   const remove = () => {
     const confirm = ["Remove", () => save(entry, { name: entry.name, description: entry.description }, null)];
     openDialog(
@@ -141,39 +123,38 @@ function details(entry) {
   }
   if (entry.problem) return notice("bad", entry.problem);
   const result = resultOf(entry);
-  const approval = approvalOf(entry);
-  const { sql_template: sql, ...params } = entry.spec.params;
+  const [tone, , approval] = APPROVALS[approvalOf(entry)] ?? [];
+  const { sql_template, base_sql_template, ...params } = entry.spec.params;
   const about = Object.entries(params).map(([name, value]) => `${name}: ${[value].flat().join(", ")}`);
   const body = [
     !isLive && entry.description && h("p.note", entry.description),
-    approval === "lapsed" && notice("bad", "The result has changed since it was approved."),
+    approval && notice(tone, approval),
     progress(entry.run),
     h("p.small.muted", [typeOf(entry), ...about].join(" · ")),
-    sql && h("pre.sql", sql),
+    queries(entry.spec),
     result?.expectation && notice(statusTone(result.status), result.outcome),
     result
       ? findings(result, (model) => openNode(byId.get(model.id)))
       : !jobOf(entry.run) && h("p.empty", "Not run yet."),
   ];
-  const verdict = isLive && { approved: "\nApproved.\n", lapsed: "\nIts approval has lapsed.\n" }[approval];
   return card({
     title: entry.name,
     status: result?.status,
     actions: isLive ? controls(entry) : approvalBadge(entry),
     isBusy: isRunning(entry.run),
     body,
-    markdown: result && `${entry.markdown}\n\n${result.markdown}${verdict || ""}`,
+    markdown: result && `${entry.markdown}\n\n${result.markdown}${approval ? `\n${approval}\n` : ""}`,
   });
 }
 
 export function checklistPage() {
   const editing = h(
     "div.editing",
-    h("label.field", "Name", field(h("input"), "name")),
+    h("label.field", "Name", draftField(h("input"), "name", current)),
     h(
       "label.field",
       "Note",
-      field(h("textarea", { rows: 1, placeholder: "What this shows, and why it is right" }), "description"),
+      draftField(h("textarea", { rows: 1, placeholder: "What this shows, and why it is right" }), "description", current),
     ),
   );
   subscribe(() => (editing.hidden = !isLive || !current()?.spec));
@@ -184,10 +165,10 @@ export function checklistPage() {
     h(
       "aside.side.first",
       { "aria-label": "Checks" },
-      region(h("header.title.row"), () => [view.revision], tally),
+      region(h("header.title.row"), () => [view.revision, outdated()], tally),
       region(
         h("div.body.items", { onkeydown }),
-        () => [view.revision, current()],
+        () => [view.revision, current(), outdated()],
         () => entries().map(item),
       ),
       region(
@@ -199,9 +180,10 @@ export function checklistPage() {
     h(
       "div.main.stack",
       editing,
+      isLive && unsavedDrafts(),
       region(
         h("div"),
-        () => [current(), resultOf(current()), jobOf(current()?.run)],
+        () => [current(), resultOf(current()), jobOf(current()?.run), outdated()],
         () => details(current()),
       ),
     ),

@@ -5,7 +5,7 @@ import { KINDS, changeMark, finding } from "./marks.js";
 import { columnPath } from "./paths.js";
 import { progress } from "./result.js";
 import { act } from "./server.js";
-import { board, isLive, isRunning, latest, own, update, view } from "./store.js";
+import { board, isLive, isRunning, resultOn, own, update, view } from "./store.js";
 import { columnName, columnType, schemaBadge } from "./tables.js";
 import { button, menuButton, notice, table } from "./widgets.js";
 
@@ -35,7 +35,7 @@ export function atAGlance(node, openTab) {
 /** The branch's columns in their order, and then those that only the base has. */
 export function columnsOf(node) {
   const { base = [], current = [] } = board.get(`table/${node.id}`) ?? {};
-  const schema = latest("schema", node)?.schema ?? [];
+  const schema = resultOn("schema", node)?.schema ?? [];
   const taken = new Set([
     ...current.map(({ name }) => name),
     ...schema.map((change) => change.kind === "renamed" && change.base_column),
@@ -49,8 +49,8 @@ export function columnList(node, openTab) {
       ? progress(`table/${node.id}`)
       : h("p.muted", "The branch does not affect it, so this file does not hold its columns.");
   }
-  const schema = latest("schema", node)?.schema ?? [];
-  const matches = latest("value", node)?.values?.columns;
+  const schema = resultOn("schema", node)?.schema ?? [];
+  const matches = resultOn("value", node)?.values?.columns;
   const model = board.get(`model/${node.id}`);
   const row = ({ name, type, is_private: isPrivate, is_measure: isMeasure, is_ranked: isRanked }) => {
     const changes = schema.filter((change) => change.column === name);

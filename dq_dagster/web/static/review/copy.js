@@ -1,7 +1,8 @@
 // Copying a result as an image or as markdown, with a download where the browser's clipboard will not take it.
 
 import { h } from "../dom.js";
-import { button, openDialog, toast } from "./widgets.js";
+import { data, outdated } from "./store.js";
+import { button, notice, openDialog, toast } from "./widgets.js";
 
 const LONGEST_SIDE = 8000;
 
@@ -38,14 +39,21 @@ async function offerDownload(name, blob, isImage) {
   openDialog(name, [hint, preview], ["Download", () => h("a", { href, download }).click()]);
 }
 
-const textOf = async (text) => new Blob([await text], { type: "text/plain" });
+/** A copy is read without the page, so it says which builds it is of, and whether it may be out of date. */
+async function textOf(markdown) {
+  const warning = outdated() && `> ⚠️ ${outdated().replace(/[\\`*_<>[\]&@|~$]/g, "\\$&")}\n`;
+  const parts = [warning, await markdown, data.origin.markdown];
+  return new Blob([parts.filter(Boolean).join("\n")], { type: "text/plain" });
+}
 
 /** The browser draws a copy of the element, unscrolled and without its controls, inside an SVG image. */
 async function imageOf(element) {
   const copied = h(
     "div.snapshot",
     { style: { "min-width": `${element.offsetWidth}px` } },
+    outdated() && notice("warn", outdated()),
     element.cloneNode(true),
+    h("p.small.muted.origin", data.origin.text),
   );
   const stage = document.body.appendChild(h("div.offstage", copied));
   const { offsetWidth: width, offsetHeight: height } = copied;

@@ -3,7 +3,7 @@
 import { counted, h } from "../dom.js";
 import { addCheck, ask, run } from "./server.js";
 import { compared, data, hasTable, isLive, nodes, refOf, specOf, update, view } from "./store.js";
-import { button, memo, menuButton, region, segments, toast } from "./widgets.js";
+import { button, memo, menuButton, region, segments, showFailure } from "./widgets.js";
 
 const MODES = { changed: new Set(data.changed.map((at) => nodes[at])), compared };
 const DIFFS = { row_count_diff: "Row count", schema_diff: "Schema", value_diff: "Value" };
@@ -78,7 +78,8 @@ function selectorFields() {
     const { value, error } = select || exclude ? await ask("select", { select, exclude }) : {};
     if (turn !== asked) return;
     fields.forEach((input) => input.setAttribute("aria-invalid", Boolean(error && input.value)));
-    if (error) return toast(error, { isFailure: true });
+    showFailure("select", error);
+    if (error) return;
     // What is selected by name is wanted whether it changed or not.
     const mode = select && select !== view.selector?.select ? "all" : view.mode;
     update({ mode, selector: value ? { select: select || undefined, exclude, ids: new Set(value) } : null });

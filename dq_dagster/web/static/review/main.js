@@ -3,10 +3,9 @@
 import { badge, h, moment, number } from "../dom.js";
 import { checklistBadges, checklistPage } from "./checklist.js";
 import { lineagePage } from "./lineage.js";
-import { openNode } from "./panel.js";
 import { queryPage } from "./query.js";
 import { act, poll } from "./server.js";
-import { board, data, isLive, runningJobs, subscribe, update, view } from "./store.js";
+import { board, data, isLive, outdated, runningJobs, subscribe, update, view } from "./store.js";
 import { button, region, spinner, tabs, toasts } from "./widgets.js";
 
 const AGES = [
@@ -55,15 +54,13 @@ function trouble() {
       "div.banner.row.bad",
       "dq review has stopped. What is on this page can still be read and copied.",
     );
-  const text =
-    "dbt has run since this page was loaded, so these results may be out of date. Reload when it has finished.";
-  return (
-    view.trouble &&
-    h(
-      "div.banner.row.warn",
-      text,
-      button("Reload", () => location.reload()),
-    )
+  if (!outdated()) return null;
+  const isStale = view.trouble === "stale";
+  return h(
+    "div.banner.row.wrap.warn",
+    outdated(),
+    isStale && " Reload when it has finished.",
+    isStale ? button("Reload", () => location.reload()) : button("Start afresh", () => act("compare")),
   );
 }
 
@@ -101,7 +98,7 @@ const header = h(
 
 document.body.append(
   header,
-  region(h("div", { role: "alert" }), () => [view.trouble], trouble),
+  region(h("div", { role: "alert" }), () => [view.trouble, outdated()], trouble),
   h("main", Object.values(pages)),
   toasts,
 );
@@ -112,4 +109,4 @@ addEventListener("keydown", (event) => {
   document.getElementById("search").select();
 });
 update();
-if (isLive) poll().then(() => view.node && view.page === "lineage" && openNode(view.node));
+if (isLive) poll();

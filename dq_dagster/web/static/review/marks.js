@@ -1,7 +1,7 @@
 // The symbol, tone and words for each change and result. None is told by colour alone.
 
 import { badge, compact, counted, h, number, percent } from "../dom.js";
-import { compared, isRunning, latest } from "./store.js";
+import { compared, isRunning, resultOn } from "./store.js";
 
 export const CHANGES = {
   added: { symbol: "+", tone: "good" },
@@ -56,7 +56,7 @@ export const KINDS = { row_count: "rows", schema: "cols", value: "values" };
 
 /** { tone, short, text } for one of KINDS; nothing if it was never asked for. */
 export function finding(kind, node) {
-  const model = latest(kind, node);
+  const model = resultOn(kind, node);
   if (!model)
     return compared.has(node) && isRunning("overview") && { tone: "waiting", short: "…", text: "waiting" };
   const found = FINDINGS[kind](model);

@@ -11,11 +11,12 @@ import {
   hasTable,
   isLive,
   jobOf,
-  latest,
+  resultOn,
   own,
   refOf,
   specOf,
   subscribe,
+  TABS,
   update,
   view,
 } from "./store.js";
@@ -23,33 +24,31 @@ import { codeDiff } from "./tables.js";
 import { sampleRows } from "./values.js";
 import { button, memo, openDialog, region, segments, tabs } from "./widgets.js";
 
-const TABS = {
-  schema: "Columns",
-  row_count: "Row count",
-  value: "Values",
-  profile: "Profile",
-  histogram: "Histogram",
-  top_k: "Top-K",
-  code: "Code",
-};
 const WAYS = { sql: "SQL", compiled_sql: "compiled SQL", data: "seed file" };
 /** The keys that the reader chose, by node. */
 const keys = new Map();
 
-export function openNode(node, tab = { kind: "schema" }) {
-  update({ page: "lineage", node, tab, traced: null });
-  if (isLive && hasTable(node) && !board.has(`table/${node.id}`)) act("describe", { node: node.id });
-}
+export const openNode = (node, tab = { kind: "schema" }) => update({ page: "lineage", node, tab, traced: null });
 
 const isOfColumn = ({ kind }) => kind === "histogram" || kind === "top_k";
 
-/** Opening a tab runs its diff, unless the answer is there. The columns are shown without one. */
+/** The columns are shown without a diff, unless `evenSchema` asks for one. */
 function openTab(tab, evenSchema = false) {
-  const { node } = view;
-  update({ traced: null, tab: isOfColumn(tab) ? { column: likeliestColumn(node, tab.kind), ...tab } : tab });
-  const { title, spec, known } = planOf(node, view.tab);
-  if (isLive && spec && !known && !stateOf(spec).result && (tab.kind !== "schema" || evenSchema))
-    run(title, spec);
+  update({ traced: null, tab });
+  if (evenSchema && tab.kind === "schema") runUnlessKnown(view.node, tab);
+}
+
+function runUnlessKnown(node, tab) {
+  const { title, spec, known } = planOf(node, tab);
+  if (isLive && spec && !known && !stateOf(spec).result) run(title, spec);
+}
+
+/** Ask for what the open tab shows, however the reader came to it: by a click, an address or Back. */
+function fetchShown() {
+  const { node, tab } = view;
+  if (!isLive || !view.generation || !node || !hasTable(node)) return;
+  if (!board.has(`table/${node.id}`)) act("describe", { node: node.id });
+  if (tab.kind !== "schema") runUnlessKnown(node, tab);
 }
 
 function suitableColumns(node, kind) {
@@ -65,7 +64,7 @@ function suitableColumns(node, kind) {
 function likeliestColumn(node, kind) {
   const columns = suitableColumns(node, kind);
   const found = columns.find(({ name }) => planOf(node, { kind, column: name }).known);
-  const key = latest("value", node)?.values?.key ?? [];
+  const key = resultOn("value", node)?.values?.key ?? [];
   const others = columns.filter(({ name }) => !key.includes(name));
   return (found ?? others.find((column) => !column.is_measure) ?? others[0] ?? columns[0])?.name;
 }
@@ -89,8 +88,8 @@ function planOf(node, { kind, column, k }) {
         )
       : {};
   const plans = {
-    schema: () => plan(`Schema of ${node.name}`, "schema_diff", {}, latest("schema", node)),
-    row_count: () => plan(`Row count of ${node.name}`, "row_count_diff", {}, latest("row_count", node)),
+    schema: () => plan(`Schema of ${node.name}`, "schema_diff", {}, resultOn("schema", node)),
+    row_count: () => plan(`Row count of ${node.name}`, "row_count_diff", {}, resultOn("row_count", node)),
     value: () =>
       column
         ? plan(
@@ -103,7 +102,7 @@ function planOf(node, { kind, column, k }) {
             `Values of ${node.name}`,
             "value_diff",
             { primary_key: key },
-            !key && latest("value", node) && model,
+            !key && resultOn("value", node),
           ),
     profile: () =>
       plan(`Profile of ${node.name}`, "profile_diff", {}, !isLive && model?.markdown.profile && model),
@@ -168,7 +167,9 @@ function chooseKey(node, key) {
   );
   const compare = () => {
     const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
-    chosen.length ? keys.set(node, chosen) : keys.delete(node);
+    const declared = resultOn("value", node)?.values?.key ?? [];
+    const isDeclared = chosen.length === declared.length && chosen.every((name) => declared.includes(name));
+    chosen.length && !isDeclared ? keys.set(node, chosen) : keys.delete(node);
     openTab({ kind: "value" });
   };
   const hint = h(
@@ -256,14 +257,15 @@ export function nodePanel(close) {
   subscribe(() => {
     const { node, tab } = view;
     if (node && isOfColumn(tab) && !tab.column && likeliestColumn(node, tab.kind))
-      openTab({ kind: tab.kind });
+      view.tab = { ...tab, column: likeliestColumn(node, tab.kind) };
   });
+  subscribe(memo(() => [view.node, view.tab, view.generation], fetchShown));
   const dependencies = () => {
     const { node, tab, traced } = view;
     if (!node || !hasTable(node)) return [node];
     const { spec } = planOf(node, tab);
     const held = ["model", "table", "job/table"].map((name) => board.get(`${name}/${node.id}`));
-    const found = ["schema", "row_count", "value"].map((kind) => latest(kind, node));
+    const found = ["schema", "row_count", "value"].map((kind) => resultOn(kind, node));
     const state = spec ? Object.values(stateOf(spec)) : [];
     return [
       node,

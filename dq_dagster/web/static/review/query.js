@@ -1,7 +1,7 @@
 // A query that each side answers from its own tables.
 
 import { h } from "../dom.js";
-import { card, findings, specCard, stateOf } from "./result.js";
+import { card, findings, queries, specCard, stateOf } from "./result.js";
 import { run } from "./server.js";
 import { board, isLive, specOf, update } from "./store.js";
 import { button, region } from "./widgets.js";
@@ -15,21 +15,42 @@ const key = h("input.mono", {
   placeholder: "none: whole rows are compared",
   spellcheck: "false",
 });
+const fields = [sql, baseSql, key];
+const forBase = h("details", h("summary.muted", "Another query for the base"), baseSql);
 let asked = null;
+
+/** The form outlives a reload. So does what it held before a model's Query button filled it. */
+const kept = { now: ["", "", ""], usesBase: false, earlier: null, isTyped: false };
+
+function keep(changes) {
+  Object.assign(kept, { now: fields.map((field) => field.value), usesBase: forBase.open }, changes);
+  sessionStorage.setItem("query", JSON.stringify(kept));
+}
+
+function show(texts, usesBase = Boolean(texts[1])) {
+  fields.forEach((field, at) => (field.value = texts[at]));
+  forBase.open = usesBase;
+}
+
+function replaceForm(texts, isTyped) {
+  const earlier = kept.isTyped ? kept.now : isTyped ? null : kept.earlier;
+  show(texts);
+  keep({ earlier, isTyped });
+  update({ page: "query" });
+  sql.focus();
+}
 
 export function openQuery(node) {
   const [, , source, name] = node.id.split(".");
   const relation = node.type === "source" ? `source('${source}', '${name}')` : `ref('${node.name}')`;
-  sql.value = `select *\nfrom {{ ${relation} }}`;
-  key.value = board.get(`model/${node.id}`)?.values?.key.join(", ") ?? "";
-  update({ page: "query" });
-  sql.focus();
+  const declared = board.get(`model/${node.id}`)?.values?.key.join(", ") ?? "";
+  replaceForm([`select *\nfrom {{ ${relation} }}`, "", declared], false);
 }
 
 function submit(type) {
   if (!sql.value.trim()) return sql.focus();
   const both = type === "query_diff" && {
-    base_sql_template: baseSql.value.trim(),
+    base_sql_template: forBase.open && baseSql.value.trim(),
     primary_keys: key.value
       .split(",")
       .map((name) => name.trim())
@@ -45,7 +66,7 @@ function submit(type) {
 export function queryPage() {
   if (!isLive) {
     const result = board.get("run/query");
-    const body = result && [h("pre.sql", result.spec.params.sql_template), findings(result)];
+    const body = result && [queries(result.spec), findings(result)];
     return h(
       "div.split",
       h(
@@ -54,16 +75,16 @@ export function queryPage() {
       ),
     );
   }
-  // A query outlives the reload that follows a rebuild.
-  [sql, baseSql, key].forEach((field, at) => {
-    field.value = sessionStorage.getItem(`query/${at}`) ?? "";
-    addEventListener("pagehide", () => sessionStorage.setItem(`query/${at}`, field.value));
-  });
+  Object.assign(kept, JSON.parse(sessionStorage.getItem("query")));
+  show(kept.now, kept.usesBase);
+  forBase.addEventListener("toggle", () => keep());
+  const bringBack = () =>
+    kept.earlier && button("Bring back the query that I typed", () => replaceForm(kept.earlier, true), { class: "link" });
   const onkeydown = (event) =>
     event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit("query_diff");
   const form = h(
     "div.form.stack",
-    { onkeydown },
+    { onkeydown, oninput: () => keep({ isTyped: true }) },
     h("h2", "Query diff"),
     h(
       "p.muted",
@@ -74,10 +95,11 @@ export function queryPage() {
       " to its own tables. Queries can only read.",
     ),
     sql,
+    region(h("div"), () => [kept.earlier], bringBack),
     h("label.field", "Key columns, separated by commas", key),
-    h("details", { open: Boolean(baseSql.value) }, h("summary.muted", "Another query for the base"), baseSql),
+    forBase,
     h(
-      "div.row",
+      "div.row.wrap",
       button("Compare", () => submit("query_diff"), { class: "primary" }),
       button("Run on the branch", () => submit("query")),
       h("span.small.muted", h("kbd", "Ctrl"), " ", h("kbd", "Enter")),

@@ -68,6 +68,7 @@ export function specCard(title, spec, { known, render, open, drill } = {}) {
     actions,
     isBusy,
     body: [
+      queries(spec),
       progress(id),
       result && !result.models.length && render && notice("bad", result.outcome),
       found,
@@ -75,6 +76,12 @@ export function specCard(title, spec, { known, render, open, drill } = {}) {
     ],
     markdown: result?.markdown ?? (model && (own(model.markdown, known.part) ?? model.markdown.diff)),
   });
+}
+
+/** The SQL of a spec that has some, so that a result never stands without its question. */
+export function queries({ params: { sql_template: sql, base_sql_template: baseSql } }) {
+  const labelled = (label, text) => [h("p.small.muted", label), h("pre.sql", text)];
+  return baseSql ? [labelled("On the base", baseSql), labelled("On the branch", sql)] : sql && h("pre.sql", sql);
 }
 
 /** How a job is getting on, or why it gave nothing. */

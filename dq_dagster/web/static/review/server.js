@@ -1,7 +1,7 @@
 // Talking to `dq review`.
 
 import { absorb, data, keyOf, runIds, runningJobs, update, view } from "./store.js";
-import { toast } from "./widgets.js";
+import { showFailure, toast } from "./widgets.js";
 
 const BUSY_MS = 200;
 const IDLE_MS = 1500;
@@ -10,12 +10,11 @@ let version = 0;
 let timer;
 let turn = Promise.resolve();
 
-/** Gives { value } or { error }. */
-export async function ask(action, body = {}) {
+/** Gives { value } or { error }. With `keepalive` the request goes on while the page closes. */
+export async function ask(action, body = {}, { keepalive = false } = {}) {
   const headers = { "X-Token": token, "X-Session": data.session, "Content-Type": "application/json" };
-  const response = await fetch(action, { method: "POST", headers, body: JSON.stringify(body) }).catch(
-    () => null,
-  );
+  const request = { method: "POST", headers, body: JSON.stringify(body), keepalive };
+  const response = await fetch(action, request).catch(() => null);
   if (!response || response.status === 403) {
     update({ trouble: "stopped" });
     return { error: "dq review is no longer running." };
@@ -29,7 +28,7 @@ export async function ask(action, body = {}) {
 /** Ask for something, and show what came of it. */
 export async function act(action, body) {
   const answer = await ask(action, body);
-  if (answer.error) toast(answer.error, { isFailure: true });
+  showFailure(action, answer.error);
   await poll();
   return answer;
 }
@@ -41,7 +40,7 @@ export function poll() {
     const { value } = await ask("changes", { since: version });
     if (value) {
       version = value.version;
-      absorb(value.entries);
+      absorb(value.entries, value.generation);
     }
     if (value || !view.trouble) timer = setTimeout(poll, runningJobs().length ? BUSY_MS : IDLE_MS);
     if (value) update({ trouble: value.is_stale ? "stale" : null });

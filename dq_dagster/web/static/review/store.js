@@ -14,62 +14,107 @@ nodes.forEach((node, at) => {
 });
 export const compared = new Set(data.compared.map((at) => nodes[at]));
 
-const address = new URLSearchParams(location.hash.slice(1));
-/** What the address asks for, if this page has it, and otherwise the first choice. */
-const oneOf = (key, choices) => choices.find((choice) => choice === address.get(key)) ?? choices.find(Boolean);
+/** The part of the view that the address holds. What this page does not have gives way to the first choice. */
+function addressed() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  const oneOf = (key, choices) => choices.find((choice) => choice === address.get(key)) ?? choices.find(Boolean);
+  return {
+    page: oneOf("page", [data.board["run/query"] && "query", "lineage", "checklist", isLive && "query"]),
+    mode: oneOf("mode", [data.is_narrowed && "compared", "changed", "all"]),
+    node: byId.get(address.get("node")) ?? null,
+    /** The node panel's tab and its options: { kind, column, k }. */
+    tab: { kind: oneOf("tab", Object.keys(TABS)), column: address.get("column") ?? undefined },
+    entry: address.get("entry"),
+  };
+}
+
+export const TABS = {
+  schema: "Columns",
+  row_count: "Row count",
+  value: "Values",
+  profile: "Profile",
+  histogram: "Histogram",
+  top_k: "Top-K",
+  code: "Code",
+};
+
 export const view = {
-  page: oneOf("page", [data.board["run/query"] && "query", "lineage", "checklist", isLive && "query"]),
-  mode: oneOf("mode", [data.is_narrowed && "compared", "changed", "all"]),
+  ...addressed(),
   package: "",
   /** { select, exclude, ids }, once the server has answered them. */
   selector: null,
-  node: byId.get(address.get("node")) ?? null,
-  /** The node panel's tab and its options: { kind, column, k }. */
-  tab: { kind: "schema" },
   /** The column of `node` whose path is shown. */
   traced: null,
   /** A set of nodes, while several are being selected. */
   picked: null,
   /** { name, spec } of a diff on several nodes. */
   batch: null,
-  entry: address.get("entry"),
-  /** "stale" or "stopped". */
+  /** "stale" once dbt has run again, or "stopped". */
   trouble: null,
   /** It grows whenever the board changes. */
   revision: 0,
+  /** Results of one generation were found together. Comparing again starts the next, with an empty board. */
+  generation: 0,
 };
 
 const listeners = [];
 export const subscribe = (listener) => listeners.push(listener);
 
+let shownPlace;
+
 export function update(changes = {}) {
   Object.assign(view, changes);
   listeners.forEach((listener) => listener());
-  const kept = Object.entries({ page: view.page, mode: view.mode, node: view.node?.id, entry: view.entry });
+  const { page, mode, node, tab, entry } = view;
+  const kept = Object.entries({ page, mode, node: node?.id, tab: node && tab.kind, column: node && tab.column, entry });
   const hash = `#${new URLSearchParams(kept.filter(([, value]) => value))}`;
-  if (hash !== location.hash) history.replaceState(null, "", hash);
+  // A column that the page chooses by itself is no step of the reader's, and Back should not stop at it.
+  const place = [page, mode, node?.id, node && tab.kind, node && tab.kind === "value" && tab.column, entry].join();
+  if (hash !== location.hash) history[shownPlace && place !== shownPlace ? "pushState" : "replaceState"](null, "", hash);
+  shownPlace = place;
 }
+
+addEventListener("popstate", () => {
+  shownPlace = null;
+  update({ ...addressed(), traced: null });
+});
 
 export const board = new Map();
 /** The id of the run of each spec. */
 export const runIds = new Map();
-const newest = new Map();
-const NARROWING = ["where", "columns", "column_name", "exclude_columns", "tolerance"];
+/** By kind and node, what runs with the model's own settings found. */
+const further = new Map();
 
-export function absorb(entries) {
-  const note = (model) => model.diffs.forEach((kind) => newest.set(`${kind}/${model.id}`, model));
+export function absorb(entries, generation = view.generation) {
+  if (generation !== view.generation) {
+    [board, runIds, further].forEach((known) => known.clear());
+    Object.assign(view, { generation, revision: view.revision + 1 });
+  }
   for (const [name, value] of Object.entries(entries)) {
     board.set(name, value);
     view.revision += 1;
-    if (name.startsWith("model/")) note(value);
     if (!name.startsWith("run/")) continue;
     if (!value.expectation) runIds.set(keyOf(value.spec), name.slice("run/".length));
-    if (!NARROWING.some((option) => option in value.spec.params)) value.models.forEach(note);
+    if (value.is_trial) continue;
+    value.models.forEach((model) => model.diffs.forEach((kind) => further.set(`${kind}/${model.id}`, model)));
   }
 }
 
-/** The last result of a kind (schema, row_count or value) on the whole of a node. */
-export const latest = (kind, node) => newest.get(`${kind}/${node.id}`);
+const ANSWERS = { schema: "rows", row_count: "rows", value: "values" };
+
+/** A node's result of a kind (schema, row_count or value). A later run fills a gap in it, and never replaces it. */
+export function resultOn(kind, node) {
+  const model = board.get(`model/${node.id}`);
+  const first = model?.diffs.includes(kind) ? model : undefined;
+  return first?.[ANSWERS[kind]] ? first : (further.get(`${kind}/${node.id}`) ?? first);
+}
+
+/** Why the results on the page may no longer hold, if there is a reason. */
+export function outdated() {
+  if (view.trouble === "stale") return "dbt has run since these results were found, so they may be out of date.";
+  const name = board.get("drift");
+  return name && `The data of ${name} has changed since it was first compared, so these results may be out of date.`;
+}
 
 export const jobOf = (id) => board.get(`job/${id}`);
 export const isRunning = (id) => jobOf(id)?.state === "running";

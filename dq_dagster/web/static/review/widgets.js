@@ -142,6 +142,15 @@ export function toast(text, { isFailure = false } = {}) {
   const message = h("div.toast.row", { class: isFailure && "bad" }, h("span", text), isFailure && close);
   fill(toasts, message);
   if (!isFailure) setTimeout(() => (message.hidden = true), 5000);
+  return message;
+}
+
+const failures = new Map();
+
+/** Show why an action failed. Without an `error` it has worked this time, and its last failure goes. */
+export function showFailure(action, error) {
+  failures.get(action)?.remove();
+  if (error) failures.set(action, toast(error, { isFailure: true }));
 }
 
 export const notice = (tone, ...text) => h("p.notice", { class: tone }, text);
