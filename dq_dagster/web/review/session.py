@@ -62,7 +62,7 @@ class Session:
         # With two tabs open, an older reading of the checklist could otherwise replace a newer.
         with self._catching_up:
             if "job/overview" not in self._board and not self.is_stale:
-                self.compare()
+                self._start("overview", "Comparing", self._compare)
             if (stamp := _stamp(self._saved.files)) != self._saved_stamp:
                 self._saved_stamp = stamp
                 self._board.put("checklist", self._saved.view())
@@ -188,7 +188,7 @@ class Session:
         job.put(f"run/{views.run_id(check)}", {**view, "fingerprint": fingerprint(result)})
         for model in () if view["is_trial"] else result.models:
             if (first := self._models.get(model.id)) and _contradicts(model, first):
-                job.put("drift", model.name)
+                job.put("drift", {"model": model.name})
 
 
 def _contradicts(later: ModelDiff, first: ModelDiff) -> bool:

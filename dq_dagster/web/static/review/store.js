@@ -112,7 +112,7 @@ export function resultOn(kind, node) {
 /** Why the results on the page may no longer hold, if there is a reason. */
 export function outdated() {
   if (view.trouble === "stale") return "dbt has run since these results were found, so they may be out of date.";
-  const name = board.get("drift");
+  const name = board.get("drift")?.model;
   return name && `The data of ${name} has changed since it was first compared, so these results may be out of date.`;
 }
 
