@@ -113,31 +113,17 @@ def _on_models(
 def _on_query(
     comparison: Comparison, check: Check, request: DiffRequest, scope: Scope, heading: CheckResult
 ) -> CheckResult:
-    from dq_dagster.diffing.compare.queries import UNTOUCHED, one_sided_query, query_pair
+    from dq_dagster.diffing.compare.queries import UNTOUCHED, compare_query, run_on_one_side
 
     params, sql = check.params, str(check.params.sql_template)
     title = ModelDiff(f"query.{check.name}", "the query", "unchanged", "error")
     if check.type == "query_diff":
-        model = comparison.judge(
-            lambda: query_pair(
-                comparison,
-                sql,
-                base_sql=params.base_sql_template,
-                current_model=params.current_model,
-                scope=scope,
-            ),
-            request,
-            title,
-        )
+        own_base = {"base_sql": params.base_sql_template, "current_model": params.current_model}
+        model = compare_query(comparison, sql, request, title, scope, **own_base)
         if model.reason == UNTOUCHED:
             return replace(heading, reason=model.reason)
     else:
-        is_base = check.type == "query_base"
-        model = comparison.judge(lambda: one_sided_query(comparison, sql, is_base=is_base), request, title)
-        if model.verdict == "different" and model.rows:
-            side = "the base" if is_base else "the branch"
-            reason = f"it runs on {side} alone, and gives {counted(max(model.rows), 'row')}"
-            model = replace(model, verdict="not_compared", reason=reason, schema=())
+        model = run_on_one_side(comparison, sql, request, title, is_base=check.type == "query_base")
     return _judged(replace(heading, models=(model,)), [model], check.expect)
 
 

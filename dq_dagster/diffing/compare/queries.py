@@ -1,162 +1,152 @@
 """A diff of any query, which each side answers from its own tables."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 
 import sqlglot
+from sqlglot import exp
 
-from dq_dagster.diffing.changes import with_ids
 from dq_dagster.diffing.compare.keys import Key
+from dq_dagster.diffing.compare.query_sides import (
+    OnOtherSide,
+    QuerySide,
+    find_failure,
+    resolve_query,
+    side_name,
+)
+from dq_dagster.diffing.compare.samples import first_rows
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.compare.table_pair import Declared, TablePair, absent
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import DiffResult, ModelDiff, NotCompared
-from dq_dagster.errors import SettingsError
+from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.privacy.policy import TablePolicy
-from dq_dagster.project.artifacts.builds import Build
-from dq_dagster.project.jinja.model_sql import SqlRenderer
-from dq_dagster.warehouse.connection import Rows, Warehouse
-from dq_dagster.warehouse.guard import DECLARED, without_last_semicolons
+from dq_dagster.warehouse.execution import Cancelled, TimedOut
+from dq_dagster.wording import counted
 
 UNTOUCHED = "the branch neither affects nor builds the tables that it reads"
-
-
-@dataclass(frozen=True)
-class _Answer:
-    side: Side
-    private: set[str]
-    is_untouched: bool = False
-    sql: str = ""
+_FOR_THE_BASE = (
+    "Write another query for the base (base_sql_template in a check), or run this one on the branch alone."
+)
 
 
 def diff_query(
     comparison: Comparison, sql: str, key: tuple[str, ...] | None, request: DiffRequest
 ) -> DiffResult:
     heading = ModelDiff("query", "query", "unchanged", "error")
-    model = comparison.judge(lambda: query_pair(comparison, sql, scope=Scope(key=key)), request, heading)
+    model = compare_query(comparison, sql, request, heading, Scope(key=key))
     return DiffResult((model,), diffs=request.everywhere, shows_values=request.samples > 0)
 
 
-def query_pair(
+def compare_query(
     comparison: Comparison,
     sql: str,
+    request: DiffRequest,
+    heading: ModelDiff,
+    scope: Scope,
     *,
     base_sql: str | None = None,
     current_model: str | None = None,
-    scope: Scope | None = None,
-) -> TablePair:
-    """A query's two sides, with `ref` and `source` resolved for each.
+) -> ModelDiff:
+    """Run a query on both sides, and compare the answers.
 
     `base_sql` gives the base a query of its own. `current_model` puts that model, as the branch built it, in the
     base's place.
     """
-    current = _answer(comparison, sql, is_base=False)
-    if current_model:
-        built = comparison.lineage.find(current_model)
-        base = _answer(comparison, f'select * from "{built}"', is_base=False)
-    else:
-        base = _answer(comparison, base_sql or sql, is_base=True)
-    if (base.side.source, base.side.warehouse) == (current.side.source, current.side.warehouse):
-        if current.is_untouched:
-            raise NotCompared(UNTOUCHED)
-        raise NotCompared(
-            "both sides would run the same SQL on the same tables; name models with {{ ref('...') }}"
-        )
-    return _pair(comparison, Both(base, current), scope or Scope())
 
-
-def one_sided_query(comparison: Comparison, sql: str, *, is_base: bool) -> TablePair:
-    answer = _answer(comparison, sql, is_base=is_base)
-    nothing = _Answer(absent(answer.side), set())
-    return _pair(comparison, Both(answer, nothing) if is_base else Both(nothing, answer), Scope())
-
-
-def _pair(comparison: Comparison, answers: Both[_Answer], scope: Scope) -> TablePair:
-    keys = [Key(scope.key, "the query's key", is_explicit=True)] if scope.key else []
-    private = answers.base.private | answers.current.private
-    declared = Declared(keys, TablePolicy(bool(private), frozenset(private)))
-    return TablePair(answers.map(lambda answer: answer.side), scope, declared, comparison.connections)
-
-
-def _answer(comparison: Comparison, template: str, *, is_base: bool) -> _Answer:
-    def run_query(sql: str) -> Rows:
-        inner = _resolved(comparison, sql, is_base=is_base)
-        if inner.private:
-            raise SettingsError("run_query would put a private column's values in the SQL.")
-        return inner.side.warehouse.query(inner.sql)
-
-    build, home = _side_of(comparison, is_base)
-    ids = {key: f'"{key}"' for key in build.manifest.tables}
-    return _resolved(
-        comparison, SqlRenderer(build.project, home, ids, run_query).render(template), is_base=is_base
-    )
-
-
-def _side_of(comparison: Comparison, is_base: bool) -> tuple[Build, Warehouse]:
-    builds, connections = comparison.builds, comparison.connections
-    return (builds.base, connections.base) if is_base else (builds.current, connections.current)
-
-
-def _resolved(comparison: Comparison, abstract: str, *, is_base: bool) -> _Answer:
-    """`abstract` calls the project's tables by their ids."""
-    connections = comparison.connections
-    build, home = _side_of(comparison, is_base)
-    tables = build.manifest.tables
-    abstract = _single_statement(with_ids(abstract, tables.values()), home)
-    used = [key for key in tables if f'"{key}"' in abstract]
-    relations = {key: _relation(comparison, key, is_base=is_base) for key in used}
-    # Only what `ref` and `source` name can be moved to the branch's connection.
-    readers = {
-        key: connections.reader_of_base(name) for key, name in relations.items() if is_base and name[0] != "("
-    }
-    if len(readers) == len(relations) > 0 and all(
-        reader is connections.current for reader, _ in readers.values()
-    ):
-        home, relations = connections.current, {key: address for key, (_, address) in readers.items()}
-    home.confine(_with_relations(abstract, dict.fromkeys(used, DECLARED)))
-    sql = _with_relations(abstract, relations)
-    columns = home.columns_of_query(f"{sql}\n")
-    if repeated := [name for name, count in Counter(columns.names).items() if count > 1]:
-        raise SettingsError(f"The query has two columns called {repeated[0]}. Give each its own name.")
-    side = Side(home, home.dialect.subquery(sql, columns.names), columns)
-    policy = comparison.privacy.of_query(abstract, columns.names)
-    policy.check()
-    private = {name.lower() for name in columns.names if policy.hides(name)}
-    is_untouched = bool(used) and not comparison.lineage.affected.intersection(used)
-    return _Answer(side, private, is_untouched, sql)
-
-
-def _with_relations(abstract: str, relations: Mapping[str, str]) -> str:
-    return re.sub(r'"(\w+\.[^"\n]+)"', lambda match: relations.get(match[1], match[0]), abstract)
-
-
-def _relation(comparison: Comparison, key: str, *, is_base: bool) -> str:
-    base, current = comparison.lineage.manifests
-    node = (base if is_base else current).tables[key]
-    if not node.get("relation_name"):
-        if not node.get("compiled_code"):
+    def make_pair() -> TablePair:
+        current = _resolve(comparison, sql, is_base=False)
+        if current_model:
+            built = comparison.lineage.find(current_model)
+            base = _resolve(comparison, f'select * from "{built}"', is_base=False)
+        else:
+            advice = "" if base_sql else _FOR_THE_BASE
+            base = _resolve(comparison, base_sql or sql, is_base=True, advice=advice)
+        if (base.side.source, base.side.warehouse) == (current.side.source, current.side.warehouse):
+            if current.tables and comparison.lineage.affected.isdisjoint(current.tables):
+                raise NotCompared(UNTOUCHED)
             raise NotCompared(
-                f"{node['name']} is ephemeral, and the manifest has no compiled SQL to put in its place"
+                "both sides would run the same SQL on the same tables; name models with {{ ref('...') }}"
             )
-        return f"(\n{node['compiled_code']}\n)"
-    if not is_base and (reason := comparison.why_not_built(key)):
-        # As under dbt's --defer, an untouched model is read from the base. A touched one would hide the change.
-        if (
-            key in comparison.lineage.affected
-            or comparison.connections.base is not comparison.connections.current
-        ):
-            raise NotCompared(f"{node['name']}: {reason}")
-        return str(base.tables[key]["relation_name"])
-    return str(node["relation_name"])
+        return _run_pair(comparison, {False: current, True: base}, scope, request)
+
+    return comparison.judge(make_pair, request, heading)
 
 
-def _single_statement(sql: str, warehouse: Warehouse) -> str:
-    """Without its last semicolon. Inside our own SQL, another statement could end the read-only session."""
-    sql, types = without_last_semicolons(sql, warehouse.dialect.name)
-    if not types or sqlglot.TokenType.SEMICOLON in types:
-        raise SettingsError("Give a single query that reads.")
-    return sql
+def run_on_one_side(
+    comparison: Comparison, sql: str, request: DiffRequest, heading: ModelDiff, *, is_base: bool
+) -> ModelDiff:
+    """The rows that a query gives on one side. Nothing is compared."""
+
+    def make_pair() -> TablePair:
+        nonlocal query
+        query = _resolve(comparison, sql, is_base=is_base)
+        return _run_pair(comparison, {is_base: query}, Scope(), request)
+
+    query: QuerySide | None = None
+    model = comparison.judge(make_pair, request, heading)
+    if not (query and model.verdict == "different" and model.rows and model.values):
+        return model
+    values = model.values
+    if request.samples and (ordered := _keep_order(query, request.samples)):
+        kind = "removed" if is_base else "added"
+        values = replace(values, samples=first_rows(ordered, query.private, kind, request.samples))
+    reason = f"it runs on {side_name(is_base=is_base)} alone, and gives {counted(max(model.rows), 'row')}"
+    return replace(model, verdict="not_compared", reason=reason, schema=(), values=values)
+
+
+def _resolve(comparison: Comparison, sql: str, *, is_base: bool, advice: str = "") -> QuerySide:
+    try:
+        return resolve_query(comparison, sql, is_base=is_base)
+    except Cancelled:
+        raise
+    except (OnOtherSide, WarehouseError) as error:
+        failed = f"The query failed on {side_name(is_base=is_base)}."
+        raise SettingsError(f"{failed} {error} {advice}".strip()) from None
+
+
+def _run_pair(
+    comparison: Comparison, queries: Mapping[bool, QuerySide], scope: Scope, request: DiffRequest
+) -> TablePair:
+    """`queries` has one side or both, by whether it is the base."""
+    nothing = absent(next(iter(queries.values())).side)
+    sides = Both(True, False).map(lambda is_base: queries[is_base].side if is_base in queries else nothing)
+    private = frozenset[str]().union(*(query.private for query in queries.values()))
+    keys = [Key(scope.key, "the query's key", is_explicit=True)] if scope.key else []
+    declared = Declared(keys, TablePolicy(bool(private), private))
+    pair = TablePair(sides, scope, declared, comparison.connections)
+    try:
+        # The pair remembers its answer. It is asked here, where a failure can be traced to its side.
+        with suppress(NotCompared):
+            pair.values() if "value" in request.everywhere else pair.row_counts()
+    except (Cancelled, TimedOut):
+        raise
+    except WarehouseError:
+        for is_base, query in queries.items():
+            if failure := find_failure(query.side):
+                column, error = failure
+                place = side_name(is_base=is_base) + (f", in its column {column.name}" if column else "")
+                raise SettingsError(
+                    f"The query failed on {place}. {error} Change the query so that it handles those rows."
+                ) from None
+        raise
+    return pair
+
+
+def _keep_order(query: QuerySide, limit: int) -> Side | None:
+    """The query's first rows, if it has an ORDER BY. Some engines ignore one in a subquery that has no limit."""
+    dialect = query.side.warehouse.dialect
+    try:
+        tree: exp.Expression = sqlglot.parse_one(query.sql, dialect=dialect.name)
+    except sqlglot.ParseError:
+        return query.side
+    if not tree.args.get("order"):
+        return None
+    if tree.args.get("limit") or tree.args.get("offset"):
+        return query.side
+    return replace(
+        query.side, source=dialect.subquery(f"{query.sql}\nlimit {limit}", query.side.columns.names)
+    )

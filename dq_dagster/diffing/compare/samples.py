@@ -1,11 +1,12 @@
 """The rows behind a value diff's counts. A private column's values are never selected."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Literal
 
-from dq_dagster.diffing.compare.sides import Compared
+from dq_dagster.diffing.compare.sides import Compared, Side
 from dq_dagster.diffing.compare.values import RowMatcher
 from dq_dagster.diffing.measures import PRIVATE, Cell, SampleRow, ValueDiff, as_cell
+from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Kind
 
 _LONGEST_TEXT, _MOST_COLUMNS = 1000, 200
@@ -44,6 +45,22 @@ def changed_rows(matcher: RowMatcher, names: Sequence[str], limit: int) -> list[
     return samples
 
 
+def first_rows(
+    side: Side, private: Set[str], kind: Literal["added", "removed"], limit: int
+) -> tuple[SampleRow, ...]:
+    """One side's first rows, in the order in which it gives them. `private` is in lower case."""
+    dialect = side.warehouse.dialect
+    items = [
+        _displayed(dialect, dialect.groupable(column), column.kind, column.name.lower() in private)
+        for column in side.columns.all
+    ]
+    rows = (
+        dict(zip(side.columns.names, map(as_cell, row), strict=True))
+        for row in side.rows(_listed(items), f"limit {limit}")
+    )
+    return tuple(SampleRow(kind, {}, *((row, None) if kind == "removed" else (None, row))) for row in rows)
+
+
 def _one_sided(matcher: RowMatcher, kind: Literal["added", "removed"], limit: int) -> list[SampleRow]:
     columns = [*matcher.key, *matcher.others]
     items = _listed([_shown(matcher, column, "b") for column in columns])
@@ -69,12 +86,15 @@ def _one_sided(matcher: RowMatcher, kind: Literal["added", "removed"], limit: in
 
 
 def _shown(matcher: RowMatcher, column: Compared, table: str) -> str:
-    dialect, value = matcher.warehouse.dialect, f"{table}.{column.alias}"
-    if column.private:
+    return _displayed(matcher.warehouse.dialect, f"{table}.{column.alias}", column.kind, column.private)
+
+
+def _displayed(dialect: Dialect, value: str, kind: Kind, is_private: bool) -> str:
+    if is_private:
         return dialect.string(PRIVATE)
-    if column.kind in (Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN):
+    if kind in (Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN):
         return value
-    return f"substring({dialect.text_of(value, column.kind)}, 1, {_LONGEST_TEXT})"
+    return f"substring({dialect.text_of(value, kind)}, 1, {_LONGEST_TEXT})"
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ class Board:
         self._entries: dict[str, tuple[int, Any]] = {}
         self._version = 0
         #: A page that sees this change forgets every entry that it holds.
-        self._generation = 0
+        self._generation = 1
         self._lock = threading.Lock()
 
     def put(self, name: str, value: Any) -> None:
@@ -119,7 +119,8 @@ class Jobs:
             comparison = self._comparison.fork(self._spare.pop() if self._spare else None)
             job = Job(name, title, comparison, self._board, self._threads)
             self._running.add(job)
-        threading.Thread(target=self._run, args=(job, work), name="dq-job", daemon=True).start()
+        # Python kills a daemon thread at exit, and inside DuckDB that aborts the process.
+        threading.Thread(target=self._run, args=(job, work), name="dq-job", daemon=False).start()
 
     def cancel(self, name: str | None = None) -> None:
         """The job of this name, or all. It returns when they have ended."""

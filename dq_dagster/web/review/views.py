@@ -8,17 +8,17 @@ The page keeps a board of named entries, which a file holds complete and a serve
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from dq_dagster.diffing.checklist.approvals import digest
 from dq_dagster.diffing.checklist.checks import DIFFS
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, ModelDiff, plain
+from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, ModelDiff
 from dq_dagster.diffing.run import Selection, build_label
-from dq_dagster.errors import DqError
 from dq_dagster.rendering.diff.markdown import diff_markdown, markdown_text
 from dq_dagster.rendering.diff.parts import check_heading, check_markdown, code_markdown, model_parts
 from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline
@@ -49,7 +49,7 @@ def review_page(
     origin = f"{project}: the base is {base}, and the branch is {branch}."
     data = {
         "project": project,
-        "builds": plain(lineage.manifests.map(build_label)),
+        "builds": to_jsonable_python(lineage.manifests.map(build_label)),
         "origin": {"text": origin, "markdown": f"<sub>{markdown_text(origin)}</sub>\n"},
         "nodes": [vars(lineage.nodes[key]) for key in places],
         "parents": [sorted(places[parent] for parent in lineage.parents[key]) for key in places],
@@ -87,10 +87,7 @@ def model_view(model: ModelDiff, diffs: Iterable[str], *, names_values: bool = T
 
 def table_view(comparison: Comparison, key: str) -> View:
     node = comparison.lineage.nodes[key]
-    private: Set[str] = set()
-    # This only labels columns. A model whose settings are wrong has that error in its result, and no values.
-    with suppress(DqError):
-        private = comparison.private_names(key).all
+    policy = comparison.privacy.of(key)
     is_changed = key in comparison.lineage.changed
     code = comparison.lineage.changes.code_diff(key) if is_changed else ""
     columns = comparison.columns(key).map(
@@ -98,7 +95,7 @@ def table_view(comparison: Comparison, key: str) -> View:
             {
                 "name": column.name,
                 "type": column.type,
-                "is_private": column.name.lower() in private,
+                "is_private": policy.hides(column.name),
                 "is_measure": column.kind in NUMBERS | TIMES,
                 "is_ranked": column.kind is not Kind.COMPLEX,
             }
@@ -130,7 +127,7 @@ def run_view(spec: View, result: CheckResult, *, names_values: bool = True) -> V
         "expectation": result.expectation,
         "outcome": check_outcome(result),
         "models": [model_view(model, diffs, names_values=names_values) for model in result.models],
-        "lineage": plain(result.lineage),
+        "lineage": to_jsonable_python(result.lineage),
         "markdown": check_markdown(result, names_values=names_values),
     }
 

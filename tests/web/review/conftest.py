@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 import dq_dagster
 from tests.support.branch import Branch, branch, duck_branch, postgres_for_branches  # noqa: F401
-
 from tests.support.site import Site
 
 PATIENCE_SECONDS = 120

@@ -153,7 +153,10 @@ def test_only_the_queries_that_are_shown_are_run_and_copied(local_branch, visit,
     [
         ("select * from {{ ref('fresh') }}", ("on the base", "only the branch has fresh", "branch alone")),
         ("select id, extra from {{ ref('t') }}", ("on the base", "extra", "another query for the base")),
-        ("select cast(word as int) as n from {{ ref('t') }}", ("on the branch", "word", "int")),
+        (
+            "select id, cast(word as int) as size, 1 as z from {{ ref('t') }}",
+            ("on the branch", "column size", "int"),
+        ),
     ],
 )
 def test_a_query_that_fails_says_on_which_side_and_what_to_do(local_branch, serve, sql, parts):

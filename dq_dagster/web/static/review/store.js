@@ -53,7 +53,7 @@ export const view = {
   trouble: null,
   /** It grows whenever the board changes. */
   revision: 0,
-  /** Results of one generation were found together. Comparing again starts the next, with an empty board. */
+  /** Results of one generation were found together. It is 0 until the server answers, and Compare again adds one. */
   generation: 0,
 };
 

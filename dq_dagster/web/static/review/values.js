@@ -88,12 +88,10 @@ export function sampleRows(values, column) {
 /** The answer of a query that ran on one side. */
 export function plainRows({ samples, added, removed }) {
   const rows = samples.map((row) => ({ ...row, kind: "plain" }));
-  const isPartial = rows.reduce((sum, row) => sum + row.copies, 0) < added + removed;
+  const shown = rows.reduce((sum, row) => sum + row.copies, 0);
+  const isPartial = shown < added + removed;
   if (!rows.length) return isPartial && withheld();
-  return [
-    h("p.small.muted", isPartial ? "The first rows, sorted" : "Sorted", " by every column."),
-    rowsTable(rows, []),
-  ];
+  return [isPartial && h("p.small.muted", `The first ${number(shown)} rows.`), rowsTable(rows, [])];
 }
 
 const withheld = () => h("p.small.muted", "This file holds no rows. It was written without --samples.");
