@@ -59,11 +59,11 @@ def as_timeline(metrics: pd.DataFrame) -> Timeline:
     metrics = without(metrics, *PEER_EXTRAS)
     seconds = (metrics.index[1] - metrics.index[0]).total_seconds()
     return Timeline(
-        gradient="hour" if seconds == 3600 else "day",
+        grain="hour" if seconds == 3600 else "day",
         starts=metrics.index.to_numpy(),
         seconds=np.full(len(metrics), seconds),
         holidays=np.zeros(len(metrics), dtype=bool),
-        siblings=np.ones(len(metrics), dtype=np.int64),
+        segment_counts=np.ones(len(metrics), dtype=np.int64),
         series=tuple((column or None, metric) for column, metric in metrics.columns),
         values=metrics.to_numpy(),
     )

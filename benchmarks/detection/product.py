@@ -39,7 +39,7 @@ def findings(rows: pd.DataFrame, starts: pd.DatetimeIndex) -> pd.DataFrame:
     )
 
 
-def _manifest(gradient: str) -> str:
+def _manifest(grain: str) -> str:
     """The entry that dbt would write; dbt itself takes seconds to start."""
     model = {
         "unique_id": "model.benchmark.events",
@@ -48,7 +48,7 @@ def _manifest(gradient: str) -> str:
         "name": "events",
         "fqn": ["benchmark", "events"],
         "relation_name": '"events"."main"."events"',
-        "config": {"meta": {"dq_monitored": True, "dq_time_filter": "ts", "dq_time_gradient": gradient}},
+        "config": {"meta": {"dq_monitored": True, "dq_time_filter": "ts", "dq_time_gradient": grain}},
     }
     metadata = {"project_name": "benchmark", "adapter_type": "duckdb"}
     return json.dumps(

@@ -51,11 +51,11 @@ def steady_table(rng: Generator, distribution: str, rows_a_day: int, days: int) 
             found[column, f"{name}_count"] = count.astype(float)
             found[column, f"{name}_percent"] = 100 * count / rows
     return Timeline(
-        gradient="day",
+        grain="day",
         starts=np.datetime64("2025-01-01T00:00:00") + np.arange(days) * np.timedelta64(1, "D"),
         seconds=np.full(days, _DAY),
         holidays=np.zeros(days, dtype=bool),
-        siblings=np.ones(days, dtype=np.int64),
+        segment_counts=np.ones(days, dtype=np.int64),
         series=tuple(found),
         values=np.column_stack(list(found.values())),
     )

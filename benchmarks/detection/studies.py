@@ -149,7 +149,7 @@ def speed() -> None:
 
 def _alerts(timeline: Timeline, first: int, threshold: float = DEFAULT_THRESHOLD) -> Flags:
     thresholds = np.full(len(timeline.series), threshold)
-    found = bands(timeline, first, default_look_back(timeline.gradient), thresholds)
+    found = bands(timeline, first, default_look_back(timeline.grain), thresholds)
     values = timeline.values[first:]
     return np.asarray(((values < found.low) | (values > found.high)).any(axis=1))
 

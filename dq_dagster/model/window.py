@@ -77,11 +77,6 @@ class WindowRecord:
     #: The series that lay outside their bands when it was judged, whether or not that was reported.
     departures: tuple[Departure, ...] = ()
 
-    def __post_init__(self) -> None:
-        # Only until judging gives findings in place of their JSON.
-        if self.findings and not isinstance(self.findings[0], Finding):
-            object.__setattr__(self, "findings", tuple(map(Finding.from_dict, self.findings)))  # type: ignore[arg-type]
-
     @property
     def is_troubled(self) -> bool:
         """Something is known to be wrong with the window, so later runs look at it again."""

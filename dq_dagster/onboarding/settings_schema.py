@@ -5,9 +5,9 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
+from dq_dagster.project.config.rules import DetectorSettings
 from dq_dagster.project.config.settings import (
     PREFIXES,
-    DetectorSettings,
     MetricRequest,
     ProjectSettings,
     TableSettings,

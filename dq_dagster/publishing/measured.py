@@ -14,11 +14,12 @@ from dq_dagster.model.finding import Finding, Withheld
 from dq_dagster.monitoring.detectors.classic import quantile
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
+from dq_dagster.monitoring.metrics.builtin import unit_of
 from dq_dagster.monitoring.readings import PresentDefinition
 from dq_dagster.publishing.alerts import PublishedAlert
 from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id
-from dq_dagster.rendering.sentences import number, unit_of
 from dq_dagster.warehouse.connection import Row
+from dq_dagster.wording.numbers import number
 
 #: Older windows have scores only if they have a finding. Scores take five times the room of the values.
 SCORED_WINDOWS = 30

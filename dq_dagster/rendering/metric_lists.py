@@ -8,9 +8,11 @@ from functools import lru_cache
 from itertools import groupby
 from typing import TextIO
 
+from dq_dagster.monitoring.metrics.builtin import unit_of
 from dq_dagster.monitoring.readings import MetricValue
-from dq_dagster.rendering.sentences import dimension_label, number, unit_of
 from dq_dagster.rendering.text import printable
+from dq_dagster.wording.numbers import number
+from dq_dagster.wording.series import segment_label
 from dq_dagster.wording.windows import window_label
 
 _FIELDS = ("table", "column", "metric", "dimension", "window_start", "window_end", "value", "table_id")
@@ -55,7 +57,7 @@ def write_text(values: Iterable[MetricValue], out: TextIO) -> bool:
                 shown = "-" if v.value is None else number(v.value, unit_of(v.metric), 4)
                 lines.setdefault(v.column or "(table)", []).append(f"{v.metric} {shown}")
             heading = f"{table}  {window_label(start, end)}" + (
-                f"  {dimension_label(dimension)}" if dimension else ""
+                f"  {segment_label(dimension)}" if dimension else ""
             )
             width = min(max(map(len, lines)), 40)
             block = [

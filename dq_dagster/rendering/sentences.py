@@ -2,11 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
-from dq_dagster.monitoring.detectors.timeline import Rhythm
-from dq_dagster.monitoring.metrics.builtin import METRICS, ROW_COUNT, Unit
-from dq_dagster.monitoring.metrics.plan import Measure
+from dq_dagster.monitoring.metrics.builtin import METRICS, Unit
 
 _DURATIONS = (("days", 86400, 2), ("hours", 3600, 2), ("minutes", 60, 2), ("seconds", 1, 0))
 
@@ -45,18 +42,6 @@ def dimension_label(dimension: Mapping[str, str | None]) -> str:
     return ", ".join(f"{name} = {shown(value)}" for name, value in dimension.items())
 
 
-def statement(measure: Measure, value: str) -> str:
-    """What was measured: "41 rows", "amount averages 1,725"."""
-    column, name, _ = measure.series
-    if measure.metric is None or measure.metric.name != name:
-        return f"{series_label(column, name)} is {value}"
-    phrase = measure.metric.phrase
-    if value == "1":
-        phrase = phrase.replace("{value} rows", "{value} row").replace("row share their", "row shares its")
-        phrase = phrase.replace("row have", "row has").replace("{value} characters", "{value} character")
-    return phrase.format(column=column, value=value)
-
-
 def value_and_range(
     value: float | None, low: float | None, high: float | None, unit: Unit
 ) -> tuple[str, str]:
@@ -68,40 +53,3 @@ def value_and_range(
     if least and most:
         return shown or "no value", least if low == high else f"{least} to {most}"
     return shown or "no value", f"at least {least}" if least else f"up to {most}"
-
-
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def anomaly(measure: Measure, value: float, low: float, high: float, rhythm: int, start: datetime) -> str:
-    shown, usual = value_and_range(finite(value), finite(low), finite(high), measure.unit)
-    verb = "are" if measure.metric is ROW_COUNT else "is"
-    label = series_label(measure.series.column, measure.series.metric)
-    found = f"{label} has no value" if math.isnan(value) else statement(measure, shown)
-    return f"{found}; {usual} {verb} usual{_occasion(rhythm, start)}"
-
-
-def beyond_limit(measure: Measure, value: float, limit: float) -> str:
-    shown, bound = numbers_told_apart([value, limit], measure.unit)
-    return f"{statement(measure, shown)}; the rule is {'at least' if value < limit else 'at most'} {bound}"
-
-
-def changed_too_much(measure: Measure, value: float, earlier: float, limit: float, when: str) -> str:
-    shown, before = numbers_told_apart([value, earlier], measure.unit)
-    direction, allowed = "up" if value > earlier else "down", number(limit, Unit.PERCENT)
-    if earlier:
-        change, allowed = numbers_told_apart([100 * abs(value - earlier) / abs(earlier), limit], Unit.PERCENT)
-        direction += f" {change}"
-    return f"{statement(measure, shown)}, {direction} from {before} {when}; the rule allows a change of {allowed}"
-
-
-def _occasion(rhythm: int, start: datetime) -> str:
-    return {
-        Rhythm.NONE: "",
-        Rhythm.WEEKDAY: f" for a {start:%A}",
-        Rhythm.HOUR: f" at {start:%H:%M}",
-        Rhythm.HOUR_OF_WEEK: f" on a {start:%A} at {start:%H:%M}",
-        Rhythm.DAY_OF_MONTH: f" on day {start.day} of a month",
-        Rhythm.HOLIDAY: " for a holiday",
-    }[Rhythm(rhythm)]

@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dq_dagster.model.results import Finding
-from dq_dagster.monitoring.checks.part import Part
+from dq_dagster.model.finding import Finding, FindingKind, Unusual
+from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
-from dq_dagster.monitoring.detectors.timeline import Flags, Floats
+from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Rhythm
 from dq_dagster.monitoring.detectors.tuning import Detector, combined_bands
-from dq_dagster.monitoring.metrics.builtin import FRESHNESS, Unit
-from dq_dagster.rendering import sentences
+from dq_dagster.monitoring.metrics.builtin import FRESHNESS
+from dq_dagster.wording.numbers import Unit
 
 _LONG_OUTAGE = 100
 
 
 class Anomalies:
-    """The verdicts on one part's reported windows."""
+    """The verdicts on one segment's reported windows."""
 
-    def __init__(self, part: Part, detectors: Sequence[Detector]) -> None:
-        self._part, self._detectors = part, detectors
-        self._reported = set(part.reported)
-        self._first = first = part.reported[0]
-        grid, measures = part.grid, part.grid.plan.measures
-        timeline = grid.timeline(part.values, of_segment=part.segment is not None)
+    def __init__(self, subject: SegmentSeries, detectors: Sequence[Detector]) -> None:
+        self._subject, self._detectors = subject, detectors
+        self._reported = set(subject.reported)
+        self._first = first = subject.reported[0]
+        grid, measures = subject.grid, subject.grid.plan.measures
+        timeline = grid.timeline(subject.values, of_segment=subject.segment is not None)
         self._history = timeline.values
         self._raw = raw = combined_bands(timeline, first, detectors)
 
@@ -43,7 +43,7 @@ class Anomalies:
 
     def is_ready(self, window: int) -> bool:
         """Not where nothing has had a row for the whole look-back: a dead table would pass for a steady one."""
-        if not (self._part.grid.is_history[window] and self._raw.ready[window - self._first]):
+        if not (self._subject.grid.is_history[window] and self._raw.ready[window - self._first]):
             return False
         if self._history[window, 0] > 0:
             return True
@@ -68,10 +68,10 @@ class Anomalies:
 
     def _is_known_to_be_silent(self, window: int) -> bool:
         """After a week of reporting no rows, `auto` cannot tell an outage from a closed season, and says so."""
-        grid = self._part.grid
+        grid = self._subject.grid
         if (
             self._detectors[0].name != "auto"
-            or self._part.segment is not None
+            or self._subject.segment is not None
             or grid.plan.table.settings.blocking
         ):
             return False
@@ -96,7 +96,7 @@ class Anomalies:
 
     def _lost(self, window: int) -> Iterator[int]:
         """Series that always had a value and now have none, where no count of nulls would say so."""
-        measures = self._part.grid.plan.measures
+        measures = self._subject.grid.plan.measures
         candidates = np.isnan(self._history[window]) & ~np.isnan(self.bands(window)[0])
         explained = (
             {m.series.column for m in measures if m.series.metric.startswith("nulls_")}
@@ -118,16 +118,13 @@ class Anomalies:
         return self._history[max(window - self._detectors[series].look_back, 0) : window]
 
     def _finding(self, window: int, series: int, low: float, high: float) -> Finding:
-        part, value = self._part, float(self._history[window, series])
-        rhythm = int(self._raw.rhythm[window - self._first, series])
-        message = sentences.anomaly(
-            part.grid.plan.measures[series], value, low, high, rhythm, part.local_start(window)
+        subject = self._subject
+        detail = Unusual(
+            unit=subject.unit_of(series), rhythm=Rhythm(self._raw.rhythm[window - self._first, series]).label
         )
-        is_missing = part.segment is None and self._history[window, 0] == 0
-        return part.finding(
-            "missing_window" if is_missing else "anomaly",
-            self._detectors[series].severity,
-            (window, series),
-            (value, low, high),
-            message,
+        kind: FindingKind = (
+            "missing_window" if subject.segment is None and self._history[window, 0] == 0 else "anomaly"
+        )
+        return subject.make_finding(
+            window, series, kind, self._detectors[series].severity, detail, (low, high)
         )

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dq_dagster.model.window import Segment, SeriesLayout, Window, WindowRecord
+from dq_dagster.model.series import Segment, SeriesLayout
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Timeline
 from dq_dagster.monitoring.metrics.plan import Plan
 from dq_dagster.monitoring.windows.holidays import holiday_dates
@@ -17,6 +18,8 @@ _DAYS_WITH_HOLIDAYS = {"hour": 1, "day": 1, "week": 7}
 
 
 class Grid:
+    """Windows are given by their place in `windows`, and series by theirs in the plan."""
+
     def __init__(
         self,
         plan: Plan,
@@ -38,11 +41,17 @@ class Grid:
         self._segments: dict[Segment, list[tuple[int, int]]] = {}
         for at, record in enumerate(self.records):
             if record and record.layout.dimensions == plan.layout.dimensions:
-                for part, segment in enumerate(record.segments, start=1):
-                    self._segments.setdefault(segment, []).append((at, part))
+                for row, segment in enumerate(record.segments, start=1):
+                    self._segments.setdefault(segment, []).append((at, row))
+
+    def record_of(self, window: int) -> WindowRecord:
+        """The record of a window that is known to have been measured."""
+        record = self.records[window]
+        assert record is not None
+        return record
 
     def places(self, segment: Segment | None) -> list[tuple[int, int]]:
-        """(window, part of its record) wherever the total, or a dimension value, was measured."""
+        """Each window in which the total or a segment was measured, with its row in that window's values."""
         if segment is None:
             return [(at, 0) for at, record in enumerate(self.records) if record]
         return self._segments[segment]
@@ -57,22 +66,21 @@ class Grid:
     def values(self, segment: Segment | None) -> Floats:
         """[window, series]"""
         values = np.full((len(self.windows), len(self.plan.measures)), np.nan)
-        for at, part in self.places(segment):
-            record = self.records[at]
-            assert record is not None
+        for at, row in self.places(segment):
+            record = self.record_of(at)
             columns = self._columns_in(record.layout)
             values[at] = (
-                record.values[part] if columns is None else np.append(record.values[part], np.nan)[columns]
+                record.values[row] if columns is None else np.append(record.values[row], np.nan)[columns]
             )
         return values
 
     def timeline(self, values: Floats, *, of_segment: bool) -> Timeline:
         return Timeline(
-            gradient=None if self.schedule.span else self.schedule.calendar.gradient,
+            grain=None if self.schedule.span else self.schedule.calendar.gradient,
             starts=self._starts,
             seconds=self._seconds,
             holidays=self._holidays,
-            siblings=self._siblings if of_segment else np.ones(len(values), np.int64),
+            segment_counts=self._segment_counts if of_segment else np.ones(len(values), np.int64),
             series=self._series,
             values=np.where(self.is_history[:, None], values, np.nan),
             whole_table=self.plan.axis.is_whole,
@@ -107,7 +115,7 @@ class Grid:
         return np.array([(window.end - window.start).total_seconds() for window in self.windows])
 
     @cached_property
-    def _siblings(self) -> NDArray[np.int64]:
+    def _segment_counts(self) -> NDArray[np.int64]:
         return np.array([max(len(record.segments), 1) if record else 1 for record in self.records], np.int64)
 
     @cached_property

@@ -7,22 +7,25 @@ from itertools import takewhile
 
 import numpy as np
 
-from dq_dagster.model.results import Finding, Outcome, WindowResult, outcome_of
-from dq_dagster.model.window import Segment, Window, WindowRecord
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.results import Outcome, WindowResult, outcome_of
+from dq_dagster.model.series import Segment
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.checks.anomalies import Anomalies
 from dq_dagster.monitoring.checks.grid import Grid
-from dq_dagster.monitoring.checks.part import Part
-from dq_dagster.monitoring.checks.rules import Skipped, check_rules
+from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules
+from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import Detector
-from dq_dagster.rendering.sentences import dimension_label
+from dq_dagster.project.config.rules import BoundsRule, ChangeRule
 from dq_dagster.wording import counted, listed
+from dq_dagster.wording.series import segment_label
 
 
 @dataclass
 class _Verdict:
-    """What is known about a window, as its parts are judged one after another."""
+    """What is known about a window, as its total and its segments are judged one after another."""
 
     record: WindowRecord
     bands: Floats
@@ -30,7 +33,7 @@ class _Verdict:
     checked_rules: bool = False
     broken_rules: list[Finding] = field(default_factory=list)
     anomalies: list[Finding] = field(default_factory=list)
-    skipped_rules: dict[Skipped, None] = field(default_factory=dict)
+    skipped_rules: dict[SkippedRule, None] = field(default_factory=dict)
     learning: list[str] = field(default_factory=list)
 
 
@@ -46,15 +49,15 @@ def judge(
         for at, record in enumerate(grid.records)
         if record and record.window in reported
     }
-    _judge_part(grid, None, verdicts, of_total, clock)
+    _judge_segment(grid, None, verdicts, of_total, clock)
     for segment in dict.fromkeys(
         segment for verdict in verdicts.values() for segment in verdict.record.segments
     ):
-        _judge_part(grid, segment, verdicts, of_segments, clock)
+        _judge_segment(grid, segment, verdicts, of_segments, clock)
     return [_result(grid, at, verdict, of_total[0].look_back) for at, verdict in verdicts.items()]
 
 
-def _judge_part(
+def _judge_segment(
     grid: Grid,
     segment: Segment | None,
     verdicts: dict[int, _Verdict],
@@ -62,19 +65,19 @@ def _judge_part(
     clock: datetime,
 ) -> None:
     places = {at: row for at, row in grid.places(segment) if at in verdicts}
-    part = Part(grid, segment, grid.values(segment), list(places))
-    for at, result in check_rules(part, clock):
-        if isinstance(result, Skipped):
+    subject = SegmentSeries(grid, segment, grid.values(segment), list(places))
+    for at, result in check_rules(subject, clock):
+        if isinstance(result, SkippedRule):
             verdicts[at].skipped_rules[result] = None
         else:
             verdicts[at].checked_rules = True
             verdicts[at].broken_rules += filter(None, [result])
 
-    anomalies = Anomalies(part, detectors) if len(grid.places(segment)) > MIN_HISTORY else None
+    anomalies = Anomalies(subject, detectors) if len(grid.places(segment)) > MIN_HISTORY else None
     for at, row in places.items():
         verdict = verdicts[at]
         if anomalies is None or not anomalies.is_ready(at):
-            verdict.learning += [dimension_label(part.dimension)] if part.dimension else []
+            verdict.learning += [segment_label(subject.dimension)] if subject.dimension else []
             continue
         verdict.bands[:, row] = anomalies.bands(at)
         verdict.ready |= segment is None
@@ -104,7 +107,10 @@ def _result(grid: Grid, at: int, verdict: _Verdict, look_back: int) -> WindowRes
             f"{record.left_out:,} more count in the total only."
         )
     rules = outcome_of(verdict.broken_rules)
-    must_wait = any(rule.min is not None or rule.max_change_percent is not None for rule in grid.plan.rules)
+    must_wait = any(
+        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min > -np.inf)
+        for rule in grid.plan.rules
+    )
     if must_wait and not record.complete and not verdict.broken_rules:
         rules = anomalies
     elif verdict.skipped_rules and not verdict.checked_rules:
@@ -113,9 +119,7 @@ def _result(grid: Grid, at: int, verdict: _Verdict, look_back: int) -> WindowRes
     findings = (*verdict.broken_rules, *verdict.anomalies)
     start, end = record.window.start.astimezone(zone), record.window.end.astimezone(zone)
     result = WindowResult(start, end, rules, anomalies, findings, tuple(notes), unchecked)
-    stored = replace(
-        record, status=result.status, findings=tuple(f.to_dict() for f in findings), bands=verdict.bands
-    )
+    stored = replace(record, status=result.status, findings=findings, bands=verdict.bands)
     return replace(result, rechecked=record.window not in grid.schedule.asked, record=stored)
 
 

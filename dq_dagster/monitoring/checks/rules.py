@@ -1,80 +1,103 @@
-"""Fixed limits, and limits on the change since an earlier window."""
+"""Holding windows to fixed bounds, and to limits on the change since an earlier window."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
 
-from dq_dagster.model.results import Finding
-from dq_dagster.monitoring.checks.part import Part
+from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Finding
+from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
-from dq_dagster.project.config.settings import Rule
-from dq_dagster.rendering import sentences
+from dq_dagster.project.config.rules import BoundsRule, ChangeRule, TuningRule
 from dq_dagster.wording import counted
+from dq_dagster.wording.series import series_label
 
 
 @dataclass(frozen=True)
-class Skipped:
-    """A rule that could not be checked."""
+class SkippedRule:
+    """A rule that could not be checked on one series."""
 
     column: str | None
     metric: str
     note: str
 
 
-def check_rules(part: Part, clock: datetime) -> Iterator[tuple[int, Finding | Skipped | None]]:
-    """Each rule's result in each reported window; None if it is kept. An open window has only ceilings."""
-    plan = part.grid.plan
+#: None if the rule holds.
+RuleResult = Finding | SkippedRule | None
+
+
+def check_rules(subject: SegmentSeries, clock: datetime) -> Iterator[tuple[int, RuleResult]]:
+    """Each reported window, with the result of each rule on each series that it covers."""
+    plan, rules_on = subject.grid.plan, Counter[int]()
     for rule in plan.rules:
-        if rule.has_limits and rule.per_dimension == (part.segment is not None):
-            for series in plan.covered_by(rule):
-                for window in part.reported:
-                    yield window, _check(part, rule, window, series, clock)
+        if isinstance(rule, TuningRule) or rule.per_dimension != (subject.segment is not None):
+            continue
+        for series in plan.covered_by(rule):
+            rules_on[series] += 1
+            for window in subject.reported:
+                if isinstance(rule, BoundsRule):
+                    result = _check_bounds(subject, rule, window, series, clock)
+                else:
+                    result = _check_change(subject, rule, window, series)
+                if isinstance(result, Finding) and rules_on[series] > 1:
+                    result = replace(result, variant=str(rules_on[series]))
+                yield window, result
 
 
-def _check(part: Part, rule: Rule, window: int, series: int, clock: datetime) -> Finding | Skipped | None:
-    grid, measure = part.grid, part.grid.plan.measures[series]
-    record, value = grid.records[window], float(part.values[window, series])
-    assert record is not None
-    if not record.complete and rule.max is None:
+def _check_bounds(
+    subject: SegmentSeries, rule: BoundsRule, window: int, series: int, clock: datetime
+) -> RuleResult:
+    record, value = subject.grid.record_of(window), float(subject.values[window, series])
+    # More rows may yet come in a window that has not ended, so it cannot break a `min`.
+    low = rule.min if record.complete else -math.inf
+    if (low, rule.max) == (-math.inf, math.inf):
         return None
     if math.isnan(value):
-        return _skipped(part, series, "it has no value")
-    if measure.metric is FRESHNESS and record.window.end > clock:
+        return _skip(subject, series, "it has no value")
+    if subject.grid.plan.measures[series].metric is FRESHNESS and record.window.end > clock:
         # Freshness is counted to the window's end, and time that is yet to come is no delay.
         value = max(value - (record.window.end - clock).total_seconds(), 0.0)
-    low = rule.min if rule.min is not None and record.complete else -math.inf
-    high = math.inf if rule.max is None else rule.max
-    if not low <= value <= high:
-        message = sentences.beyond_limit(measure, value, low if value < low else high)
-        return part.finding("rule", rule.severity or "error", (window, series), (value, low, high), message)
-    return _check_change(part, rule, window, series) if record.complete else None
-
-
-def _check_change(part: Part, rule: Rule, window: int, series: int) -> Finding | Skipped | None:
-    if rule.max_change_percent is None:
+    if low <= value <= rule.max:
         return None
-    grid, then = part.grid, part.grid.earlier(window, rule.periods_ago)
-    when = f"{counted(rule.periods_ago, 'window' if grid.schedule.span else grid.schedule.grain)} earlier"
-    if then is None or not grid.is_history[then] or math.isnan(part.values[then, series]):
-        return _skipped(part, series, f"it has no value {when}")
-    value, earlier = float(part.values[window, series]), float(part.values[then, series])
+    detail = BeyondBound(unit=subject.unit_of(series), side="min" if value < low else "max")
+    finding = subject.make_finding(window, series, "rule", rule.severity, detail, (low, rule.max))
+    return replace(finding, value=value if math.isfinite(value) else None)
+
+
+def _check_change(subject: SegmentSeries, rule: ChangeRule, window: int, series: int) -> RuleResult:
+    grid, value = subject.grid, float(subject.values[window, series])
+    if not grid.record_of(window).complete:
+        return None
+    if not math.isfinite(value):
+        return _skip(subject, series, "it has no value")
+    then, period = (
+        grid.earlier(window, rule.periods_ago),
+        "window" if grid.schedule.span else grid.schedule.grain,
+    )
+    if then is None or not grid.is_history[then] or not math.isfinite(subject.values[then, series]):
+        return _skip(subject, series, f"it has no value {counted(rule.periods_ago, period)} earlier")
+    earlier = float(subject.values[then, series])
     # In exact arithmetic on the numbers as they are written, so that 1.1 is 10% above 1.0 and no more.
-    now, before, limit = (Fraction(repr(number)) for number in (value, earlier, rule.max_change_percent))
-    margin = abs(before) * limit / 100
+    now, before, percent = (Fraction(repr(number)) for number in (value, earlier, rule.max_change_percent))
+    margin = abs(before) * percent / 100
     if abs(now - before) <= margin:
         return None
-    message = sentences.changed_too_much(
-        grid.plan.measures[series], value, earlier, rule.max_change_percent, when
+    detail = ChangedTooMuch(
+        unit=subject.unit_of(series),
+        earlier=earlier,
+        max_change_percent=rule.max_change_percent,
+        periods_ago=rule.periods_ago,
+        period=period,
     )
-    numbers = (value, float(before - margin), float(before + margin))
-    return part.finding("rule", rule.severity or "error", (window, series), numbers, message)
+    band = (float(before - margin), float(before + margin))
+    return subject.make_finding(window, series, "rule", rule.severity, detail, band)
 
 
-def _skipped(part: Part, series: int, why: str) -> Skipped:
-    column, metric, _ = part.grid.plan.layout.series[series]
-    where = "" if part.segment is None else " for some dimension values"
-    return Skipped(
-        column, metric, f"The rule on {sentences.series_label(column, metric)} was skipped{where}: {why}."
+def _skip(subject: SegmentSeries, series: int, why: str) -> SkippedRule:
+    column, metric, _ = subject.grid.plan.layout.series[series]
+    where = "" if subject.segment is None else " for some dimension values"
+    return SkippedRule(
+        column, metric, f"The rule on {series_label(column, metric)} was skipped{where}: {why}."
     )

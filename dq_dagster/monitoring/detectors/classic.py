@@ -1,8 +1,8 @@
 """The z-score, modified z-score and boxplot detectors, each series judged by itself."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from dq_dagster.monitoring.detectors.rolling import Array, Ranked, earlier
 from dq_dagster.monitoring.detectors.timeline import Bands, Floats, Timeline
 
 MIN_HISTORY = 7
@@ -17,10 +17,8 @@ _VALUES_PER_CHUNK = 2_000_000
 
 def bands(name: str, timeline: Timeline, first: int, look_back: int, thresholds: Floats) -> Bands:
     """Judge each window from `first` on against the `look_back` windows before it."""
-    values = timeline.values
-    depth = max(min(look_back, len(values) - 1), 1)
-    padded = np.vstack([np.full((depth, values.shape[1]), np.nan), values[:-1]])
-    pasts = sliding_window_view(padded, depth, axis=0)[first:]
+    history = timeline.history
+    pasts = earlier(history.T, max(min(look_back, len(history) - 1), 1), first).swapaxes(0, 1)
     step = max(_VALUES_PER_CHUNK // pasts[0].size, 1)
     with np.errstate(all="ignore"):
         chunks = [_bands(name, pasts[at : at + step], thresholds) for at in range(0, len(pasts), step)]
@@ -28,36 +26,27 @@ def bands(name: str, timeline: Timeline, first: int, look_back: int, thresholds:
     return Bands(expected, low, high, np.zeros(low.shape, np.int8), ready=~np.isnan(expected[:, 0]))
 
 
-def _bands(name: str, past: Floats, thresholds: Floats) -> Floats:
-    """[expected, low, high] from [window, series, earlier window]."""
-    ordered = np.sort(past, axis=-1)
-    count = (~np.isnan(ordered)).sum(axis=-1)
-    median = quantile(ordered, count, 0.5)
-    mean = median + np.nansum(ordered - median[..., None], axis=-1) / count
-    from_mean = np.abs(ordered - mean[..., None])
+def _bands(name: str, past: Array, thresholds: Floats) -> Array:
+    """Takes [window, series, earlier window], and gives [expected or low or high, window, series]."""
+    count = (~np.isnan(past)).sum(axis=-1)
+    ranked = Ranked(past, count)
+    median = ranked.median()
+    mean = median + np.nansum(past - median[..., None], axis=-1) / count
+    from_mean = np.abs(past - mean[..., None])
     if name == "z_score":
         centre = bottom = top = mean
         spread = np.sqrt(np.nansum(from_mean**2, axis=-1) / (count - 1))
     elif name == "modified_z_score":
         centre = bottom = top = median
-        mad = quantile(np.sort(np.abs(ordered - median[..., None]), axis=-1), count, 0.5)
+        mad = Ranked(np.abs(past - median[..., None]), count).median()
         spread = np.where(
             mad > _NOISE * np.abs(median), mad / 0.6745, 1.253314 * np.nansum(from_mean, axis=-1) / count
         )
     else:
-        centre, bottom, top = median, quantile(ordered, count, 0.25), quantile(ordered, count, 0.75)
+        centre, bottom, top = median, ranked.quantile(0.25), ranked.quantile(0.75)
         spread = top - bottom
-    is_flat = quantile(ordered, count, 1.0) - ordered[..., 0] <= _NOISE * np.abs(centre)
+    smallest, largest = ranked.ends()
+    is_flat = largest - smallest <= _NOISE * np.abs(centre)
     spread = np.where(is_flat, _FLAT_MARGIN / DEFAULT_THRESHOLDS[name] * np.abs(centre), spread)
     margin = np.maximum(thresholds * spread, _NOISE * np.abs(centre))
     return np.where(count >= MIN_HISTORY, [centre, bottom - margin, top + margin], np.nan)
-
-
-def quantile(ordered: Floats, count: Floats, share: float) -> Floats:
-    """Linear interpolation over the last axis, which is sorted with its NaNs last."""
-    position = np.maximum(count - 1, 0)[..., None] * share
-    below, above = (
-        np.take_along_axis(ordered, edge(position).astype(int), -1) for edge in (np.floor, np.ceil)
-    )
-    interpolated: Floats = below + (above - below) * (position % 1)
-    return interpolated[..., 0]

@@ -12,7 +12,7 @@ from dq_dagster.monitoring.detectors import auto, classic
 from dq_dagster.monitoring.detectors.timeline import Bands, Timeline
 from dq_dagster.monitoring.metrics.plan import Plan
 from dq_dagster.monitoring.windows.schedule import Schedule
-from dq_dagster.project.config.settings import DetectorSettings
+from dq_dagster.project.config.rules import DetectorSettings, TuningRule
 
 CLASSIC_LOOK_BACK = timedelta(days=30)
 CLASSIC_LEAST_WINDOWS = 12
@@ -53,15 +53,11 @@ def detectors_for(
     detectors = [resolved(table.anomaly_detector, True)] * len(plan.measures)
     tuned: dict[int, DetectorSettings] = {}
     for rule in plan.rules:
-        if rule.anomaly is not None and (of_segments or not rule.per_dimension):
+        if isinstance(rule, TuningRule) and (of_segments or not rule.per_dimension):
             for at in plan.covered_by(rule):
                 settings = tuned.get(at, table.anomaly_detector)
-                if rule.anomaly is not False:
-                    settings = settings.overridden_by(rule.anomaly)
-                    if rule.severity and not rule.has_limits and not rule.anomaly.severity:
-                        settings = settings.model_copy(update={"severity": rule.severity})
-                tuned[at] = settings
-                detectors[at] = resolved(settings, rule.anomaly is not False)
+                tuned[at] = settings.overridden_by(rule.detector) if rule.detector else settings
+                detectors[at] = resolved(tuned[at], rule.detector is not None)
     return detectors
 
 

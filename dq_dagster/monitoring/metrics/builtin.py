@@ -1,4 +1,4 @@
-"""The built-in metrics: what each asks of the warehouse, and how it is put into words."""
+"""The built-in metrics: what each asks of the warehouse. Their wording is in `wording.series`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -41,8 +41,6 @@ class Metric:
     """An aggregate, and the little arithmetic that is left to Python so that metrics can share aggregates."""
 
     name: str
-    #: How a finding begins; takes {column} and {value}.
-    phrase: str
     unit: Unit
     aggregate: Callable[[MetricInput], str]
     #: The columns that it applies to; None for a table metric.
@@ -71,17 +69,11 @@ def percentage(dialect: Dialect, part: str, total: str) -> str:
 
 
 def _with_percent(
-    names: tuple[str, str],
-    state: str,
-    aggregate: Callable[[MetricInput], str],
-    kinds: frozenset[Kind],
-    **options: bool,
+    names: tuple[str, str], aggregate: Callable[[MetricInput], str], kinds: frozenset[Kind], **options: bool
 ) -> list[Metric]:
     return [
-        Metric(names[0], f"{{column}} {state} in {{value}} rows", Unit.COUNT, aggregate, kinds, **options),
-        Metric(
-            names[1], f"{{column}} {state} in {{value}} of rows", Unit.PERCENT, aggregate, kinds, **options
-        ),
+        Metric(names[0], Unit.COUNT, aggregate, kinds, **options),
+        Metric(names[1], Unit.PERCENT, aggregate, kinds, **options),
     ]
 
 
@@ -114,22 +106,21 @@ def _distinct(s: MetricInput) -> str:
     return f"count(distinct {s.dialect.groupable(s.of)})"
 
 
-def _of_groups(name: str, phrase: str, aggregate: str, kinds: frozenset[Kind] | None = ANY) -> Metric:
-    return Metric(name, phrase, Unit.COUNT, lambda _: aggregate.format(COPIES), kinds, of_groups=True)
+def _of_groups(name: str, aggregate: str, kinds: frozenset[Kind] | None = ANY) -> Metric:
+    return Metric(name, Unit.COUNT, lambda _: aggregate.format(COPIES), kinds, of_groups=True)
 
 
-ROW_COUNT = Metric("row_count", "{value} rows", Unit.COUNT, lambda _: "count(*)")
+ROW_COUNT = Metric("row_count", Unit.COUNT, lambda _: "count(*)")
 #: Worked out from the newest row, which the scan finds by itself.
-FRESHNESS = Metric("freshness", "the newest row is {value} old", Unit.SECONDS, lambda _: "")
+FRESHNESS = Metric("freshness", Unit.SECONDS, lambda _: "")
 REPEATED_ROWS = Metric(
     "repeated_rows_percent",
-    "{value} of rows repeat another row",
     Unit.PERCENT,
     lambda s: f"count(distinct {s.dialect.fingerprint(s.row)})",
     complement=True,
 )
-MIN = Metric("min", "the smallest {column} is {value}", Unit.VALUE, _extreme("min"), NUMBERS)
-MAX = Metric("max", "the largest {column} is {value}", Unit.VALUE, _extreme("max"), NUMBERS)
+MIN = Metric("min", Unit.VALUE, _extreme("min"), NUMBERS)
+MAX = Metric("max", Unit.VALUE, _extreme("max"), NUMBERS)
 
 METRICS = {
     metric.name: metric
@@ -137,83 +128,36 @@ METRICS = {
         ROW_COUNT,
         FRESHNESS,
         REPEATED_ROWS,
-        _of_groups("distinct_table_rows", "{value} distinct rows", "count(*)", None),
+        _of_groups("distinct_table_rows", "count(*)", None),
         MIN,
         MAX,
-        Metric("avg", "{column} averages {value}", Unit.VALUE, lambda s: s.dialect.average(s.of), NUMBERS),
-        Metric("sum", "{column} adds up to {value}", Unit.VALUE, lambda s: s.dialect.total(s.of), NUMBERS),
-        Metric(
-            "stddev",
-            "the standard deviation of {column} is {value}",
-            Unit.SIZE,
-            _variance,
-            NUMBERS,
-            square_root=True,
-        ),
-        Metric("variance", "the variance of {column} is {value}", Unit.SIZE, _variance, NUMBERS),
-        Metric(
-            "non_finite_count",
-            "{column} is NaN or infinite in {value} rows",
-            Unit.COUNT,
-            _non_finite,
-            NUMBERS,
-        ),
-        Metric(
-            "min_length",
-            "the shortest {column} has {value} characters",
-            Unit.LENGTH,
-            _of_lengths("min"),
-            TEXT,
-        ),
-        Metric(
-            "max_length", "the longest {column} has {value} characters", Unit.LENGTH, _of_lengths("max"), TEXT
-        ),
-        Metric("avg_length", "{column} averages {value} characters", Unit.SIZE, _of_lengths("avg"), TEXT),
-        Metric("count_true", "{column} is true in {value} rows", Unit.COUNT, _counting("{}"), BOOLEAN),
-        Metric("count_false", "{column} is false in {value} rows", Unit.COUNT, _counting("not {}"), BOOLEAN),
+        Metric("avg", Unit.VALUE, lambda s: s.dialect.average(s.of), NUMBERS),
+        Metric("sum", Unit.VALUE, lambda s: s.dialect.total(s.of), NUMBERS),
+        Metric("stddev", Unit.SIZE, _variance, NUMBERS, square_root=True),
+        Metric("variance", Unit.SIZE, _variance, NUMBERS),
+        Metric("non_finite_count", Unit.COUNT, _non_finite, NUMBERS),
+        Metric("min_length", Unit.LENGTH, _of_lengths("min"), TEXT),
+        Metric("max_length", Unit.LENGTH, _of_lengths("max"), TEXT),
+        Metric("avg_length", Unit.SIZE, _of_lengths("avg"), TEXT),
+        Metric("count_true", Unit.COUNT, _counting("{}"), BOOLEAN),
+        Metric("count_false", Unit.COUNT, _counting("not {}"), BOOLEAN),
+        *_with_percent(("nulls_count", "nulls_percent"), lambda s: f"count({s.name})", ANY, complement=True),
+        *_with_percent(("missing_count", "missing_percent"), _counting("{} <> ''"), TEXT, complement=True),
+        *_with_percent(("zero_count", "zero_percent"), _counting("{} = 0"), NUMBERS),
+        *_with_percent(("match_regex", "match_regex_percent"), _matches, ANY, takes_regex=True),
         *_with_percent(
-            ("nulls_count", "nulls_percent"), "is null", lambda s: f"count({s.name})", ANY, complement=True
+            ("not_match_regex", "not_match_regex_percent"), _matches, ANY, takes_regex=True, complement=True
         ),
-        *_with_percent(
-            ("missing_count", "missing_percent"),
-            "is null or empty",
-            _counting("{} <> ''"),
-            TEXT,
-            complement=True,
-        ),
-        *_with_percent(("zero_count", "zero_percent"), "is zero", _counting("{} = 0"), NUMBERS),
-        *_with_percent(
-            ("match_regex", "match_regex_percent"), "matches its pattern", _matches, ANY, takes_regex=True
-        ),
-        *_with_percent(
-            ("not_match_regex", "not_match_regex_percent"),
-            "does not match its pattern",
-            _matches,
-            ANY,
-            takes_regex=True,
-            complement=True,
-        ),
-        Metric("distinct_values", "{column} has {value} distinct values", Unit.COUNT, _distinct, ANY),
+        Metric("distinct_values", Unit.COUNT, _distinct, ANY),
         Metric(
             "approx_distinct_values",
-            "{column} has about {value} distinct values",
             Unit.COUNT,
             lambda s: s.dialect.approx_distinct(s.dialect.groupable(s.of)),
             ANY,
         ),
-        _of_groups(
-            "duplicate_values",
-            "{value} values of {column} are repeated",
-            "count(case when {} > 1 then 1 end)",
-        ),
-        _of_groups(
-            "duplicate_rows",
-            "{value} rows share their {column}",
-            "sum(case when {0} > 1 then {0} else 0 end)",
-        ),
-        _of_groups(
-            "unique_rows", "{value} rows have a unique {column}", "count(case when {} = 1 then 1 end)"
-        ),
+        _of_groups("duplicate_values", "count(case when {} > 1 then 1 end)"),
+        _of_groups("duplicate_rows", "sum(case when {0} > 1 then {0} else 0 end)"),
+        _of_groups("unique_rows", "count(case when {} = 1 then 1 end)"),
     )
 }
 

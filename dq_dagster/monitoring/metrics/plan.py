@@ -18,17 +18,18 @@ from dq_dagster.monitoring.metrics.builtin import (
     ROW_COUNT,
     Metric,
     MetricInput,
-    Unit,
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
 from dq_dagster.monitoring.scan.time_axis import TimeAxis, choose_axis
 from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.privacy.policy import TablePolicy
-from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings, Rule
+from dq_dagster.project.config.rules import Rule
+from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
+from dq_dagster.wording.numbers import Unit
 
 _SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}
 
@@ -166,7 +167,7 @@ class _Planner:
         """Measure what a rule is about. One that names a column metric and no column covers every column."""
         column = self._find(rule.column, "rules") if rule.column else None
         if rule.metric in self._estimated:
-            rule = rule.model_copy(update={"metric": self._estimated[rule.metric]})
+            rule = replace(rule, metric=self._estimated[rule.metric])
         if rule.per_dimension and not self._settings.dimensions:
             raise SettingsError("rules: per_dimension needs dq_dimensions.")
         if rule.metric:
@@ -189,7 +190,7 @@ class _Planner:
             raise SettingsError(
                 f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
             )
-        return rule.model_copy(update={"column": column.name}) if column else rule
+        return replace(rule, column=column.name) if column else rule
 
     def _has(self, column: Column | None, metric: str) -> bool:
         if column:

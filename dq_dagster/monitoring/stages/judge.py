@@ -13,6 +13,7 @@ from dq_dagster.monitoring.stages.unmeasured import report_unmeasured
 from dq_dagster.monitoring.stages.values import Judgement, Measurement
 from dq_dagster.monitoring.windows import look_back
 from dq_dagster.monitoring.windows.schedule import Schedule
+from dq_dagster.project.config.rules import ChangeRule
 from dq_dagster.project.config.settings import ProjectSettings
 
 
@@ -28,7 +29,7 @@ def history_depth(metrics: Plan, schedule: Schedule, settings: ProjectSettings) 
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)
     return max(
         *(detector.look_back for detector in (*of_total, *of_segments)),
-        *(rule.periods_ago for rule in metrics.rules),
+        *(rule.periods_ago for rule in metrics.rules if isinstance(rule, ChangeRule)),
         patience(schedule.grain) if metrics.dimensions else 0,
     )
 

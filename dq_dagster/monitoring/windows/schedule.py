@@ -1,5 +1,6 @@
 """Which windows of a table a run is about."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from zoneinfo import ZoneInfo
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.calendar import MAX_WINDOWS, UTC, Calendar, Moment, parse_moment
+from dq_dagster.project.config.rules import BoundsRule
 from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 
 #: How long a window with a finding is measured again, in case its rows arrive late.
@@ -212,7 +214,9 @@ def by_periods(settings: TableSettings, request: WindowRequest, clock: datetime)
         return Schedule(calendar, windows)
     newest = windows[-1].start
     recheck_from = min(newest - _RECHECK_TIME, calendar.shift(newest, -_RECHECK_PERIODS))
-    if settings.blocking and any(rule.max is not None for rule in settings.rules):
+    if settings.blocking and any(
+        isinstance(rule, BoundsRule) and rule.max < math.inf for rule in settings.rules
+    ):
         # Rows that were built just now can already break a ceiling, and should not travel on.
         windows = sorted({*windows, calendar.window_at(clock)})
     return Schedule(calendar, windows, recheck_from=recheck_from)

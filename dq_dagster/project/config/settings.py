@@ -11,11 +11,11 @@ from pydantic import (
     model_validator,
 )
 
+from dq_dagster.project.config.rules import DetectorSettings, Rules, TableDetector
 from dq_dagster.project.config.validation import (
     Count,
     Names,
     NotNegative,
-    Number,
     Strict,
     Zone,
     as_list,
@@ -42,9 +42,7 @@ def _holiday_entries(value: Any) -> list[str]:
     return ["NO" if entry is False else str(entry) for entry in as_list(value)]
 
 
-Severity = Annotated[Literal["warn", "error"], BeforeValidator(lower_case)]
 Gradient = Literal["hour", "day", "week", "month", "quarter", "year"]
-DetectorName = Literal["auto", "z_score", "modified_z_score", "boxplot"]
 
 
 class MetricRequest(Strict):
@@ -84,70 +82,6 @@ class MetricGroup(Strict):
     column: MetricsByType | None = None
 
 
-class DetectorSettings(Strict):
-    """Whatever is None is inherited: from the table's detector, and then from the detector's own defaults."""
-
-    name: Annotated[DetectorName, BeforeValidator(lower_case)] | None = None
-    threshold: Annotated[Number, Field(gt=0)] | None = None
-    whisker_boundary_multiplier: NotNegative | None = None
-    direction: Annotated[Literal["up", "down", "both"], BeforeValidator(lower_case)] | None = None
-    min_change: NotNegative | None = None
-    severity: Severity | None = None
-
-    @model_validator(mode="after")
-    def _has_its_own_parameter(self) -> "DetectorSettings":
-        if self.name == "boxplot" and self.threshold and self.whisker_boundary_multiplier is None:
-            raise ValueError("boxplot takes whisker_boundary_multiplier, not threshold.")
-        return self
-
-    def overridden_by(self, other: "DetectorSettings") -> "DetectorSettings":
-        changes = other.model_dump(exclude_none=True)
-        if other.name not in (None, self.name or "auto"):
-            # A threshold means something else to another detector.
-            changes = {"threshold": None, **changes}
-        return self.model_copy(update=changes)
-
-
-def _table_detector(value: Any) -> Any:
-    if value is False:
-        raise ValueError("to judge nothing, write dq_rules: [{anomaly: false}] instead.")
-    return _detector(value)
-
-
-def _detector(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else {} if value is None or value is True else value
-
-
-class Rule(Strict):
-    metric: str | None = None
-    column: str | None = None
-    min: Number | None = None
-    max: Number | None = None
-    max_change_percent: NotNegative | None = None
-    periods_ago: Annotated[int, Field(ge=1, le=10_000)] = 1
-    severity: Severity | None = None
-    per_dimension: bool = False
-    anomaly: Annotated[DetectorSettings, BeforeValidator(_detector)] | Literal[False] | None = Field(
-        None, union_mode="left_to_right"
-    )
-
-    @property
-    def has_limits(self) -> bool:
-        return (self.min, self.max, self.max_change_percent) != (None, None, None)
-
-    @model_validator(mode="after")
-    def _says_something(self) -> "Rule":
-        if not self.has_limits and "anomaly" not in self.model_fields_set:
-            raise ValueError("a rule needs min, max, max_change_percent or anomaly.")
-        if self.has_limits and self.metric is None:
-            raise ValueError("a rule with limits needs a metric.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({self.min:g}) is above max ({self.max:g}).")
-        if "periods_ago" in self.model_fields_set and self.max_change_percent is None:
-            raise ValueError("periods_ago goes with max_change_percent.")
-        return self
-
-
 def _setting(default: Any, meaning: str, stands_for: str | None = None) -> Any:
     """The reference page and the editors' schema are made from these. `stands_for` says what no value means."""
     given: dict[str, Any] = {"default_factory" if callable(default) else "default": default}
@@ -175,7 +109,7 @@ class TableSettings(Strict):
         "Further [metrics](metrics.md): `{table: [...], column: {NAME: [...]}}`",
         "none",
     )
-    anomaly_detector: Annotated[DetectorSettings, BeforeValidator(_table_detector)] = _setting(
+    anomaly_detector: TableDetector = _setting(
         DetectorSettings.model_construct, "The [detector](rules.md) and its tuning", "`auto`"
     )
     owners: Names = _setting(
@@ -202,9 +136,7 @@ class TableSettings(Strict):
     max_dimension_values: Annotated[int, Field(ge=1, le=1000)] = _setting(
         100, "How many dimension values a window keeps, largest first; at most 1,000"
     )
-    rules: Annotated[tuple[Rule, ...], BeforeValidator(as_list)] = _setting(
-        (), "[Fixed limits](rules.md), and tuning for single metrics"
-    )
+    rules: Rules = _setting((), "[Fixed limits](rules.md), and tuning for single metrics")
     holidays: Annotated[tuple[str, ...], BeforeValidator(_holiday_entries)] = _setting(
         (), "Country codes (`US`, `DE-BY`) and dates on which `auto` expects a quiet day"
     )

@@ -20,23 +20,23 @@ SECONDS = {"hour": 3600, "day": 86_400, "week": 604_800, None: 7200}
 NAN = np.nan
 
 
-def timeline(rows, gradient="day", start=MONDAY, **metrics):
+def timeline(rows, grain="day", start=MONDAY, **metrics):
     """Further metrics belong to one column."""
     count = len(rows)
-    if gradient in SECONDS:
-        edges = start + np.arange(count + 1) * np.timedelta64(SECONDS[gradient], "s")
+    if grain in SECONDS:
+        edges = start + np.arange(count + 1) * np.timedelta64(SECONDS[grain], "s")
     else:
-        months = {"month": 1, "quarter": 3, "year": 12}[gradient]
+        months = {"month": 1, "quarter": 3, "year": 12}[grain]
         edges = (start.astype("datetime64[M]") + np.timedelta64(months, "M") * np.arange(count + 1)).astype(
             "datetime64[s]"
         )
     of_table = ("freshness", "repeated_rows_percent")
     return Timeline(
-        gradient=gradient,
+        grain=grain,
         starts=edges[:-1],
         seconds=np.diff(edges).astype(float),
         holidays=np.zeros(count, dtype=bool),
-        siblings=np.ones(count, dtype=np.int64),
+        segment_counts=np.ones(count, dtype=np.int64),
         series=((None, "row_count"), *((None if name in of_table else "x", name) for name in metrics)),
         values=np.column_stack([np.broadcast_to(v, count) for v in (rows, *metrics.values())]).astype(float),
     )
@@ -44,7 +44,7 @@ def timeline(rows, gradient="day", start=MONDAY, **metrics):
 
 def judge(table, first=0, look_back=None, threshold=DEFAULT_THRESHOLD):
     thresholds = np.broadcast_to(threshold, len(table.series)).astype(float)
-    return bands(table, first, look_back or default_look_back(table.gradient), thresholds)
+    return bands(table, first, look_back or default_look_back(table.grain), thresholds)
 
 
 def outside(table, **options):
@@ -62,11 +62,6 @@ def odd_at_end(table, **options):
 
 def one_series(metric, values):
     return timeline(values) if metric == "row_count" else timeline([100] * len(values), **{metric: values})
-
-
-def part(table, windows):
-    fields = ("starts", "seconds", "holidays", "siblings", "values")
-    return replace(table, **{name: getattr(table, name)[windows] for name in fields})
 
 
 @pytest.mark.parametrize("metric", ["row_count", "avg", "sum", "custom", "distinct_values"])
@@ -185,15 +180,15 @@ class TestEmptyWindows:
     def test_a_repaired_outage_is_quiet_and_does_not_excuse_the_next(self):
         assert alerts(timeline(H + [0] * 16 + H + [0])) == [*range(28, 44), 72]
 
-    @pytest.mark.parametrize("siblings", [2, 100])
-    def test_a_small_dimension_value_that_vanishes_is_flagged(self, siblings):
+    @pytest.mark.parametrize("segment_counts", [2, 100])
+    def test_a_small_dimension_value_that_vanishes_is_flagged(self, segment_counts):
         table = timeline([*[10, 12, 7, 9, 14, 10, 8, 11, 6, 13] * 3, 0])
-        assert alerts(replace(table, siblings=table.siblings * siblings)) == [30]
+        assert alerts(replace(table, segment_counts=table.segment_counts * segment_counts)) == [30]
 
     def test_a_hundred_dimension_values_stay_quiet(self):
         rng = np.random.default_rng(0)
         tables = [timeline(rng.poisson(1000 / rank**1.3, 120)) for rank in range(1, 101)]
-        assert sum(outside(replace(t, siblings=t.siblings * 100))[60:].sum() for t in tables) <= 1
+        assert sum(outside(replace(t, segment_counts=t.segment_counts * 100))[60:].sum() for t in tables) <= 1
 
 
 class TestColumns:
@@ -362,9 +357,9 @@ class TestWholeTables:
         assert alerts(replace(timeline([8] * 30 + [11]), whole_table=True)) == []
 
 
-@pytest.mark.parametrize("gradient", ["day", "week", "month", "quarter", "year", None])
-def test_every_longer_gradient_learns_for_7_to_14_windows_then_judges(gradient):
-    table = timeline([*H, 10], gradient)
+@pytest.mark.parametrize("grain", ["day", "week", "month", "quarter", "year", None])
+def test_every_longer_grain_learns_for_7_to_14_windows_then_judges(grain):
+    table = timeline([*H, 10], grain)
     assert 7 <= judge(table).ready.argmax() <= 14
     assert alerts(table) == [28]
 
@@ -378,8 +373,8 @@ def test_an_hour_is_ready_only_once_its_row_count_has_a_bound():
 @st.composite
 def untidy_tables(draw):
     """A table with gaps, empty windows, holidays and wild values, and a look-back."""
-    gradient = draw(st.sampled_from(["hour", "day", "day", "week", "month", None]))
-    look_back = draw(st.sampled_from([7, 30, default_look_back(gradient), default_look_back(gradient) + 9]))
+    grain = draw(st.sampled_from(["hour", "day", "day", "week", "month", None]))
+    look_back = draw(st.sampled_from([7, 30, default_look_back(grain), default_look_back(grain) + 9]))
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     count = look_back + draw(st.integers(3, 25))
     rows = rng.poisson(draw(st.sampled_from([0.5, 8, 5000])) * np.resize(rng.lognormal(0, 1, 7), count))
@@ -388,7 +383,7 @@ def untidy_tables(draw):
     scatter = np.abs(mean) * rng.random(count)
     table = timeline(
         rows,
-        gradient,
+        grain,
         freshness=rng.exponential(900, count),
         nulls_percent=100 * nulls / np.maximum(rows, 1),
         nulls_count=nulls,
@@ -423,7 +418,7 @@ class TestContract:
         table, look_back = case
         window = max(len(table.values) - from_end, 0)
         oldest, first = max(window - look_back, 0), max(window - 5, 0)
-        alone = judge(part(table, slice(oldest, window + 1)), window - oldest, look_back)
+        alone = judge(table.between(oldest, window + 1), window - oldest, look_back)
         assert_same(judge(table, first, look_back), alone, slice(window - first, window - first + 1))
 
     @examples
@@ -432,7 +427,7 @@ class TestContract:
         table, look_back = case
         late, first = min(late, len(table.values) - 3), len(table.values) - 3
         table.values[:late] = NAN
-        shorter = part(table, slice(late, None))
+        shorter = table.between(late, len(table.values))
         assert_same(judge(table, first, look_back), judge(shorter, first - late, look_back))
 
     @examples

@@ -4,13 +4,13 @@ docs/detection.md explains the method.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import memory_for
-from dq_dagster.monitoring.detectors.auto.table import judge
+from dq_dagster.monitoring.detectors.auto.table import learn_bands
 from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD
 from dq_dagster.monitoring.detectors.timeline import Bands, Floats, Timeline
 
@@ -20,16 +20,16 @@ __all__ = ["DEFAULT_THRESHOLD", "bands", "default_look_back"]
 _BATCH = 400_000
 
 
-def default_look_back(gradient: str | None) -> int:
+def default_look_back(grain: str | None) -> int:
     """How many earlier windows the detector makes full use of."""
-    return memory_for(gradient).span
+    return memory_for(grain).span
 
 
 def bands(timeline: Timeline, first: int, look_back: int, thresholds: Floats) -> Bands:
     """The usual range of every series in the windows from `first` on, each from its own look-back."""
     windows, width = timeline.values.shape
     look_back = max(look_back, 1)
-    memory = memory_for(timeline.gradient, look_back)
+    memory = memory_for(timeline.grain, look_back)
     shape = (max(windows - first, 0), width)
     expected, low, high = (np.full(shape, np.nan) for _ in range(3))
     found = Bands(expected, low, high, np.zeros(shape, dtype=np.int8), np.zeros(shape[0], dtype=bool))
@@ -38,8 +38,8 @@ def bands(timeline: Timeline, first: int, look_back: int, thresholds: Floats) ->
     with np.errstate(all="ignore"):
         for start, stop in _batches(first, windows, step, look_back, memory.span):
             oldest = max(start - look_back, 0)
-            frame = Frame.of(_between(timeline, oldest, stop), memory, look_back, start - oldest)
-            batch = judge(frame, thresholds)
+            frame = Frame.of(timeline.between(oldest, stop), memory, look_back, start - oldest)
+            batch = learn_bands(frame, thresholds)
             for field in fields(Bands):
                 getattr(found, field.name)[start - first : stop - first] = getattr(batch, field.name)
     return found
@@ -53,14 +53,3 @@ def _batches(first: int, end: int, step: int, look_back: int, span: int) -> Iter
             stop = min(stop, max(first, look_back) + 1)
         yield first, stop
         first = stop
-
-
-def _between(timeline: Timeline, start: int, stop: int) -> Timeline:
-    return replace(
-        timeline,
-        starts=timeline.starts[start:stop],
-        seconds=timeline.seconds[start:stop],
-        holidays=timeline.holidays[start:stop],
-        siblings=timeline.siblings[start:stop],
-        values=timeline.values[start:stop],
-    )

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from dq_dagster.monitoring.detectors.auto.forecast import Forecast, learn_forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import RECENT
-from dq_dagster.monitoring.detectors.auto.outlook import Outlook, learn
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices, filled, total
+from dq_dagster.monitoring.detectors.rolling import Array, Indices, filled, total
 from dq_dagster.monitoring.detectors.timeline import Flags
 
 NUMBER_METRICS = ("min", "avg", "max", "stddev", "variance", "sum")
@@ -19,25 +20,33 @@ _LENGTH_DEVIATION = 0.7
 _CLIMBING = 0.85
 
 
+class Samples(NamedTuple):
+    """[series, window] Values of metrics, and the number of rows that each was taken from."""
+
+    values: Array
+    sizes: Array
+
+
 @dataclass(frozen=True)
 class SeriesBatch:
-    """The series, each beside what its siblings say. Arrays are [series, judged window]."""
+    """Series in a column's units, with what its other metrics say. Arrays are [series, judged window]."""
 
     metrics: tuple[str, ...]
     #: [series, 1] Whether the column's name says that its numbers are labels.
     labels: Flags
     #: The judged windows' own values.
     values: Array
-    outlook: Outlook
-    #: [series] The rows of the column's mean and minimum, or -1.
+    forecast: Forecast
+    #: [series] The place in this batch of the column's mean and of its minimum; -1 if it is not measured.
     mean_row: Indices
     min_row: Indices
     #: The usual standard deviation among a window's rows, and the window's own; NaN if not measured.
     deviation: Array
     deviation_now: Array
+    #: The judged window's rows that are not null, and how much noisier it is for having fewer than usual.
     sample_size: Array
-    thinness: Array
-    #: [judged window] The table's rows against its usual rows.
+    noise_factor: Array
+    #: [judged window] The window's rows as a share of the usual rows.
     fullness: Array
     #: Whether the series nearly always rises, as ids and clocks do.
     climbing: Flags
@@ -45,23 +54,23 @@ class SeriesBatch:
     paused: Flags
 
     def having(self, *metrics: str) -> Flags:
-        """[series, 1]"""
+        """[series, 1] Whether each series is one of these metrics."""
         return np.array([metric in metrics for metric in self.metrics])[:, None]
 
     def of_mean(self, values: Array) -> Array:
+        """For each series, the row of `values` that belongs to its column's mean."""
         return _pick(values, self.mean_row)
 
     def of_min(self, values: Array) -> Array:
         return _pick(values, self.min_row)
 
 
-def describe(
-    frame: Frame, series: Sequence[tuple[str | None, str]], values: Array, sample_sizes: Array
+def batch_series(
+    frame: Frame, series: Sequence[tuple[str | None, str]], past: Samples, judged: Samples
 ) -> SeriesBatch:
-    """`values` and `sample_sizes`, the rows that are not null, are [series, window]."""
-    first, rows = frame.first, {key: row for row, key in enumerate(series)}
-    thinness = frame.thinness_of(sample_sizes)
-    outlook = learn(frame, values, thinness, relative=True)
+    first, rows, values = frame.first, {key: row for row, key in enumerate(series)}, past.values
+    noise_factor, judged_noise_factor = frame.noise_factors_of(past.sizes, judged.sizes)
+    forecast = learn_forecast(frame, values, noise_factor, relative=True)
 
     def sibling(of_numbers: str, of_lengths: str) -> Indices:
         names = dict.fromkeys(NUMBER_METRICS, of_numbers) | dict.fromkeys(LENGTH_METRICS, of_lengths)
@@ -86,15 +95,15 @@ def describe(
                 for column, metric in series
             ]
         ),
-        values=values[:, first:],
-        outlook=outlook,
+        values=judged.values,
+        forecast=forecast,
         mean_row=mean,
         min_row=sibling("min", ""),
-        deviation=deviation(outlook.expected),
-        deviation_now=deviation(values[:, first:]),
-        sample_size=np.maximum(sample_sizes[:, first:], 1),
-        thinness=thinness[:, first:],
-        fullness=filled(frame.rows / frame.usual_rows, 1.0)[first:],
+        deviation=deviation(forecast.expected),
+        deviation_now=deviation(judged.values),
+        sample_size=np.maximum(judged.sizes, 1),
+        noise_factor=judged_noise_factor,
+        fullness=filled(frame.judged_rows / frame.usual_rows[first:], 1.0),
         climbing=(moves >= RECENT) & (rises >= _CLIMBING * moves),
         paused=2 * total(~np.isnan(taught), RECENT, first) < RECENT,
     )

@@ -6,36 +6,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dq_dagster.monitoring.detectors.auto.frame import Frame
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices, earlier, filled
+from dq_dagster.monitoring.detectors.rolling import Array, Indices, earlier, filled
 from dq_dagster.monitoring.detectors.timeline import Flags, Rhythm
 
-#: An empty window is odd if chance would leave fewer than one in e to this power empty, about 1 in 150.
+#: Surprise is minus the logarithm of a probability. An empty window is odd above this, a chance of 1 in 150.
 _SURPRISE = 5.0
-#: The same for a whole run of empty windows, in a table that is sometimes empty.
+#: In a table that is sometimes empty, a run of empty windows is odd above this surprise.
 _SURPRISING_RUN = 12.0
-#: Outages may begin in this share of windows, and once more, before emptiness counts as the table's nature.
+#: A table counts as empty at random if, apart from one gap, gaps begin in more than this share of its windows.
 _OUTAGES = 0.03
-#: Outages come per day, not per window, so more windows than this excuse no more of them.
+#: That share is taken of at most this many windows, as an hourly table has no more outages than a daily one.
 _LONG = 180
-#: So it does once three gaps or more take up this share of the windows.
+#: A table also counts as empty at random if it has three gaps or more that fill this share of its windows.
 _INTERMITTENT = 0.25
-#: Being empty at this share of one weekday or hour is a habit.
+#: A weekday or hour that was empty in more than this share of its windows may be empty again.
 _HABIT = 0.4
-#: Windows without a gap that outweigh the burstiness of the counts.
+#: Bursty counts make an empty window likelier. That stops counting once this many like windows have been seen.
 _PROOF = 100.0
 
 
 @dataclass(frozen=True)
 class Emptiness:
-    """[judged window]"""
+    """[judged window] What it would mean if the window had no rows."""
 
     #: An empty window would be a finding.
     odd: Flags
     #: An empty window is the likeliest outcome.
     usual: Flags
-    #: The rhythm by which it is.
+    #: The rhythm that makes it usual, such as the weekday of a shop that closes on Sundays.
     rhythm: NDArray[np.int8]
-    #: The mean count of such windows, which outlasts the forecasts when a table has died.
+    #: The mean row count of like windows. It stands in for the forecast, which a long outage leaves unknown.
     mean_rows: Array
 
 
@@ -43,7 +43,7 @@ class Emptiness:
 class _Past:
     """[judged window, windows back] The look-back, newest first, without the present run of empty windows.
 
-    So a table that has died never teaches that it is normally empty.
+    That run is left out so that an outage, however long, never teaches that the table is normally empty.
     """
 
     rows: Array
@@ -51,7 +51,7 @@ class _Past:
     seen: Flags
     #: [judged window] The length of that run.
     silence: NDArray[np.int64]
-    #: For an empty window, the length of its run.
+    #: For each earlier empty window, the length of the gap that it is part of.
     run: NDArray[np.int64]
 
     @classmethod
@@ -65,7 +65,7 @@ class _Past:
         return cls(np.where(full, rows, 0), empty, empty | full, (zero & ~empty).sum(axis=1), after - before)
 
 
-def emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Array) -> Emptiness:
+def judge_emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Array) -> Emptiness:
     """`rows` is the count expected if the window is not empty, and `dispersion` its variance over its mean."""
     past = _Past.of(frame)
     seen, empties = past.seen.sum(axis=1), past.empty.sum(axis=1)
@@ -102,7 +102,7 @@ def emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Array) ->
     at_random |= (episodes > 2) & (gaps.sum(axis=1) > _INTERMITTENT * alike)
     limit = _SURPRISE * threshold + 0.55 * np.log(frame.chances)
     # Hours are too short for rows that come in clumps to even out, so their burstiness always counts.
-    proof = np.zeros_like(alike) if frame.timeline.gradient == "hour" else alike
+    proof = np.zeros_like(alike) if frame.timeline.grain == "hour" else alike
     unlikely = _surprise(filled(rows, mean_rows), filled(dispersion, 1.0), proof) > limit
     odd = (unlikely & ~habit & ~at_random & ~frame.holidays[frame.first :]) | _has_died(frame, past, limit)
     if frame.timeline.whole_table:
@@ -113,7 +113,7 @@ def emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Array) ->
 def _phases(frame: Frame, period: int) -> Indices:
     """[judged window, windows back] Each window's point in the cycle, where the judged window's is 0."""
     clock = np.arange(len(frame.rows))
-    if frame.timeline.gradient == "hour":
+    if frame.timeline.grain == "hour":
         clock = frame.timeline.starts.astype("datetime64[h]").astype(np.int64)
     past = earlier(clock, frame.look_back, frame.first, fill=0)[:, ::-1]
     phases: Indices = (clock[frame.first :, None] - past) % period
@@ -121,7 +121,7 @@ def _phases(frame: Frame, period: int) -> Indices:
 
 
 def _phase_means(past: _Past, phase: Indices, period: int) -> Array:
-    """[judged window, point in the cycle]"""
+    """[judged window, point in the cycle] The mean row count."""
     bins = (phase + period * np.arange(len(phase))[:, None]).ravel()
     rows, seen = (np.bincount(bins, w.ravel(), len(phase) * period) for w in (past.rows, past.seen))
     means: Array = (rows / np.maximum(seen, 1)).reshape(-1, period)
@@ -131,7 +131,7 @@ def _phase_means(past: _Past, phase: Indices, period: int) -> Array:
 def _surprise(rows: Array, dispersion: Array, proof: NDArray[np.int64]) -> Array:
     """Minus the logarithm of the chance of no rows, in a negative binomial or, if steadier, a binomial."""
     doubt = np.clip(1 - proof / _PROOF, 0, 1)
-    # A dispersion is a rough estimate, so from a half to 2 it is taken for 1.
+    # The dispersion is only roughly known, so any from 0.5 to 2 counts as 1, that of independent rows.
     bursty, steady = np.maximum(dispersion - 2, 0) * doubt, np.clip(2 * dispersion - 1, -0.999, 0)
     excess = bursty + steady + 1e-9
     surprise: Array = rows * np.log1p(excess) / excess
@@ -144,7 +144,7 @@ def _has_died(frame: Frame, past: _Past, limit: Array) -> Flags:
     longest = np.where(past.empty, past.run, 0).max(axis=1)
     surprise = (past.silence + 1) * -np.log((empties + 1) / (seen + 2))
     # A table that has come back from a week's silence may have seasons, so no silence proves it dead.
-    week = 168 if frame.timeline.gradient == "hour" else 7
+    week = 168 if frame.timeline.grain == "hour" else 7
     died: Flags = (
         (longest < week) & (past.silence > 3 * longest) & (surprise > limit + _SURPRISING_RUN - _SURPRISE)
     )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dq_dagster.monitoring.detectors.auto.rolling import Indices
+from dq_dagster.monitoring.detectors.rolling import Indices
 from dq_dagster.monitoring.detectors.timeline import Rhythm
 
-#: The recent level is the median of this many windows, so a change is accepted once it has lasted three.
+#: The recent level is the median of this many windows, so it follows a change that has lasted three.
 RECENT = 5
 
 
@@ -41,12 +41,12 @@ class Memory:
 
     @property
     def forecast_span(self) -> int:
-        """The oldest window that one forecast reads."""
+        """How many windows back one forecast reads."""
         return max([self.level, *(s.period * s.cycles + RECENT + self.slack for s in self.seasons)])
 
     @property
     def span(self) -> int:
-        """The oldest window that one band reads; the extra one tells whether the first error is new."""
+        """How many windows back one band reads. The extra one tells whether the oldest error was new."""
         return self.forecast_span + self.errors + 1
 
 
@@ -68,19 +68,19 @@ _MEMORIES = {
 _WITHOUT_RHYTHM = (Memory(16, 48, 4, ready=14),)
 
 
-def memory_for(gradient: str | None, look_back: int | None = None) -> Memory:
+def memory_for(grain: str | None, look_back: int | None = None) -> Memory:
     """The longest memory that fits the look-back, or else the shortest."""
-    memories = _MEMORIES.get(gradient or "", _WITHOUT_RHYTHM)
+    memories = _MEMORIES.get(grain or "", _WITHOUT_RHYTHM)
     return next((m for m in memories if look_back is None or m.span <= look_back), memories[-1])
 
 
 def same_phase(
-    gradient: str | None, starts: NDArray[np.datetime64], period: int, cycles: int, slack: int
+    grain: str | None, starts: NDArray[np.datetime64], period: int, cycles: int, slack: int
 ) -> Indices:
     """[window, cycle] The windows one, two... cycles earlier; -1 where there is none."""
     position = np.arange(len(starts))[:, None]
     lags = period * np.arange(1, cycles + 1)
-    if gradient != "hour":
+    if grain != "hour":
         counted: Indices = np.maximum(position - lags, -1)
         return counted
     # Daylight saving moves the wall clock against the count of windows.

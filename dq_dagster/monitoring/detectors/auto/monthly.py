@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.frame import Frame
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices, Ranked, filled, with_blank
+from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, filled, with_blank
 from dq_dagster.monitoring.detectors.timeline import Flags
 
 #: Standard deviations by which a day must have stood out, and the least share of the level.

@@ -5,6 +5,8 @@ from enum import Enum, auto
 
 
 class Family(Enum):
+    """Metrics whose bands are made in the same way."""
+
     ROWS = auto()
     FRESHNESS = auto()
     REPEATS = auto()
@@ -31,6 +33,7 @@ class Role:
     scale: Scale = Scale.PLAIN
     #: Metrics of the same column that say the same thing, and are judged instead.
     repeats: tuple[str, ...] = ()
+    #: Whether the metric can be negative.
     signed: bool = False
 
 

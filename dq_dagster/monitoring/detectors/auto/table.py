@@ -5,20 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.columns import SeriesBatch, describe
+from dq_dagster.monitoring.detectors.auto.columns import Samples, batch_series
+from dq_dagster.monitoring.detectors.auto.forecast import learn_forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
-from dq_dagster.monitoring.detectors.auto.freshness import freshness_limits, freshness_thinness
-from dq_dagster.monitoring.detectors.auto.measures import measure_limits
-from dq_dagster.monitoring.detectors.auto.outlook import learn
-from dq_dagster.monitoring.detectors.auto.rates import angles, rate_limits, unforgiving
+from dq_dagster.monitoring.detectors.auto.freshness import freshness_bands, freshness_noise_factor
+from dq_dagster.monitoring.detectors.auto.measures import measure_bands
+from dq_dagster.monitoring.detectors.auto.rates import angles, hold_total_breakage, rate_bands
 from dq_dagster.monitoring.detectors.auto.roles import Family, Role, Scale, role_of
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices, Ranked, filled, total
-from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD, Caution, LearntBands
-from dq_dagster.monitoring.detectors.auto.volume import steadied_rows, volume_limits
+from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD, LearntBands, Widening
+from dq_dagster.monitoring.detectors.auto.volume import steadied_rows, volume_bands
+from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, filled, total
 from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats
 
 _FEWEST_WINDOWS = 7
-#: Earlier values that a series needs, which a new column or a mostly empty table lacks.
+#: A series is judged once it has this many earlier values. A new column lacks them.
 _FEWEST_VALUES = 9
 #: The tolerances are for this many column series, and grow with this power of their number.
 _ORDINARY_WIDTH, _CROWDING = 50, 0.07
@@ -34,20 +34,21 @@ _BROKEN = {Family.GAPS: 0.99, Family.REPEATS: 0.49}
 _TABLE_WIDE = (Family.ROWS, Family.FRESHNESS, Family.REPEATS)
 
 
-def judge(frame: Frame, thresholds: Floats) -> Bands:
+def learn_bands(frame: Frame, thresholds: Floats) -> Bands:
     roles = [role_of(metric) for _, metric in frame.timeline.series]
     scale = {kind: np.array([role.scale is kind for role in roles]) for kind in Scale}
-    values = _judged_quantities(frame, roles, scale)
+    values = _judged_quantities(frame.timeline.history, roles, scale)
+    now = _judged_quantities(frame.timeline.values[frame.first :], roles, scale)
     ready = _ready(frame)
     judged = _judged(frame, roles, values) & ready
-    caution = _caution(frame, roles, judged, thresholds)
-    judged[1:] &= np.isfinite(values[1:, frame.first :])
+    widening = _widening(frame, roles, judged, thresholds)
+    judged[1:] &= np.isfinite(now[1:])
 
     expected, low, high = (np.full(judged.shape, np.nan) for _ in range(3))
     rhythm = np.zeros(judged.shape, dtype=np.int8)
-    for rows, limits in _limits(frame, _families(roles, judged), values, caution):
-        expected[rows], low[rows], high[rows] = limits.expected, limits.low, limits.high
-        rhythm[rows] = limits.rhythm
+    for rows, bands in _bands_by_family(frame, _families(roles, judged), values, now, widening):
+        expected[rows], low[rows], high[rows] = bands.expected, bands.low, bands.high
+        rhythm[rows] = bands.rhythm
 
     low[np.isnan(low)] = -np.inf
     high[np.isnan(high)] = np.inf
@@ -63,7 +64,7 @@ def judge(frame: Frame, thresholds: Floats) -> Bands:
 
 
 def _families(roles: list[Role], judged: Flags) -> dict[Family, Indices]:
-    """The series to learn. One that is not judged may still inform its siblings, unless it only repeats one."""
+    """The series to learn. One that is not judged may still inform others, unless it repeats one."""
     members = defaultdict(list)
     for row, (role, needed) in enumerate(zip(roles, np.asarray(judged.any(axis=1)), strict=True)):
         if needed or not role.repeats:
@@ -78,36 +79,36 @@ def _windows_needed(frame: Frame) -> int:
 
 def _ready(frame: Frame) -> Flags:
     measured = total(~np.isnan(frame.rows), frame.look_back, frame.first)
-    return (measured >= _windows_needed(frame)) & ~_unsettled(frame)
+    return (measured >= _windows_needed(frame)) & ~_lacks_like_days(frame)
 
 
-def _unsettled(frame: Frame) -> Flags:
+def _lacks_like_days(frame: Frame) -> Flags:
     """[judged window] An hour is not judged until two days of its kind, working or weekend, have been seen.
 
     One day is enough for a table that is about as busy at every hour.
     """
     first, look_back = frame.first, frame.look_back
-    if frame.timeline.gradient != "hour" or frame.timeline.whole_table:
+    if frame.timeline.grain != "hour" or frame.timeline.whole_table:
         return np.zeros(len(frame.rows) - first, dtype=bool)
     working = np.is_busday(frame.timeline.starts.astype("datetime64[D]"))
     by_kind = total(~np.isnan(frame.rows) & np.stack([working, ~working]), look_back, first)
     seen = np.where(working[first:], by_kind[0], by_kind[1])
     quietest, busiest = Ranked.of_earlier(frame.rows, min(24, look_back), first).ends()
     # A day that loses an hour to daylight saving still counts.
-    unsettled: Flags = seen < np.minimum(np.where(busiest < 2 * quietest, 24, 47), look_back // 4)
-    return unsettled
+    lacking: Flags = seen < np.minimum(np.where(busiest < 2 * quietest, 24, 47), look_back // 4)
+    return lacking
 
 
-def _judged_quantities(frame: Frame, roles: list[Role], scale: dict[Scale, Flags]) -> Array:
+def _judged_quantities(measured: Floats, roles: list[Role], scale: dict[Scale, Flags]) -> Array:
     """[series, window] Percents and counts as shares of the rows, sums per row, variances as deviations."""
-    values = frame.timeline.values.T.copy()
+    values, rows = measured.T.copy(), measured[:, 0]
     values[scale[Scale.PERCENT]] /= 100
-    values[scale[Scale.PER_ROW]] /= frame.rows
+    values[scale[Scale.PER_ROW]] /= rows
     values[scale[Scale.SQUARED]] **= 0.5
     rates = np.array([role.family in _RATE_TOLERANCES for role in roles])
     values[rates] = np.clip(values[rates], 0, 1)
     about_rows = np.array([role.family not in (Family.ROWS, Family.FRESHNESS) for role in roles])
-    values[about_rows[:, None] & ~(frame.rows > 0)] = np.nan
+    values[about_rows[:, None] & ~(rows > 0)] = np.nan
     return values
 
 
@@ -132,67 +133,73 @@ def _judged(frame: Frame, roles: list[Role], values: Array) -> Flags:
     return judged
 
 
-def _caution(frame: Frame, roles: list[Role], judged: Flags, thresholds: Floats) -> Caution:
+def _widening(frame: Frame, roles: list[Role], judged: Flags, thresholds: Floats) -> Widening:
     table_wide = np.array([[role.family in _TABLE_WIDE] for role in roles])
     width = np.maximum((judged & ~table_wide).sum(axis=0), 10) / _ORDINARY_WIDTH
     room = np.where(frame.holidays[frame.first :] & ~table_wide, _HOLIDAY_ROOM, 1)
     threshold = thresholds[:, None] / DEFAULT_THRESHOLD * room
-    return Caution(threshold, threshold * (np.where(table_wide, 1, width) * frame.chances) ** _CROWDING)
+    return Widening(threshold, threshold * (np.where(table_wide, 1, width) * frame.chances) ** _CROWDING)
 
 
-def _limits(
-    frame: Frame, families: dict[Family, Indices], values: Array, caution: Caution
+def _bands_by_family(
+    frame: Frame, families: dict[Family, Indices], values: Array, now: Array, widening: Widening
 ) -> Iterator[tuple[Indices, LearntBands]]:
     if (measures := families.get(Family.MEASURES)) is not None:
-        yield measures, measure_limits(_columns(frame, measures, values), caution.of(measures))
+        series = [frame.timeline.series[row] for row in measures]
+        past, judged = (
+            _samples(frame, measures, values, frame.rows),
+            _samples(frame, measures, now, frame.judged_rows),
+        )
+        yield measures, measure_bands(batch_series(frame, series, past, judged), widening.of(measures))
     others = {family: rows for family, rows in families.items() if family is not Family.MEASURES}
     # One pass learns them all, as each pass has a fixed cost of about a millisecond.
     scaled = [_on_learning_scale(frame, family, values[rows]) for family, rows in others.items()]
-    learnt = learn(frame, *(np.concatenate(part) for part in zip(*scaled, strict=True)))
+    learnt = learn_forecast(frame, *(np.concatenate(part) for part in zip(*scaled, strict=True)))
     done = 0
     for family, rows in others.items():
-        outlook, done = learnt.of(done + np.arange(len(rows))), done + len(rows)
+        forecast, done = learnt.of(done + np.arange(len(rows))), done + len(rows)
         if family is Family.ROWS:
-            yield rows, volume_limits(frame, outlook, caution.of(rows))
+            yield rows, volume_bands(frame, forecast, widening.of(rows))
         elif family is Family.FRESHNESS:
-            yield rows, freshness_limits(frame, values[rows], outlook, caution.of(rows))
+            yield rows, freshness_bands(frame, values[rows], forecast, widening.of(rows))
         else:
-            limits = rate_limits(frame, values[rows], outlook, *_RATE_TOLERANCES[family], caution.of(rows))
+            bands = rate_bands(frame, values[rows], forecast, *_RATE_TOLERANCES[family], widening.of(rows))
             if family in _BROKEN:
-                limits = unforgiving(frame, values[rows], limits, _BROKEN[family], caution.of(rows))
-            yield rows, limits
+                bands = hold_total_breakage(frame, values[rows], bands, _BROKEN[family], widening.of(rows))
+            yield rows, bands
 
 
 def _on_learning_scale(frame: Frame, family: Family, values: Array) -> tuple[Array, Array]:
-    """[series, window] The values and their thinness."""
+    """[series, window] The values on the scale on which they are learnt, and their noise factors."""
     if family is Family.ROWS:
-        values, thinness = steadied_rows(frame)[None], np.ones_like(frame.thinness)
+        values, noise_factor = steadied_rows(frame)[None], np.ones_like(frame.noise_factor)
     elif family is Family.FRESHNESS:
-        thinness = freshness_thinness(frame)
+        noise_factor = freshness_noise_factor(frame.noise_factor)
     else:
-        values, thinness = angles(values), frame.thinness
-    return values, np.broadcast_to(thinness, values.shape)
+        values, noise_factor = angles(values), frame.noise_factor
+    return values, np.broadcast_to(noise_factor, values.shape)
 
 
-def _columns(frame: Frame, rows: Indices, values: Array) -> SeriesBatch:
+def _samples(frame: Frame, rows: Indices, values: Array, row_counts: Array) -> Samples:
     series = frame.timeline.series
     where = {key: row for row, key in enumerate(series)}
     # Row 0 stands for a null rate that is not measured.
     null_rows = np.array([where.get((series[row][0], "nulls_percent"), 0) for row in rows])
     nulls = np.where(null_rows[:, None] > 0, filled(values[null_rows], 0.0), 0)
-    return describe(frame, [series[row] for row in rows], values[rows], frame.rows * (1 - nulls))
+    return Samples(values[rows], row_counts * (1 - nulls))
 
 
 def _restore_units(
     frame: Frame, roles: list[Role], scale: dict[Scale, Flags], expected: Array, low: Array, high: Array
 ) -> None:
-    rows = frame.rows[frame.first :]
+    rows = frame.judged_rows
     for part in (expected, low, high):
         part[scale[Scale.PERCENT]] *= 100
         part[scale[Scale.PER_ROW]] *= rows
         part[scale[Scale.SQUARED]] **= 2
     for row in np.flatnonzero(scale[Scale.ELASTIC]):
-        # A custom metric is excused a usual wobble in volume only, as it may be the user's measure of a break.
+        # The band stretches with the row count. A custom metric's does so only while that count is normal,
+        # because the metric may be the user's own measure of volume.
         excused = np.clip(rows, low[0], high[0]) if roles[row].signed else rows
         wobble = filled(np.where(expected[0] > 0, excused / expected[0], 1), 1.0)
         low[row], high[row] = np.fmin(low[row], low[row] * wobble), np.fmax(high[row], high[row] * wobble)

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dq_dagster.monitoring.detectors.auto.outlook import Outlook
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Indices
+from dq_dagster.monitoring.detectors.auto.forecast import Forecast
+from dq_dagster.monitoring.detectors.rolling import Array, Indices
 
 DEFAULT_THRESHOLD = 3.0
-#: With this many errors to learn from, a spread is doubled for being uncertain, as in Student's t.
+#: A spread that rests on few errors is uncertain, and is widened as in Student's t. With this many, it is doubled.
 _YOUTH = 10.0
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """One side of a band at the default threshold. A value is odd only if it is beyond all four."""
+    """How far one side of a band reaches. A value is odd only if it is beyond all four."""
 
     #: Standard deviations of the series' own forecast errors.
     deviations: Array | float
@@ -27,21 +27,22 @@ class Tolerance:
     effect: Array | float
 
 
+#: At the default threshold.
 TOLERANCES = {
-    # The effect is a share of the usual rows...
+    # These effects are shares of the usual row count.
     "fewer rows": Tolerance(deviations=3.3, record=0.8, sampling=4.3, effect=0.25),
     "more rows": Tolerance(deviations=6.5, record=1.5, sampling=4.4, effect=0.5),
-    # ...of the window's length...
+    # This one is a share of the window's length.
     "freshness": Tolerance(deviations=6.0, record=1.5, sampling=12.0, effect=0.05),
-    # ...of the window's rows...
+    # These are shares of the window's rows.
     "repeats": Tolerance(deviations=3.0, record=0.8, sampling=3.0, effect=0.125),
     "rate": Tolerance(deviations=4.0, record=2.5, sampling=4.1, effect=0.075),
     "fewer gaps": Tolerance(deviations=7.0, record=3.0, sampling=5.0, effect=0.3),
-    # ...of the standard deviation among the window's rows...
+    # These are multiples of the standard deviation among a window's rows.
     "mean": Tolerance(deviations=5.5, record=2.5, sampling=6.0, effect=0.5),
     "min": Tolerance(deviations=7.0, record=3.0, sampling=0.0, effect=1.8),
     "max": Tolerance(deviations=8.0, record=4.0, sampling=0.0, effect=1.5),
-    # ...or of the usual value.
+    # These are shares of the usual value.
     "stddev": Tolerance(deviations=10.0, record=5.0, sampling=0.0, effect=2.0),
     "shorter": Tolerance(deviations=4.0, record=1.5, sampling=4.5, effect=0.35),
     "longer": Tolerance(deviations=7.0, record=3.0, sampling=6.0, effect=0.5),
@@ -52,38 +53,29 @@ TOLERANCES = {
 
 
 @dataclass(frozen=True)
-class Caution:
-    """[series, judged window] Factors on the tolerances."""
+class Widening:
+    """[series, judged window] The factors by which the tolerances are multiplied."""
 
-    #: The user's threshold against the default.
+    #: The user's threshold divided by the default one.
     threshold: Array
     #: The same, grown with the number of series judged together: each is a chance of a false alert.
-    chance: Array
+    for_chance: Array
 
-    def of(self, series: Indices) -> "Caution":
-        return Caution(self.threshold[series], self.chance[series])
+    def of(self, series: Indices) -> "Widening":
+        return Widening(self.threshold[series], self.for_chance[series])
 
-    def applied(self, tolerance: Tolerance, outlook: Outlook) -> "Allowance":
-        return Allowance(
-            deviations=tolerance.deviations * self.chance * uncertainty(outlook),
+    def widen(self, tolerance: Tolerance, forecast: Forecast) -> Tolerance:
+        return Tolerance(
+            deviations=tolerance.deviations * self.for_chance * uncertainty(forecast),
             record=tolerance.record * self.threshold,
-            sampling=tolerance.sampling * self.chance,
+            sampling=tolerance.sampling * self.for_chance,
             effect=tolerance.effect * self.threshold,
         )
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """[series, judged window] A tolerance with the caution applied."""
-
-    deviations: Array
-    record: Array
-    sampling: Array
-    effect: Array
-
-
-def uncertainty(outlook: Outlook) -> Array:
-    return 1 + _YOUTH / np.maximum(outlook.evidence, 1)
+def uncertainty(forecast: Forecast) -> Array:
+    """The factor by which a spread is widened for resting on few errors."""
+    return 1 + _YOUTH / np.maximum(forecast.evidence, 1)
 
 
 @dataclass(frozen=True)

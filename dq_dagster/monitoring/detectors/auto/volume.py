@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.emptiness import emptiness
+from dq_dagster.monitoring.detectors.auto.emptiness import judge_emptiness
+from dq_dagster.monitoring.detectors.auto.forecast import ABOVE, BELOW, Forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import RECENT
-from dq_dagster.monitoring.detectors.auto.outlook import ABOVE, BELOW, Outlook
-from dq_dagster.monitoring.detectors.auto.rolling import Array, Ranked, earlier, filled
 from dq_dagster.monitoring.detectors.auto.tolerances import (
     TOLERANCES,
-    Allowance,
-    Caution,
     LearntBands,
     Tolerance,
+    Widening,
     uncertainty,
 )
+from dq_dagster.monitoring.detectors.rolling import Array, Ranked, earlier, filled
 from dq_dagster.monitoring.detectors.timeline import Rhythm
 
 #: Below this many rows a count varies mostly by chance, and above it mostly in proportion.
@@ -36,36 +35,36 @@ def steadied_rows(frame: Frame) -> Array:
     return _steadied(frame.rows / _lengths(frame))
 
 
-def volume_limits(frame: Frame, outlook: Outlook, caution: Caution) -> LearntBands:
+def volume_bands(frame: Frame, forecast: Forecast, widening: Widening) -> LearntBands:
     whole, length = frame.timeline.whole_table, _lengths(frame)[frame.first :]
     if whole:
-        outlook = _as_running_total(frame, outlook)
-    fewer = caution.applied(_SHRINKS if whole else TOLERANCES["fewer rows"], outlook)
-    more = caution.applied(_SWELLS if whole else TOLERANCES["more rows"], outlook)
-    lowest, highest = outlook.anchor[..., BELOW], outlook.anchor[..., ABOVE]
+        forecast = _as_running_total(frame, forecast)
+    fewer = widening.widen(_SHRINKS if whole else TOLERANCES["fewer rows"], forecast)
+    more = widening.widen(_SWELLS if whole else TOLERANCES["more rows"], forecast)
+    lowest, highest = forecast.anchor[..., BELOW], forecast.anchor[..., ABOVE]
     least, most = _rows(lowest), _rows(highest)
-    slack = _FEW_ROWS * caution.threshold
+    slack = _FEW_ROWS * widening.threshold
 
-    low = _rows(lowest - _reach(outlook, BELOW, fewer))
+    low = _rows(lowest - _reach(forecast, BELOW, fewer))
     low = np.minimum(low, least - np.maximum(least * fewer.effect, slack))
-    biggest = np.maximum(_rows(outlook.extremes[..., ABOVE, 0]), most)
-    high = _rows(highest + _reach(outlook, ABOVE, more))
-    high = np.minimum(high, biggest + _CEILING * (biggest + 2 * slack) * caution.chance)
+    biggest = np.maximum(_rows(forecast.extremes[..., ABOVE, 0]), most)
+    high = _rows(highest + _reach(forecast, ABOVE, more))
+    high = np.minimum(high, biggest + _CEILING * (biggest + 2 * slack) * widening.for_chance)
     high = np.maximum(high, most + np.maximum(most * more.effect, 2 * slack))
 
-    dispersion = (outlook.spread[..., BELOW] / _by_chance(least)) ** 2
-    empty = emptiness(frame, (least * length)[0], dispersion[0], caution.threshold[0])
-    limits = LearntBands(
-        expected=np.where(empty.usual, 0, filled(_rows(outlook.expected) * length, empty.mean_rows)),
+    dispersion = (forecast.spread[..., BELOW] / _by_chance(least)) ** 2
+    empty = judge_emptiness(frame, (least * length)[0], dispersion[0], widening.threshold[0])
+    bands = LearntBands(
+        expected=np.where(empty.usual, 0, filled(_rows(forecast.expected) * length, empty.mean_rows)),
         low=np.where(empty.odd, np.fmax(low * length, 1), 0),
-        high=np.where(outlook.evidence >= _FEWEST_ERRORS, high * length, np.nan),
-        rhythm=np.where(empty.usual, empty.rhythm, outlook.rhythm),
+        high=np.where(forecast.evidence >= _FEWEST_ERRORS, high * length, np.nan),
+        rhythm=np.where(empty.usual, empty.rhythm, forecast.rhythm),
     )
-    return _on_holidays(frame, limits)
+    return _on_holidays(frame, bands)
 
 
 def _lengths(frame: Frame) -> Array:
-    """[window] Against an average window's, so that February is no anomaly."""
+    """[window] Each window's length over the average length, so that a short February is no anomaly."""
     if frame.memory.seconds is None or frame.timeline.whole_table:
         return np.ones(len(frame.rows))
     return frame.timeline.seconds / frame.memory.seconds
@@ -82,14 +81,14 @@ def _rows(steadied: Array) -> Array:
     return rows
 
 
-def _as_running_total(frame: Frame, outlook: Outlook) -> Outlook:
-    """A whole table strays no further than its steps allow, however badly its slowing growth was forecast."""
+def _as_running_total(frame: Frame, forecast: Forecast) -> Forecast:
+    """A whole table's count moves in small steps, so those bound its spread, even where the forecast has erred more."""
     steadied = frame.teaching(steadied_rows(frame)[None])
     steps = Ranked.of_earlier(np.diff(steadied, prepend=np.nan), frame.memory.level, frame.first)
     strides = np.maximum(np.stack([-steps.quantile(0.1), steps.quantile(0.9)], axis=-1), 0)
     recent = Ranked.of_earlier(steadied, RECENT, frame.first).median()
-    anchor = np.stack([np.fmin(outlook.anchor[..., BELOW], recent), outlook.anchor[..., ABOVE]], axis=-1)
-    return replace(outlook, anchor=anchor, spread=np.fmin(outlook.spread, strides))
+    anchor = np.stack([np.fmin(forecast.anchor[..., BELOW], recent), forecast.anchor[..., ABOVE]], axis=-1)
+    return replace(forecast, anchor=anchor, spread=np.fmin(forecast.spread, strides))
 
 
 def _by_chance(rows: Array) -> Array:
@@ -98,29 +97,30 @@ def _by_chance(rows: Array) -> Array:
     return deviation
 
 
-def _reach(outlook: Outlook, side: int, allowance: Allowance) -> Array:
-    spread, chance = outlook.spread[..., side], _by_chance(_rows(outlook.anchor[..., side]))
-    # The allowance above is large, and would multiply the error of a spread that is mere chance.
-    explained = chance**2 * (uncertainty(outlook) if side == ABOVE else 1)
+def _reach(forecast: Forecast, side: int, tolerance: Tolerance) -> Array:
+    spread, chance = forecast.spread[..., side], _by_chance(_rows(forecast.anchor[..., side]))
+    # Only the part of the spread that chance does not explain counts as the table's own. The tolerance for
+    # more rows is large and would magnify a mistake in that split, so there chance is given more of the spread.
+    explained = chance**2 * (uncertainty(forecast) if side == ABOVE else 1)
     unexplained = np.sqrt(np.maximum(spread**2 - explained, 0))
     # Rows arrive by chance, unless the table has shown itself far steadier than that.
-    chance = np.minimum(chance, 2.5 * uncertainty(outlook) * spread)
+    chance = np.minimum(chance, 2.5 * uncertainty(forecast) * spread)
     # A young forecast adds an error of its own.
-    chance *= uncertainty(outlook) ** 0.3
-    reach = np.hypot(allowance.sampling * chance, allowance.deviations * unexplained)
-    return np.maximum(reach, allowance.record * outlook.record[..., side])
+    chance *= uncertainty(forecast) ** 0.3
+    reach = np.hypot(tolerance.sampling * chance, tolerance.deviations * unexplained)
+    return np.maximum(reach, tolerance.record * forecast.record[..., side])
 
 
-def _on_holidays(frame: Frame, limits: LearntBands) -> LearntBands:
-    """A holiday may be as busy as earlier ones. That it may be empty is settled with the other windows."""
+def _on_holidays(frame: Frame, bands: LearntBands) -> LearntBands:
+    """A holiday may have any number of rows up to that of earlier holidays. `judge_emptiness` lets it have none."""
     holiday = frame.holidays[frame.first :]
     if not holiday.any():
-        return limits
+        return bands
     past = earlier(np.where(frame.holidays, frame.rows, np.nan), frame.look_back, frame.first)
     busiest = np.fmax.reduce(past, axis=-1) * (1 + TOLERANCES["more rows"].effect)
     return replace(
-        limits,
-        low=np.where(holiday, np.minimum(limits.low, 1), limits.low),
-        high=np.where(holiday & (busiest > limits.high), busiest, limits.high),
-        rhythm=np.where(holiday, np.int8(Rhythm.HOLIDAY), limits.rhythm),
+        bands,
+        low=np.where(holiday, np.minimum(bands.low, 1), bands.low),
+        high=np.where(holiday & (busiest > bands.high), busiest, bands.high),
+        rhythm=np.where(holiday, np.int8(Rhythm.HOLIDAY), bands.rhythm),
     )

@@ -32,7 +32,7 @@ def total(counts: NDArray[Any], size: int, first: int = 0) -> NDArray[np.int64]:
 
 
 class Ranked:
-    """Samples sorted along their last axis, of which `count` are not NaN."""
+    """Quantiles along the last axis of `samples`, where `count` says how many of them are not NaN."""
 
     def __init__(self, samples: Array, count: NDArray[np.int64]) -> None:
         ordered = np.array(samples, order="C")
@@ -53,6 +53,7 @@ class Ranked:
         return self._at(np.minimum(trimmed, self._last)), self._at(np.maximum(self._last - trimmed, 0))
 
     def quartiles(self) -> tuple[Array, Array]:
+        """The samples nearest to the two quartiles, without interpolation."""
         inwards = self._last >> 2
         return self._at(inwards), self._at(self._last - inwards)
 
@@ -68,11 +69,12 @@ class Ranked:
 
 
 def filled(values: Array, fallback: Array | float) -> Array:
+    """The values, with the fallback in place of each NaN."""
     return np.where(np.isnan(values), fallback, values)
 
 
 def carried(values: Array, limit: int, first: int) -> Array:
-    """[..., window from `first` on] Each value, or the latest within `limit` windows before it."""
+    """[..., window from `first` on] Each value, or in place of a NaN the latest within `limit` windows before it."""
     if not np.isnan(values[..., first:]).any():
         return values[..., first:]
     position = np.arange(values.shape[-1])

@@ -1,0 +1,71 @@
+"""The series of a table's total, or of one segment, as rules and detectors see them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from dq_dagster.model.finding import Detail, Finding, FindingKind
+from dq_dagster.model.series import Segment
+from dq_dagster.monitoring.checks.grid import Grid
+from dq_dagster.monitoring.detectors.timeline import Floats
+from dq_dagster.wording.numbers import Unit
+
+
+@dataclass(frozen=True)
+class SegmentSeries:
+    """Windows and series are given by their places in the grid."""
+
+    grid: Grid
+    #: None for the total.
+    segment: Segment | None
+    #: [window, series]
+    values: Floats
+    #: The windows that are to be judged and in which this segment was measured, oldest first.
+    reported: Sequence[int]
+
+    @property
+    def dimension(self) -> dict[str, str | None] | None:
+        if self.segment is None:
+            return None
+        return dict(zip(self.grid.plan.layout.dimensions, self.segment, strict=True))
+
+    def unit_of(self, series: int) -> Unit | None:
+        """None for a custom metric."""
+        metric = self.grid.plan.measures[series].metric
+        return metric.unit if metric else None
+
+    def to_local(self, moment: datetime) -> datetime:
+        return moment.astimezone(self.grid.schedule.calendar.zone)
+
+    def make_finding(
+        self,
+        window: int,
+        series: int,
+        kind: FindingKind,
+        severity: str,
+        detail: Detail,
+        band: tuple[float, float],
+    ) -> Finding:
+        table, (start, end) = self.grid.plan.table, self.grid.windows[window]
+        column, metric, definition = self.grid.plan.layout.series[series]
+        value, low, high = (
+            float(number) if math.isfinite(number) else None
+            for number in (self.values[window, series], *band)
+        )
+        return Finding(
+            table=table.name,
+            table_id=table.id,
+            kind=kind,
+            severity=severity,
+            window_start=self.to_local(start),
+            window_end=self.to_local(end),
+            column=column,
+            metric=metric,
+            series_definition=definition,
+            dimension=self.dimension,
+            value=value,
+            expected_low=low,
+            expected_high=high,
+            detail=detail,
+        )
