@@ -2,11 +2,13 @@
 
 from .api.alerts import acknowledge_incidents as acknowledge_incidents
 from .api.alerts import discard_messages as discard_messages
+from .api.alerts import expect_incidents as expect_incidents
 from .api.alerts import mute_incidents as mute_incidents
 from .api.alerts import notify as notify
 from .api.alerts import read_incidents as read_incidents
 from .api.alerts import read_samples as read_samples
 from .api.alerts import read_test_history as read_test_history
+from .api.alerts import reopen_incidents as reopen_incidents
 from .api.alerts import resolve_incidents as resolve_incidents
 from .api.diffs import diff as diff
 from .api.diffs import open_comparison as open_comparison

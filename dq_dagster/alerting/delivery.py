@@ -11,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import AliasPath, BaseModel, Field
+
 from dq_dagster.alerting.destinations.base import REQUEST_SECONDS, Destination, Envelope, Undelivered
 from dq_dagster.alerting.muting import withdraw_muted
 from dq_dagster.alerting.routing import Router
-from dq_dagster.history import outbox
 from dq_dagster.history.outbox import Waiting
-from dq_dagster.history.store import Store
-from dq_dagster.model.incident import Notice, now
+from dq_dagster.model.incident import now
+from dq_dagster.model.notice import Notice
+from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message, shortened
 from dq_dagster.warehouse.connection import redact
 from dq_dagster.wording import listed
@@ -36,13 +38,11 @@ class Delivery:
     message: Message
     error: str | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        words = {"title": self.message.title, "text": self.message.text}
-        return {"recipient": self.recipient, "state": self.state, "error": self.error, **words}
-
 
 @dataclass(frozen=True)
 class NotifyResult:
+    """What one drain did. `failures` says in words all that went wrong."""
+
     deliveries: tuple[Delivery, ...] = ()
     #: What is wrong apart from single messages.
     problems: tuple[str, ...] = ()
@@ -58,14 +58,29 @@ class NotifyResult:
         return 2 if self.failures else 0
 
     def to_dict(self) -> dict[str, Any]:
-        messages = [delivery.to_dict() for delivery in self.deliveries]
-        return {"messages": messages, "failures": self.failures, "skipped": self.skipped}
+        """The result as `dq notify --json` prints it."""
+        return _NotifyJson.model_validate(self).model_dump(mode="json")
+
+
+class _DeliveryJson(BaseModel, from_attributes=True, defer_build=True):
+    recipient: str
+    state: str
+    error: str | None
+    title: str = Field(validation_alias=AliasPath("message", "title"))
+    text: str = Field(validation_alias=AliasPath("message", "text"))
+
+
+class _NotifyJson(BaseModel, from_attributes=True, defer_build=True):
+    messages: list[_DeliveryJson] = Field(validation_alias="deliveries")
+    failures: list[str]
+    skipped: str | None
 
 
 @dataclass(frozen=True)
 class Drain:
-    store: Store
-    environment: str
+    history: ScreenedHistory
+    #: The dbt target, which the commands in a message name.
+    target: str
     destinations: Sequence[Destination]
     dagster_url: str | None = None
     #: Whether an orchestrator's run of this id has steps to come.
@@ -77,11 +92,11 @@ class Drain:
         return NotifyResult(tuple(self._delivery(message, "previewed") for message in waiting), problems)
 
     def discard(self, recipient: str) -> list[Delivery]:
-        with self.store.writing() as connection:
-            waiting = outbox.waiting_messages(connection, self.environment)
+        with self.history.writing() as tx:
+            waiting = tx.outbox.waiting()
             chosen = [message for message in waiting if recipient in (message.recipient, message.destination)]
             for message in chosen:
-                outbox.discard(connection, message)
+                tx.outbox.discard(message)
         return [self._delivery(message, "discarded") for message in chosen]
 
     def deliver(self, seconds: float | None = None) -> NotifyResult:
@@ -108,19 +123,14 @@ class Drain:
 
     def _route(self, *, keep: bool) -> tuple[list[Waiting], tuple[str, ...]]:
         names = {destination.name for destination in self.destinations}
-        with self.store.writing() as connection:
+        with self.history.writing(keep=keep) as tx:
             unaddressed = [
-                {
-                    i.subject.name
-                    for i in Router(connection, self.environment, destination, self._is_running).route()
-                }
+                {incident.subject.name for incident in Router(tx, destination, self._is_running).route()}
                 for destination in self.destinations
             ]
             for name in () if keep else names:
-                withdraw_muted(connection, self.environment, name)
-            waiting = outbox.waiting_messages(connection, self.environment)
-            if not keep:
-                connection.rollback()
+                withdraw_muted(tx, name)
+            waiting = tx.outbox.waiting()
         unheard = sorted(set.intersection(*unaddressed)) if unaddressed else []
         problem = "email: there is nobody to mail about {}. Set the var default_owners, or DQ_MAIL_TO."
         if told_elsewhere := sorted(set().union(*unaddressed).difference(unheard)):
@@ -131,19 +141,19 @@ class Drain:
     def _is_running(self, notice: Notice) -> bool:
         if notice.writer is None:
             return False
-        with self.store.claiming(notice.writer, once=True) as has_ended:
+        with self.history.claiming(notice.writer, once=True) as has_ended:
             return not has_ended or self.is_unfinished(notice)
 
     def _send_all(
         self, destination: Destination, last_start: float | None, done: dict[int, Delivery]
     ) -> None:
-        with self.store.claiming(f"drain {self.environment} {destination.name}") as is_ours:
+        with self.history.claiming(f"drain {self.history.environment} {destination.name}") as is_ours:
             if not is_ours:
                 return
             # Read again under the lock: another drain may have sent some since.
-            with self.store.writing() as connection:
-                withdrawn = withdraw_muted(connection, self.environment, destination.name)
-                waiting = outbox.waiting_messages(connection, self.environment, destination.name)
+            with self.history.writing() as tx:
+                withdrawn = withdraw_muted(tx, destination.name)
+                waiting = tx.outbox.waiting(destination.name)
             for number in withdrawn:
                 done.pop(number, None)
             done.update({message.id: self._delivery(message, "waiting") for message in waiting})
@@ -168,21 +178,25 @@ class Drain:
     def _send(self, destination: Destination, message: Waiting) -> Undelivered | None:
         if message.not_before and (left := message.not_before - now().timestamp()) > 0:
             return Undelivered(f"{message.error} The service asked to wait; {left:.0f} seconds are left.")
-        with self.store.reading() as connection:
-            thread = outbox.receipt_of(connection, message.reply_to)
+        with self.history.reading() as tx:
+            thread = tx.outbox.receipt_of(message.reply_to)
         try:
-            receipt = destination.send(Envelope(self._message(message), message.address, thread, self.store))
+            receipt = destination.send(
+                Envelope(self._message(message), message.address, thread, self.history)
+            )
         except Exception as error:  # noqa: BLE001 - whatever a service does, the others are still served
             failure = as_failure(error, destination)
-            with self.store.writing() as connection:
-                outbox.mark_failed(connection, message.id, str(failure), failure.wait_seconds)
+            with self.history.writing() as tx:
+                tx.outbox.mark_failed(message.id, str(failure), failure.wait_seconds)
             return failure
-        with self.store.writing() as connection:
-            outbox.mark_sent(connection, message.id, receipt)
+        with self.history.writing() as tx:
+            tx.outbox.mark_sent(message.id, receipt)
         return None
 
     def _message(self, waiting: Waiting) -> Message:
-        return Message(waiting.content.key, self.environment, waiting.content.notices, self.dagster_url)
+        # A column may have become private while the message waited.
+        notices = self.history.privacy.screen(waiting.content.notices)
+        return Message(waiting.content.key, self.history.environment, notices, self.target, self.dagster_url)
 
     def _delivery(self, waiting: Waiting, state: State, failure: Undelivered | None = None) -> Delivery:
         return Delivery(waiting.recipient, state, self._message(waiting), str(failure) if failure else None)
@@ -191,10 +205,14 @@ class Drain:
 def as_failure(error: Exception, destination: Destination) -> Undelivered:
     """In a sentence free of secrets, which a service may have echoed."""
     if isinstance(error, OSError):
-        error = Undelivered(
-            f"it could not be reached ({getattr(error, 'reason', None) or error})", "destination"
-        )
+        error = Undelivered(f"it could not be reached ({_first_cause(error)})", "destination")
     elif not isinstance(error, Undelivered):
         error = Undelivered(f"an unexpected {type(error).__name__}: {error}", "message")
     text = shortened(redact(str(error), destination.secrets), 300).rstrip(".")
     return Undelivered(f"{text}.", error.scope, error.wait_seconds)
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """The errors that an HTTP library wraps around it repeat the URL."""
+    earlier = error.__cause__ or error.__context__
+    return _first_cause(earlier) if earlier else error

@@ -6,13 +6,13 @@ from dataclasses import replace
 from dq_dagster.alerting.delivery import Drain, NotifyResult
 from dq_dagster.alerting.destinations.base import Preview
 from dq_dagster.alerting.destinations.settings import NO_DESTINATION, AlertSettings
-from dq_dagster.history.store import Store
-from dq_dagster.model.incident import Notice
-from dq_dagster.project.project import Project
+from dq_dagster.model.notice import Notice
+from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.context import RunContext
 
 
 def drain(
-    project: Project,
+    context: RunContext,
     settings: AlertSettings,
     *,
     dry_run: bool = False,
@@ -25,11 +25,8 @@ def drain(
     destinations, problems = settings.destinations()
     if not destinations and not dry_run:
         return NotifyResult(problems=problems, skipped=None if problems else NO_DESTINATION)
-    with Store(project.store_url) as store:
-        if not store.prepare(create=not dry_run):
-            return NotifyResult(problems=problems)
-        work = Drain(
-            store, project.environment, destinations or [Preview()], settings.dagster_url, is_unfinished
-        )
+    with ScreenedHistory.open(context, create=not dry_run) as history:
+        target = context.project.target_name
+        work = Drain(history, target, destinations or [Preview()], settings.dagster_url, is_unfinished)
         result = work.preview() if dry_run else work.deliver(seconds)
     return replace(result, problems=(*problems, *result.problems))

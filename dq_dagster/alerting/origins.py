@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dq_dagster.model.incident import Notice
+from dq_dagster.model.notice import Notice
 
 
 def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
-    """Each likely origin, followed by the tables that are built from it. Recoveries come last."""
+    """Each likely origin, followed by the tables that are built from it. Endings come last."""
     alerts = [notice for notice in notices if notice.event != "resolved"]
     troubled = {notice.subject.id for notice in alerts}
     depth = {notice.subject.id: len(troubled.intersection(notice.subject.upstream)) for notice in alerts}
@@ -27,8 +27,8 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
         family = families.setdefault(origin.id if origin else notice.subject.id, [])
         family.append(replace(notice, origin=origin and (origin.id, origin.name)))
     in_order = sorted(families.values(), key=lambda family: min(map(urgency, family)))
-    recoveries = [notice for notice in notices if notice.event == "resolved"]
-    return [*(notice for family in in_order for notice in family), *recoveries]
+    endings = [notice for notice in notices if notice.event == "resolved"]
+    return [*(notice for family in in_order for notice in family), *endings]
 
 
 def _may_cause(family: Sequence[Notice], effect: Notice) -> bool:

@@ -1,120 +1,111 @@
 """A run's side of alerting: its findings become incidents and notices, in the transaction that stores them."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from uuid import uuid4
 
-from sqlalchemy import Connection
-
-from dq_dagster.alerting.incidents import incidents_concerning, write_incident, write_notice
-from dq_dagster.alerting.tracking import Tracker
-from dq_dagster.errors import SettingsError, StoreError
-from dq_dagster.history.asset_owners import write_asset_owners
-from dq_dagster.history.columns import read_columns
-from dq_dagster.history.store import Store
-from dq_dagster.model.incident import DagsterCheck, Incident, IncidentTable, Notice, now
-from dq_dagster.model.results import Finding, TableResult
-from dq_dagster.model.window import Baseline, RequiredHistory
-from dq_dagster.privacy.literals import without_literals
+from dq_dagster.alerting.tracking import Locate, Tracker
+from dq_dagster.errors import SettingsError
+from dq_dagster.history import History, Transaction
+from dq_dagster.model.ending import Ending
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.incident import Incident, IncidentTable, Problem
+from dq_dagster.model.notice import Notice
+from dq_dagster.model.results import TableResult
+from dq_dagster.model.window import Window
 from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.config.owners import Owners, written_setting
 from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import monitored_tables
 from dq_dagster.project.config.validation import validate
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.lineage.reach import exposures_by_table, upstream_of
-from dq_dagster.project.project import Project
-
-logger = logging.getLogger(__name__)
 
 
 class Recorder(ExitStack):
-    """Notices with the same `run_id` go out in one message, and none before the recorder is closed.
-
-    Closing it also prunes the history, as every door that adds to the history has a recorder.
-    """
+    """Notices with the same `run_id` go out in one message, and none before the recorder is closed."""
 
     def __init__(
         self,
-        project: Project,
+        context: RunContext,
+        history: History,
         *,
         run_id: str | None = None,
         asset_owners: Mapping[str, Sequence[str]] | None = None,
-        locate: Callable[[Finding], DagsterCheck | None] = lambda finding: None,
+        locate: Locate | None = None,
     ) -> None:
         super().__init__()
-        self.project, self._asset_owners = project, asset_owners
-        self._run_id, self._locate = run_id or uuid4().hex, locate
-        self._needs: dict[Baseline, RequiredHistory] = {}
-        self._has_tests = False
-        self.push(self._prune)
+        self.context, self.history = context, history
+        self._project, self._asset_owners = context.project, asset_owners
+        self._run_id, self._locate = run_id or uuid4().hex, locate or (lambda finding: None)
+        self._measured: set[str] = set()
 
     @cached_property
     def owners(self) -> Owners:
-        return Owners(self.project, self._asset_owners)
+        return Owners(self._project, self._asset_owners)
 
-    def record_measurement(self, connection: Connection, result: TableResult) -> None:
-        if result.baseline and result.need:
-            self._needs[result.baseline] = result.need
-        self._keep_owners(connection, result.id)
-        edges = [edge.timestamp() for window in result.windows for edge in (window.start, window.end)] or [0]
-        known = incidents_concerning(connection, self.project.environment, result.id, min(edges), max(edges))
+    def record_measurement(self, tx: Transaction, result: TableResult) -> None:
+        self._measured.add(result.id)
+        self._keep_owners(tx, result.id)
+        # A schema change may undo one of any earlier window.
+        if any(finding.kind == "schema_change" for finding in result.table_findings):
+            known = tx.incidents.read(table_id=result.id)
+        else:
+            windows = result.windows
+            known = tx.incidents.concerning(
+                result.id, Window(windows[0].start, windows[-1].end) if windows else None
+            )
         if known or result.findings:
             tracker = self._tracker(result.id, result.name, known)
-            tracker.follow_measurement(self._without_values(connection, result), self.project.clock)
-            self._write(connection, tracker)
+            tracker.follow_measurement(result, self.context.clock)
+            self._write(tx, tracker)
 
     def record_tests(
-        self, connection: Connection, table_id: str, name: str, outcomes: Mapping[str, Finding | None]
+        self, tx: Transaction, table_id: str, name: str, outcomes: Mapping[str, Finding | None]
     ) -> None:
         """`outcomes` has one table's tests that ran, by id, with None for a pass."""
-        self._has_tests = True
-        self._keep_owners(connection, table_id)
-        known = incidents_concerning(connection, self.project.environment, table_id)
+        self._keep_owners(tx, table_id)
+        known = tx.incidents.concerning(table_id)
         if known or any(outcomes.values()):
             tracker = self._tracker(table_id, name, known)
-            tracker.follow_tests(outcomes, self.project.manifest.raw["nodes"])
-            self._write(connection, tracker)
+            tracker.follow_tests(outcomes)
+            tracker.close(self._why_test_is_unwatched)
+            self._write(tx, tracker)
 
-    def _keep_owners(self, connection: Connection, table_id: str) -> None:
+    def close_unwatched(self, tx: Transaction) -> None:
+        """End the problems of tables that have left the project or are no longer monitored, and of removed tests."""
+        for incident in tx.incidents.read(only_open=True):
+            tracker = Tracker(incident.subject, [incident])
+            problems = len(incident.problems)
+            # While a setting is so wrong that the monitored tables are not known, they all stay open.
+            with suppress(SettingsError):
+                tracker.close(partial(self._why_unwatched, incident.table_id))
+            if len(incident.problems) < problems:
+                self._write(tx, tracker)
+
+    def _why_unwatched(self, table_id: str, problem: Problem) -> Ending | None:
+        if self._node(table_id) is None:
+            return "left_project"
+        if problem.finding.kind == "test":
+            return self._why_test_is_unwatched(problem)
+        return None if table_id in self._measured or table_id in self._monitored else "unmonitored"
+
+    def _why_test_is_unwatched(self, problem: Problem) -> Ending | None:
+        is_gone = problem.finding.kind == "test" and not any(map(self._node, problem.keys))
+        return "test_removed" if is_gone else None
+
+    def _keep_owners(self, tx: Transaction, table_id: str) -> None:
         if self._asset_owners is not None:
-            owners = self._asset_owners.get(table_id, ())
-            write_asset_owners(connection, self.project.environment, table_id, owners)
-
-    def _prune(self, failure: object, *_: object) -> None:
-        if failure or not (self._needs or self._has_tests):
-            return
-        if days := self.project.settings.history_retention_days:
-            from dq_dagster.history.retention import prune
-
-            try:
-                with Store(self.project.store_url) as store, store.writing() as connection:
-                    prune(connection, self.project, days, self._needs)
-            except StoreError as error:
-                logger.warning("Nothing was pruned, and the next run will try again. %s", error)
-
-    def _without_values(self, connection: Connection, result: TableResult) -> TableResult:
-        # Without windows, it failed before any row was read.
-        if result.status != "error" or not result.windows:
-            return result
-        columns = [
-            column.name for column in read_columns(connection, self.project.environment, result.id) or ()
-        ]
-        findings = [
-            replace(finding, message=without_literals(finding.message, self._node(result.id), columns))
-            if finding.kind == "error"
-            else finding
-            for finding in result.table_findings
-        ]
-        return replace(result, table_findings=tuple(findings))
+            tx.asset_owners.write(table_id, self._asset_owners.get(table_id, ()))
 
     def _tracker(self, table_id: str, name: str, known: Sequence[Incident]) -> Tracker:
         node = self._node(table_id)
+        assert node is not None
         subject = IncidentTable(
             table_id,
             name,
-            upstream=tuple(sorted(upstream_of(self.project.manifest, node))),
+            upstream=tuple(sorted(upstream_of(self._project.manifest, node))),
             exposures=tuple(self._exposures.get(table_id, ())),
             time_zone=self._setting(node, "time_zone").time_zone,
             muted=self._setting(node, "muted").muted,
@@ -127,32 +118,34 @@ class Recorder(ExitStack):
     def _setting(self, node: Node, key: str) -> TableSettings:
         """One key alone, so that a muted table stays muted when another of its settings is wrong."""
         try:
-            return validate(TableSettings, {key: written_setting(self.project, node, key)}, str)
+            return validate(TableSettings, {key: written_setting(self._project, node, key)}, str)
         except SettingsError:
             return TableSettings()
 
-    def _write(self, connection: Connection, tracker: Tracker) -> None:
+    def _write(self, tx: Transaction, tracker: Tracker) -> None:
         for change in tracker.changes:
-            incident = change.incident
-            write_incident(connection, self.project.environment, incident)
+            tx.incidents.write(change.incident)
             for event, problems in change.events():
-                notice = Notice(
-                    incident.id, event, incident.subject, problems, now(), self._run_id, self._writer
-                )
-                notice.resolution, notice.settled = incident.resolution, change.settled
-                write_notice(connection, self.project.environment, notice)
+                tx.notices.write(Notice.about(change.incident, event, problems, self._run_id, self._writer))
 
-    def _node(self, unique_id: str) -> Node:
-        manifest = self.project.manifest
-        return manifest.tables.get(unique_id) or manifest.raw["nodes"][unique_id]
+    def _node(self, unique_id: str) -> Node | None:
+        manifest = self._project.manifest
+        return manifest.tables.get(unique_id) or manifest.raw["nodes"].get(unique_id)
+
+    @cached_property
+    def _monitored(self) -> set[str]:
+        """Not `project.tables`, which the var `select` narrows for one run."""
+        project = self._project
+        tables = monitored_tables(project.manifest, project.table_defaults, project.mistakes)
+        return {table.id for table in tables}
 
     @cached_property
     def _exposures(self) -> dict[str, list[str]]:
-        return exposures_by_table(self.project.manifest)
+        return exposures_by_table(self._project.manifest)
 
     @cached_property
     def _writer(self) -> str:
         """A lock, taken with the first notice, by which a drain knows that more may follow."""
         name = f"run {uuid4().hex}"
-        self.enter_context(self.enter_context(Store(self.project.store_url)).claiming(name, once=True))
+        self.enter_context(self.history.claiming(name, once=True))
         return name

@@ -1,97 +1,70 @@
 """From notices to messages: who hears of what, and when."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import timedelta
-
-from sqlalchemy import ColumnElement, Connection, func, select
+from dataclasses import replace
 
 from dq_dagster.alerting.destinations.base import Destination
-from dq_dagster.alerting.incidents import read_incidents
 from dq_dagster.alerting.origins import by_lineage
-from dq_dagster.history import schema
-from dq_dagster.history.outbox import add_message, discard, fill_message, waiting_messages
-from dq_dagster.history.positions import read_position, write_position
-from dq_dagster.model.incident import Incident, Notice, from_json, now, to_json
+from dq_dagster.history import Transaction
+from dq_dagster.history.outbox import STALE_AFTER, Position
+from dq_dagster.model.incident import Incident, now
+from dq_dagster.model.notice import Notice
 
-#: After a pause this long, alerts are as good as switched on anew: what has ended since is not told.
-STALE_AFTER = timedelta(days=7)
+#: A run that is under way has its notices among this many of the newest.
+_RECENT_NOTICES = 1000
 
 #: Whether the run that wrote a notice may write more.
 IsRunning = Callable[[Notice], bool]
 
 
-@dataclass
-class Position:
-    """How far a destination has got."""
-
-    last_notice: int
-    #: Earlier notices that wait for their run to end.
-    held: list[int] = field(default_factory=list)
-    #: Incidents to tell of as they then stand, if they are still open once they can be told.
-    owed: set[int] = field(default_factory=set)
-
-
 class Router:
     """Works inside one transaction, so that each notice gets into its messages exactly once."""
 
-    def __init__(
-        self, connection: Connection, environment: str, destination: Destination, is_running: IsRunning
-    ) -> None:
-        self._connection, self._environment = connection, environment
-        self._destination, self._is_running = destination, is_running
+    def __init__(self, tx: Transaction, destination: Destination, is_running: IsRunning) -> None:
+        self._tx, self._destination, self._is_running = tx, destination, is_running
 
     def route(self) -> list[Incident]:
         """Put what is ready into messages. Returns the open incidents that have no address here."""
         self._readdress()
-        stored = read_position(self._connection, self._environment, self._destination.name)
-        position = from_json(Position, stored) if stored else self._starting_position()
-        notices = self._notices(
-            schema.notices.c.id.in_(position.held) | (schema.notices.c.id > position.last_notice)
-        )
+        position = self._tx.outbox.position(self._destination.name) or self._starting_position()
+        notices = self._tx.notices.read(after=position.last_notice, also=position.held)
         position.last_notice = max([position.last_notice, *notices])
         position.held = self._held(notices)
         ids = position.owed | {notice.incident_id for notice in notices.values()}
-        incidents = {i.id: i for i in read_incidents(self._connection, self._environment, ids=ids)}
+        incidents = {i.id: i for i in self._tx.incidents.read(ids=ids)}
 
         ready = [notice for number, notice in notices.items() if number not in position.held]
         for run in _by_run([n for n in ready if self._is_due(n, incidents[n.incident_id], position)]):
             self._post(run)
         unaddressed = self._catch_up([incidents[number] for number in sorted(position.owed)], position)
-        if (body := to_json(position)) != stored:
-            write_position(self._connection, self._environment, self._destination.name, body)
+        self._tx.outbox.set_position(self._destination.name, position)
         return unaddressed
 
     def _readdress(self) -> None:
         """Once an address that failed has been corrected, what was stuck there goes to the new one."""
-        waiting = waiting_messages(self._connection, self._environment, self._destination.name)
+        waiting = self._tx.outbox.waiting(self._destination.name)
         failing = {message.address for message in waiting if message.error and message.address}
         moved: dict[int, Incident] = {}
         for message in (message for message in waiting if message.address in failing):
-            incidents = read_incidents(self._connection, self._environment, ids=message.incident_ids)
+            incidents = self._tx.incidents.read(ids=message.incident_ids)
             now_at = [self._destination.addresses(incident.subject) for incident in incidents]
             if all(addresses and message.address not in addresses for addresses in now_at):
-                discard(self._connection, message)
+                self._tx.outbox.discard(message)
                 moved |= {incident.id: incident for incident in incidents if not incident.resolved_at}
         self._post([_as_it_stands(incident) for incident in moved.values()], only_untold=True)
 
     def _starting_position(self) -> Position:
         """A new destination hears of what is open, and of nothing that is over."""
-        still_open = {i.id for i in read_incidents(self._connection, self._environment, only_open=True)}
-        last = self._connection.scalar(select(func.max(schema.notices.c.id))) or 0
-        # A run that is under way is told of whole, when it ends. Its notices are among the newest.
-        recent = self._notices(schema.notices.c.id > last - 1000)
+        still_open = {i.id for i in self._tx.incidents.read(only_open=True)}
+        last = self._tx.notices.newest_id()
+        # A run that is under way is told of whole, when it ends.
+        recent = self._tx.notices.read(after=last - _RECENT_NOTICES)
         held = self._held(recent)
         opening = {recent[number].incident_id for number in held if recent[number].event == "opened"}
         return Position(last, held, still_open - opening)
 
-    def _notices(self, condition: ColumnElement[bool]) -> dict[int, Notice]:
-        c = schema.notices.c
-        query = select(c.id, c.body).where(c.environment == self._environment, condition).order_by(c.id)
-        return {row.id: from_json(Notice, row.body) for row in self._connection.execute(query)}
-
     def _held(self, notices: dict[int, Notice]) -> list[int]:
-        """Those of unfinished runs, and of runs with later news of the same incidents."""
+        """The notices that must wait: those of unfinished runs, and of runs with later news of the same incidents."""
         writers = {(notice.run_id, notice.writer): notice for notice in reversed(notices.values())}
         runs = {notice.run_id for notice in writers.values() if self._is_running(notice)}
         before = 0
@@ -106,6 +79,8 @@ class Router:
     def _is_due(self, notice: Notice, incident: Incident, position: Position) -> bool:
         if notice.event == "resolved":
             return not incident.subject.muted
+        if notice.event == "reminder" and incident.resolved_at:
+            return False
         if incident.resolved_at and notice.written_at < now() - STALE_AFTER:
             return False
         if (
@@ -125,25 +100,21 @@ class Router:
         return [incident for incident in wanted if incident.id in position.owed and not incident.is_muted]
 
     def _post(self, notices: Sequence[Notice], *, only_untold: bool = False) -> None:
-        """One message for each address; and where there are threads, one in each that has a recovery."""
-        name, c = self._destination.name, schema.audiences.c
+        """One message for each address; and where there are threads, one in each whose incident has ended."""
+        name, outbox = self._destination.name, self._tx.outbox
         numbers: dict[tuple[str, int | None], int] = {}
         contents: dict[int, list[Notice]] = {}
 
         def add(notice: Notice, address: str, reply_to: int | None = None) -> int:
             if (address, reply_to) not in numbers:
-                numbers[address, reply_to] = add_message(
-                    self._connection, self._environment, name, address, reply_to
-                )
+                numbers[address, reply_to] = outbox.add(name, address, reply_to)
             # The lineage has served its purpose, and may be thousands of names.
             slim = replace(notice, subject=notice.subject._replace(upstream=()))
             contents.setdefault(numbers[address, reply_to], []).append(slim)
             return numbers[address, reply_to]
 
         for notice in by_lineage(notices):
-            key = {"incident_id": notice.incident_id, "destination": name}
-            audience = self._connection.execute(select(c.address, c.message_id).filter_by(**key))
-            told = {row.address: row.message_id for row in audience}
+            told = outbox.audience(notice.incident_id, name)
             if notice.event == "resolved":
                 for address, first in told.items():
                     add(
@@ -154,16 +125,15 @@ class Router:
                 continue
             for address in self._destination.addresses(notice.subject):
                 if address not in told:
-                    row = {**key, "address": address, "message_id": add(notice, address)}
-                    self._connection.execute(schema.audiences.insert(), row)
+                    outbox.add_to_audience(notice.incident_id, name, address, add(notice, address))
                 elif not only_untold:
                     add(notice, address)
         for number, content in contents.items():
-            fill_message(self._connection, number, content)
+            outbox.fill(number, content)
 
 
 def _as_it_stands(incident: Incident) -> Notice:
-    return Notice(incident.id, "ongoing", incident.subject, incident.problems, now(), run_id="")
+    return Notice.about(incident, "ongoing", incident.problems, run_id="")
 
 
 def _by_run(notices: Sequence[Notice]) -> list[list[Notice]]:

@@ -1,252 +1,277 @@
-"""How one table's results open, worsen and resolve its incidents. Nothing here reads or writes.
+"""How one table's results open, worsen and end its incidents. Nothing here reads or writes.
 
-A problem ends only when the check that found it passes, so `learning`, `skipped` and `error` end nothing.
+A problem is mended only when each of its windows has been measured again and is right. If a newer window is
+sound and the bad ones are not, it has moved on. A check that is learning, skipped or failed ends nothing.
 """
 
-import json
-import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
-from dq_dagster.model.incident import DagsterCheck, Event, Incident, IncidentTable, Problem, now
-from dq_dagster.model.results import Finding, TableResult, WindowResult
+from dq_dagster.alerting.changes import IncidentChange
+from dq_dagster.alerting.evidence import Showing, key_of, what_window_shows
+from dq_dagster.model.ending import Ending
+from dq_dagster.model.finding import ColumnChanged, Finding
+from dq_dagster.model.incident import DagsterCheck, Incident, IncidentTable, Problem, now
+from dq_dagster.model.results import TableResult, WindowResult
+from dq_dagster.model.story import Story, group_into_stories
 from dq_dagster.model.window import Baseline, Window
-from dq_dagster.rendering.stories import Story, stories
 
-_ENDED_KEPT = 10
+#: Where Dagster shows a finding.
+Locate = Callable[[Finding], DagsterCheck | None]
 
-
-@dataclass
-class IncidentChange:
-    """What this run did to one incident."""
-
-    incident: Incident
-    is_new: bool = False
-    #: Problems that are new, or worse than they were.
-    news: list[Problem] = field(default_factory=list)
-    recovered: bool = False
-    #: It ended because the detector accepted a new level, not because the old one came back.
-    settled: bool = False
-
-    def events(self) -> Iterator[tuple[Event, list[Problem]]]:
-        if self.news:
-            yield "past" if self.incident.resolved_at else "opened" if self.is_new else "worsened", self.news
-        if self.recovered and not self.is_new:
-            yield "resolved", [problem for problem in self.incident.ended if not problem.is_one_off]
+#: A change counts as lasting after this many windows. It takes as many sound ones to move on from it, since
+#: one window at the old level may be a fault at the new one.
+_WINDOWS_TO_LAST = 3
+#: After this long, readers have adapted to a table's new columns, and going back is a change of its own.
+_TIME_TO_RESTORE_COLUMNS = timedelta(days=30)
 
 
 class Tracker:
-    """`known` are the table's open incident, and the resolved ones that cover the run's windows or are muted."""
+    """`known` are the table's open incident, and the ended ones that are muted or bear on the run's results."""
 
     def __init__(
-        self,
-        subject: IncidentTable,
-        known: Sequence[Incident],
-        locate: Callable[[Finding], DagsterCheck | None],
+        self, subject: IncidentTable, known: Sequence[Incident], locate: Locate = lambda finding: None
     ) -> None:
         self._subject, self._locate = subject, locate
         self.changes = [IncidentChange(incident) for incident in known]
         self._open = next((change for change in self.changes if not change.incident.resolved_at), None)
         self._baseline: Baseline | None = None
+        self._whole_table = False
         if self._open:
             self._open.incident.subject = subject
 
     def follow_measurement(self, result: TableResult, clock: datetime) -> None:
-        self._baseline = result.baseline
+        self._baseline, self._whole_table = result.baseline, result.whole_table
         measured = [window for window in result.windows if window.record]
-        earlier = self._over_before_the_open_incident(measured)
+        noticed_at = min(clock, _span(measured[-1]).end) if measured else clock
+        earlier, later = self._split_at_open_incident(measured)
         current, self._open = self._open, None
-        self._follow_windows(measured[:earlier])
-        if self._open:
-            # Only today's incident stays open, and it is not this one.
-            close(self._open.incident, "it lay before the open incident")
+        self._follow_windows(earlier, noticed_at)
+        # Only today's incident stays open, and it is not this one.
+        self._end(self._problems, "moved_on")
         self._open = current
-        self._follow_windows(measured[earlier:])
+        self._follow_windows(later, noticed_at)
 
         due = measured or [window for window in result.windows if window.end <= clock]
-        reached = _span(due[-1]) if due else None
-        if measured and reached:
-            self._end(lambda problem: _is_measurable_again(problem, reached), "it could be measured again")
+        restoring = self._follow_restored_columns(result.table_findings)
+        if measured:
+            self._follow_reach(_span(measured[-1]))
         for finding in result.table_findings:
-            incident = self._add(Story(finding), {_key(finding)}, reached)
-            if finding.kind == "error":
-                problem = next(known for known in incident.problems if _key(finding) in known.keys)
-                problem.unmeasured = _joined([*problem.unmeasured, *map(_span, due)])
+            if finding not in restoring:
+                problem = self._add(Story(finding), {key_of(finding)}, _span(due[-1]) if due else None)
+                for window in due if finding.kind == "error" else ():
+                    problem.mark_wrong(_span(window))
+        if self._open:
+            self._open.remind()
 
-    def follow_tests(self, outcomes: Mapping[str, Finding | None], existing: Collection[str]) -> None:
-        """`outcomes` has the tests that ran, by id, with None for a pass. `existing` are all that are left."""
+    def follow_tests(self, outcomes: Mapping[str, Finding | None]) -> None:
+        """`outcomes` has the tests that ran, by id, with None for a pass."""
         for test_id, finding in outcomes.items():
             if finding:
                 self._add(Story(finding), {test_id}, None)
+        passed = {test_id for test_id, finding in outcomes.items() if finding is None}
+        self._end([problem for problem in self._problems if problem.keys <= passed], "tests_pass")
 
-        def has_passed(problem: Problem) -> bool:
-            [test_id, *_] = problem.keys
-            is_clear = outcomes[test_id] is None if test_id in outcomes else test_id not in existing
-            return problem.finding.kind == "test" and is_clear
+    def close(self, why_unwatched: Callable[[Problem], Ending | None]) -> None:
+        """End the problems that no check will ever look at again."""
+        for problem in self._problems:
+            if ending := why_unwatched(problem):
+                self._end([problem], ending)
 
-        self._end(has_passed, "no dbt test fails any more")
+    @property
+    def _problems(self) -> list[Problem]:
+        return self._open.incident.problems if self._open else []
 
-    def _over_before_the_open_incident(self, windows: Sequence[WindowResult]) -> int:
-        """How many of a backfill's windows are a story of their own, with a pass or a gap before today's trouble."""
-        seen = self._open.incident.seen if self._open else {}
-        began = min((window_bounds(name)[0] for name in seen), default=0)
-        passes = (at + 1 for at, w in enumerate(windows) if w.status == "pass" and w.end.timestamp() <= began)
-        before = [window for window in windows if window.end.timestamp() <= began]
-        leads_up_to_it = bool(before) and before[-1].end.timestamp() == began
-        return max(passes, default=0) if leads_up_to_it else len(before)
+    def _split_at_open_incident(
+        self, windows: Sequence[WindowResult]
+    ) -> tuple[list[WindowResult], list[WindowResult]]:
+        """A backfill's windows are a story of their own if a pass or a gap lies between them and today's trouble."""
+        span = self._open.incident.span if self._open else None
+        before = [window for window in windows if span and window.end <= span.start]
+        if span and before and before[-1].end == span.start:
+            while before and before[-1].status != "pass":
+                before.pop()
+        earlier = {_span(w) for w in before if not any(_arose_later(w, finding) for finding in w.findings)}
+        return [w for w in windows if _span(w) in earlier], [w for w in windows if _span(w) not in earlier]
 
-    def _follow_windows(self, windows: Sequence[WindowResult]) -> None:
-        for window, following in zip(windows, [*windows[1:], None], strict=False):
-            self._follow_window(window, trouble_goes_on=bool(following and following.findings))
+    def _follow_windows(self, windows: Sequence[WindowResult], noticed_at: datetime) -> None:
+        last_troubled = max((at for at, window in enumerate(windows) if window.findings), default=-1)
+        for at, window in enumerate(windows):
+            self._follow_findings(window, noticed_at)
+            self._mark_right(window)
+            # Late rows mend yesterday while today is short of its own: that is one incident, and no recovery.
+            if at >= last_troubled:
+                for problem in [p for p in self._problems if p.is_about_rows and not p.wrong]:
+                    self._end([problem], _ending_once_right(problem))
+            self._follow_newer_window(window)
 
-    def _follow_window(self, window: WindowResult, *, trouble_goes_on: bool) -> None:
+    def _follow_findings(self, window: WindowResult, noticed_at: datetime) -> None:
         span = _span(window)
-        name = f"{span.start.timestamp():.0f}/{span.end.timestamp():.0f}"
-        seen = [change.incident.seen[name] for change in self.changes if name in change.incident.seen]
-        for story in stories(window.findings):
-            lead = story.lead
-            keys = {_key(f) for f in (lead, *story.others) if bool(f.dimension) == bool(lead.dimension)}
-            if not any(earlier.get(key) in ("error", story.severity) for earlier in seen for key in keys):
-                self._add(story, keys, span).seen.setdefault(name, {})[_key(lead)] = story.severity
-        for earlier in seen:
-            for key in [key for key in earlier if _passes(window, key)]:
-                # If this window breaks again, that is news.
-                del earlier[key]
+        for story in group_into_stories(window.findings):
+            keys = {key_of(f) for f in story.findings if bool(f.dimension) == bool(story.lead.dimension)}
+            if not self._is_known(story, keys, span):
+                problem = self._add(story, keys, span)
+                problem.mark_wrong(span)
+                problem.is_lasting |= any(finding.lasting_since for finding in story.findings)
+                if _arose_later(window, story.lead):
+                    problem.noticed_at = noticed_at
 
-        def is_over(problem: Problem) -> bool:
-            if problem.newest is None or problem.finding.kind not in ("anomaly", "missing_window", "rule"):
-                return False
-            if problem.newest == span:
-                # Late rows mend yesterday while today is short of its own: that is one incident.
-                is_later = not trouble_goes_on
-            else:
-                is_later = span.start >= problem.newest.end and bool(window.record and window.record.complete)
-            return (
-                is_later and _can_tell(window, problem) and all(_passes(window, key) for key in problem.keys)
-            )
+    def _is_known(self, story: Story, keys: set[str], span: Window) -> bool:
+        """A window that is measured again and is as wrong as before is no news."""
+        return any(
+            problem.keys & keys
+            and problem.is_wrong_in(span)
+            and problem.severity in ("error", story.severity)
+            for _, problem in self._comparable_problems()
+            # Windows at an expected level are judged anew, and a definition that is back was never mended.
+            if problem.ending != "redefined" and not (problem.ending == "expected" and problem.is_new_level)
+        )
 
-        problems = self._open.incident.problems if self._open else []
-        is_repair = any(problem.newest == span for problem in problems)
-        if any(_has_settled(window, problem) for problem in problems):
-            self._end(is_over, "it has lasted, and is taken as the usual level from now on", settled=True)
-        else:
-            self._end(is_over, "it passed when measured again" if is_repair else "a newer window passed")
+    def _comparable_problems(self) -> Iterator[tuple[IncidentChange, Problem]]:
+        for change in self.changes:
+            problems = (*change.incident.problems, *change.incident.ended)
+            yield from ((change, problem) for problem in problems if self._is_comparable(problem))
 
-    def _add(self, story: Story, keys: set[str], window: Window | None) -> Incident:
+    def _is_comparable(self, problem: Problem) -> bool:
+        """A window with another filter or grain holds other rows, and says nothing of those that were wrong."""
+        return not (problem.is_about_rows and problem.baseline) or problem.baseline == self._baseline
+
+    def _mark_right(self, window: WindowResult) -> None:
+        span = _span(window)
+        for change, problem in self._comparable_problems():
+            # Judging excuses what is expected, which is no proof that it is right.
+            if not problem.wrong or problem.ending == "expected":
+                continue
+            # A table that is measured whole has the same rows in every window.
+            stretch = Window(problem.wrong[0].start, span.end) if self._whole_table else span
+            is_concerned = any(s.start < stretch.end and stretch.start < s.end for s in problem.wrong)
+            if is_concerned and (showing := self._showing(window, problem)) in ("right", "reassessed"):
+                problem.mark_right(stretch)
+                problem.is_reassessed |= showing == "reassessed"
+                if not problem.wrong and problem.ending == "moved_on":
+                    problem.ending = _ending_once_right(problem)
+                    self._settle(change)
+
+    def _follow_newer_window(self, window: WindowResult) -> None:
+        if not (window.record and window.record.complete):
+            return
+        span = _span(window)
+        for problem in self._problems:
+            if problem.ending or not (problem.is_about_rows and problem.wrong and problem.newest):
+                continue
+            is_newer = span.start >= problem.newest.end and span.end > (problem.noticed_at or span.start)
+            showing = self._showing(window, problem)
+            if not self._is_comparable(problem):
+                self._end([problem] if is_newer and window.status == "pass" else [], "redefined")
+            elif showing == "gone" and span.end >= problem.newest.end:
+                self._end([problem], "series_removed")
+            elif showing == "lasting" and is_newer:
+                problem.mark_wrong(span)
+                problem.windows += 1
+                problem.is_lasting |= problem.windows >= _WINDOWS_TO_LAST
+            elif showing == "right" and is_newer:
+                problem.sound_since = sorted({*problem.sound_since, span})
+                if not problem.is_lasting or len(problem.sound_since) >= _WINDOWS_TO_LAST:
+                    self._end([problem], "moved_on")
+
+    def _showing(self, window: WindowResult, problem: Problem) -> Showing:
+        return what_window_shows(window, problem, whole_table=self._whole_table)
+
+    def _follow_reach(self, reached: Window) -> None:
+        """End what only waited for the table to be measured: failures to do so, and schema changes."""
+        for problem in self._problems:
+            newest = problem.newest
+            if problem.finding.kind == "error" and not problem.wrong:
+                self._end([problem], "measurable")
+            elif problem.finding.kind == "error":
+                self._end([problem] if newest and reached.end >= newest.end else [], "moved_on")
+            elif problem.is_schema_change and (newest is None or reached.start >= newest.end):
+                self._end([problem], "moved_on")
+
+    def _follow_restored_columns(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Returns the schema changes that only undo recent ones, as when a column is renamed back."""
+        restoring = []
+        for change in self.changes:
+            incident = change.incident
+            pairs = [
+                (problem, finding)
+                for problem in (*incident.problems, *incident.ended)
+                for finding in findings
+                if problem.ended_as in (None, "moved_on", "closed") and _undoes(finding, problem.finding)
+            ]
+            # Dropping a column that was only added repairs nothing, and may break its new readers.
+            is_repair = any(getattr(finding.detail, "change", None) != "removed" for _, finding in pairs)
+            if is_repair and (incident.resolved_at or now()) > now() - _TIME_TO_RESTORE_COLUMNS:
+                for problem, finding in pairs:
+                    problem.ending = "columns_restored"
+                    restoring.append(finding)
+                self._settle(change)
+        return restoring
+
+    def _add(self, story: Story, keys: set[str], window: Window | None) -> Problem:
         change = self._open = self._open or self._new_incident()
         incident, lead = change.incident, story.lead
-        fresh = Problem(
-            keys, lead, story.also, story.severity, window, check=self._locate(lead), baseline=self._baseline
-        )
-        problem = next((known for known in incident.problems if known.keys & keys), None)
-        if problem is None or fresh.is_one_off or (problem.severity, fresh.severity) == ("warn", "error"):
-            incident.problems = [*(known for known in incident.problems if known is not problem), fresh]
-            change.news.append(fresh)
-            incident.acknowledged_by = None
-        elif lead.window_start is None:
-            problem.finding = replace(lead, severity=problem.severity)
-        else:
-            problem.windows += problem.newest != window
-            if lead.window_start != problem.finding.window_start:
-                problem.latest = lead
-        if problem:
-            fresh.keys = problem.keys = problem.keys | keys
-            fresh.newest = problem.newest = max(filter(None, (problem.newest, window)), default=None)
-        return incident
+        going_on = (p for p in incident.problems if not p.ending and self._is_comparable(p))
+        known = next((problem for problem in going_on if problem.keys & keys), None)
+        if known and not known.is_schema_change and (known.severity, story.severity) != ("warn", "error"):
+            known.keys = known.keys | keys
+            if lead.window_start is None:
+                known.finding = replace(lead, severity=known.severity)
+            else:
+                known.windows += not known.is_wrong_in(window) and known.newest != window
+                known.latest = known.latest if lead.window_start == known.finding.window_start else lead
+            return known
+        problem = Problem(keys, lead, story.also, story.severity, window, baseline=self._baseline)
+        problem.check = self._locate(lead)
+        if known:
+            problem.keys, problem.wrong, problem.noticed_at = keys | known.keys, known.wrong, known.noticed_at
+            problem.newest = max(filter(None, (known.newest, window)), default=None)
+        incident.problems = [*(other for other in incident.problems if other is not known), problem]
+        incident.acknowledged_by = None
+        change.news = [*(other for other in change.news if other is not known), problem]
+        return problem
 
     def _new_incident(self) -> IncidentChange:
         # A mute outlasts the incident, or a table that comes and goes could not be silenced.
-        mutes = [c.incident.muted_until for c in self.changes if c.incident.muted_until]
-        muted_until = max((until for until in mutes if until > now()), default=None)
-        self.changes.append(
-            IncidentChange(Incident(self._subject, now(), muted_until=muted_until), is_new=True)
+        mutes = [change.incident.muted_until for change in self.changes if change.incident.muted_until]
+        incident = Incident(
+            self._subject, now(), muted_until=max((m for m in mutes if m > now()), default=None)
         )
+        self.changes.append(IncidentChange(incident, is_new=True))
         return self.changes[-1]
 
-    def _end(self, is_over: Callable[[Problem], bool], resolution: str, *, settled: bool = False) -> None:
-        if self._open is None:
-            return
-        incident = self._open.incident
-        over = [problem for problem in incident.problems if is_over(problem)]
-        incident.problems = [problem for problem in incident.problems if problem not in over]
-        incident.ended = sorted([*incident.ended, *over], key=lambda p: not p.is_one_off)[-_ENDED_KEPT:]
-        if over and all(problem.is_one_off for problem in incident.problems):
-            self._open.recovered, self._open.settled = close(incident, resolution), settled
+    def _end(self, problems: Sequence[Problem], ending: Ending) -> None:
+        if problems and self._open:
+            for problem in problems:
+                problem.ending = ending
+            self._settle(self._open)
+
+    def _settle(self, change: IncidentChange) -> None:
+        change.settle()
+        if change is self._open and change.incident.resolved_at:
             self._open = None
 
 
-def close(incident: Incident, resolution: str) -> bool:
-    """Resolve an incident. Returns whether that is worth a notice: a schema change does not recover."""
-    incident.ended, incident.problems = [*incident.ended, *incident.problems], []
-    has_recovered = not all(problem.is_one_off for problem in incident.ended)
-    incident.resolved_at, incident.resolution = now(), resolution if has_recovered else None
-    return has_recovered
+def _ending_once_right(problem: Problem) -> Ending:
+    if problem.finding.kind == "error":
+        return "measurable"
+    return "reassessed" if problem.is_reassessed else "measured_right"
 
 
-def window_bounds(name: str) -> tuple[int, int]:
-    """The start and end of a window in `Incident.seen`."""
-    start, end = name.split("/")
-    return int(start), int(end)
+def _arose_later(window: WindowResult, finding: Finding) -> bool:
+    """Whether the finding is about something that happened to the window after it was judged."""
+    return finding.kind == "restated" or window.rechecked
+
+
+def _undoes(later: Finding, earlier: Finding) -> bool:
+    new, old = later.detail, earlier.detail
+    return (
+        isinstance(new, ColumnChanged)
+        and isinstance(old, ColumnChanged)
+        and (later.column, new.before, new.after) == (earlier.column, old.after, old.before)
+    )
 
 
 def _span(window: WindowResult) -> Window:
     return Window(window.start.astimezone(timezone.utc), window.end.astimezone(timezone.utc))
-
-
-def _joined(windows: Sequence[Window]) -> list[Window]:
-    """Those that touch become one, so that a long outage takes little room."""
-    stretches: list[Window] = []
-    for window in sorted(windows):
-        if stretches and window.start <= stretches[-1].end:
-            stretches[-1] = Window(stretches[-1].start, max(stretches[-1].end, window.end))
-        else:
-            stretches.append(window)
-    return stretches
-
-
-def _key(finding: Finding) -> str:
-    """The same metric failing for one more dimension value is no new kind of problem."""
-    value, low = finding.value, finding.expected_low
-    is_floor = finding.kind == "rule" and value is not None and low is not None and value < low
-    return json.dumps([finding.kind, finding.column, finding.metric, bool(finding.dimension), is_floor])
-
-
-def _passes(window: WindowResult, key: str) -> bool:
-    kind, column, metric, *_ = json.loads(key)
-    if kind != "rule":
-        # Anomalies come and go among related metrics, so they end together.
-        return window.anomalies.status == "pass"
-    return key not in map(_key, window.findings) and (column, metric) not in window.skipped_rules
-
-
-def _value_in(window: WindowResult, finding: Finding) -> float | None:
-    """The window's total of a finding's metric: NaN if it has no value, and None if it is no longer measured."""
-    if window.record is None:
-        return None
-    pairs = zip(window.record.layout.series, window.record.values[0].tolist(), strict=True)
-    return next((value for series, value in pairs if series[:2] == (finding.column, finding.metric)), None)
-
-
-def _can_tell(window: WindowResult, problem: Problem) -> bool:
-    """A window that passes without rows, or without a value of the metric, shows no recovery."""
-    value = _value_in(window, problem.finding)
-    if problem.finding.kind == "missing_window":
-        return bool(value)
-    return value is None or not math.isnan(value)
-
-
-def _has_settled(window: WindowResult, problem: Problem) -> bool:
-    """Whether a lasting anomaly's metric is still nearer to its odd value than to the range it left."""
-    odd, value = problem.finding, _value_in(window, problem.finding)
-    if odd.kind != "anomaly" or odd.dimension or odd.value is None or value is None or problem.windows < 2:
-        return False
-    bounds = [bound for bound in (odd.expected_low, odd.expected_high) if bound is not None]
-    return all(abs(value - odd.value) < abs(value - bound) for bound in bounds)
-
-
-def _is_measurable_again(problem: Problem, reached: Window) -> bool:
-    """For a failure to measure. A schema change ends in the same way, but only with the next window."""
-    if problem.finding.kind == "error":
-        return problem.newest is None or reached.end >= problem.newest.end
-    return problem.is_one_off and (problem.newest is None or reached.start >= problem.newest.end)

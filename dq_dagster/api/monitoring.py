@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from typing_extensions import Unpack
 
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids, words
-from dq_dagster.api.run import monitor_tables
+from dq_dagster.api.run import close_unwatched_incidents, monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.history import History
 from dq_dagster.model.results import MonitorResult
@@ -101,6 +101,8 @@ def monitor(
         interval=parse_interval(interval) if interval else None,
         includes_whole_tables=like_re_data,
     )
+    if not (project.tables or run_results or dry_run):
+        close_unwatched_incidents(context)
     only_tests = run_results and not project.tables
     return monitor_tables(
         context,

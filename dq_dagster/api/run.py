@@ -1,22 +1,26 @@
 """The one function through which the command line, Python, Dagster and Airflow monitor tables."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from dq_dagster.alerting.recording import Recorder
-from dq_dagster.errors import DqError
+from dq_dagster.errors import DqError, StoreError
 from dq_dagster.history import History
+from dq_dagster.history.pruning import Retention
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import DagsterCheck
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.monitoring.run import Progress, run_stages
 from dq_dagster.monitoring.windows.schedule import WindowRequest
-from dq_dagster.project.config.tables import BrokenTable, Table
+from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.project.context import RunContext
 
 if TYPE_CHECKING:
     from dq_dagster.history.dbt_tests import DbtTestResult
+
+logger = logging.getLogger(__name__)
 
 
 def monitor_tables(
@@ -55,7 +59,7 @@ def monitor_tables(
     """
     with (
         History.open(context, create=not dry_run) as history,
-        Recorder(context.project, run_id=run_id, asset_owners=asset_owners, locate=locate) as recorder,
+        Recorder(context, history, run_id=run_id, asset_owners=asset_owners, locate=locate) as recorder,
     ):
         run = partial(
             run_stages,
@@ -64,7 +68,7 @@ def monitor_tables(
             request=request,
             dry_run=dry_run,
             progress=progress,
-            on_stored=lambda tx, result: recorder.record_measurement(tx.connection, result),
+            on_stored=recorder.record_measurement,
         )
         try:
             tables = recorder.owners.checked(tables)
@@ -73,10 +77,47 @@ def monitor_tables(
             run([BrokenTable(table.id, table.name, str(error)) for table in tables])
             raise
         result = run(tables)
-        if dry_run or not tests:
+        if dry_run:
             return result
-        from dq_dagster.alerting.dbt_tests import record_test_results
-        from dq_dagster.monitoring.dbt_tests import with_test_findings
+        if tests:
+            from dq_dagster.alerting.dbt_tests import record_test_results
+            from dq_dagster.monitoring.dbt_tests import with_test_findings
 
-        new = record_test_results(recorder, history.store, tests, fetch_rows=True)
-        return with_test_findings(result, tests if repeat_known_tests else new)
+            new = record_test_results(recorder, tests, fetch_rows=True)
+            result = with_test_findings(result, tests if repeat_known_tests else new)
+        _tidy_up(recorder, result)
+        return result
+
+
+def close_unwatched_incidents(context: RunContext) -> None:
+    """For a run that finds no table to monitor: the last one may just have been switched off."""
+    with History.open(context, create=False) as history, Recorder(context, history) as recorder:
+        if history.exists:
+            _tidy_up(recorder, MonitorResult(()))
+
+
+def _tidy_up(recorder: Recorder, result: MonitorResult) -> None:
+    """Close the incidents that no check will look at again, and prune. A failure here costs no result."""
+    try:
+        with recorder.history.writing() as tx:
+            recorder.close_unwatched(tx)
+            if retention := _retention(recorder.context, result):
+                tx.pruning.apply(retention)
+    except StoreError as error:
+        logger.warning("Nothing was closed or pruned, and the next run will try again. %s", error)
+
+
+def _retention(context: RunContext, result: MonitorResult) -> Retention | None:
+    project = context.project
+    if (days := project.settings.history_retention_days) is None:
+        return None
+    return Retention(
+        days=days,
+        clock=context.clock,
+        required={table.baseline: table.need for table in result.tables if table.baseline and table.need},
+        grains={
+            table.id: None if isinstance(table, BrokenTable) else table.settings.time_gradient
+            for table in monitored_tables(project.manifest, project.table_defaults)
+        },
+        node_ids=project.manifest.raw["nodes"],
+    )

@@ -2,39 +2,53 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import func, or_
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, to_seconds
-from dq_dagster.model.incident import Incident, Notice, from_json, now, to_json
+from dq_dagster.history.section import Section, from_json, to_json, to_seconds
+from dq_dagster.model.incident import Incident, now
+from dq_dagster.model.notice import Notice
+from dq_dagster.model.window import Window
 
 _i, _n = schema.incidents.c, schema.notices.c
 
 
 class Incidents(Section):
-    def read(self, *, ids: Collection[int] | None = None, only_open: bool = False) -> list[Incident]:
+    def read(
+        self, *, ids: Collection[int] | None = None, table_id: str | None = None, only_open: bool = False
+    ) -> list[Incident]:
         """Oldest first."""
         return self._read(
-            *([] if ids is None else [_i.id.in_(ids)]), *([_i.resolved_at.is_(None)] if only_open else [])
+            *([] if ids is None else [_i.id.in_(ids)]),
+            *([] if table_id is None else [_i.table_id == table_id]),
+            *([_i.resolved_at.is_(None)] if only_open else []),
         )
 
-    def concerning(self, table_id: str, start: float = 0, end: float = 0) -> list[Incident]:
-        """A table's incidents that are open, muted, or about windows between two times in seconds since 1970."""
-        overlaps = (_i.windows_start < int(end)) & (_i.windows_end > int(start))
-        is_muted = _i.muted_until > to_seconds(now())
-        return self._read(_i.table_id == table_id, or_(_i.resolved_at.is_(None), is_muted, overlaps))
+    def read_recent(self, since: datetime) -> list[Incident]:
+        """Oldest first: those that are open, or about windows that end after that time."""
+        return self._read(_i.resolved_at.is_(None) | (_i.windows_end > to_seconds(since)))
+
+    def concerning(self, table_id: str, span: Window | None = None) -> list[Incident]:
+        """A table's incidents that are open, muted, or about windows in the span."""
+        reasons = [_i.resolved_at.is_(None), _i.muted_until > to_seconds(now())]
+        if span:
+            reasons.append(
+                (_i.windows_start < to_seconds(span.end)) & (_i.windows_end > to_seconds(span.start))
+            )
+        return self._read(_i.table_id == table_id, or_(*reasons))
 
     def write(self, incident: Incident) -> None:
         """A new incident gets its id here."""
-        edges = [int(edge) for name in incident.seen for edge in name.split("/")]
+        span = incident.span
         row = {
             "table_id": incident.subject.id,
             "resolved_at": incident.resolved_at and to_seconds(incident.resolved_at),
             "muted_until": incident.muted_until and to_seconds(incident.muted_until),
-            "windows_start": min(edges, default=None),
-            "windows_end": max(edges, default=None),
+            "windows_start": span and to_seconds(span.start),
+            "windows_end": span and to_seconds(span.end),
             "body": to_json(incident),
         }
         if incident.id:

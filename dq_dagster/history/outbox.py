@@ -11,8 +11,9 @@ from sqlalchemy import select
 
 from dq_dagster.history import schema
 from dq_dagster.history.positions import Positions
-from dq_dagster.history.section import Section
-from dq_dagster.model.incident import Notice, from_json, now, to_json
+from dq_dagster.history.section import Section, from_json, to_json
+from dq_dagster.model.incident import now
+from dq_dagster.model.notice import Notice
 
 #: After a pause this long, a destination counts as new: it is not told of what has ended since.
 STALE_AFTER = timedelta(days=7)
@@ -135,39 +136,3 @@ class Outbox(Section):
 
     def _set(self, message_id: int, **values: object) -> None:
         self._connection.execute(schema.messages.update().where(_m.id == message_id), values)
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def add_message(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, environment).add(*args, **named)
-
-
-def waiting_messages(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, environment).waiting(*args, **named)
-
-
-def fill_message(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").fill(*args, **named)
-
-
-def shorten(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").shorten(*args, **named)
-
-
-def receipt_of(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").receipt_of(*args, **named)
-
-
-def mark_sent(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").mark_sent(*args, **named)
-
-
-def mark_failed(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").mark_failed(*args, **named)
-
-
-def discard(connection: Any, *args: Any, **named: Any) -> Any:
-    return Outbox(connection, "").discard(*args, **named)

@@ -15,8 +15,8 @@ from dq_dagster.history import schema
 from dq_dagster.history.incidents import Notices
 from dq_dagster.history.outbox import STALE_AFTER, Outbox, Position
 from dq_dagster.history.positions import Positions
-from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds
-from dq_dagster.model.incident import from_json, now
+from dq_dagster.history.section import Section, from_json, from_seconds, to_microseconds, to_seconds
+from dq_dagster.model.incident import now
 from dq_dagster.model.window import Baseline, RequiredHistory
 
 _READER = "pruning"

@@ -3,10 +3,12 @@
 from datetime import datetime, timedelta, timezone
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Delete, Select, Table, Update, select
+
+Record = TypeVar("Record")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -58,6 +60,15 @@ def adapter_for(value_type: Any) -> TypeAdapter[Any]:
 
 
 _cached_adapter = cache(TypeAdapter)
+
+
+def to_json(record: Any) -> str:
+    return adapter_for(type(record)).dump_json(record).decode()
+
+
+def from_json(kind: type[Record], text: str) -> Record:
+    record: Record = adapter_for(kind).validate_json(text)
+    return record
 
 
 def to_seconds(time: datetime) -> int:

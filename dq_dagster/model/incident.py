@@ -1,22 +1,33 @@
-"""Incidents, and the notices that tell of them."""
+"""An incident: what is wrong with one table, from the first finding until it ends for a stated reason."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple
+from uuid import uuid4
 
-from pydantic import TypeAdapter
+from pydantic import AliasPath, BaseModel, Field
 
-from dq_dagster.model.results import Finding
+from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
+from dq_dagster.model.finding import Finding, Moment
+from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import Baseline, Window
-from dq_dagster.project.config.owners import Member
+from dq_dagster.wording.incidents import word_ending
 
-#: `past` is trouble that was already over when it was found, as in a backfill. `ongoing` is told late:
-#: to a new destination, or after a mute.
-Event = Literal["opened", "worsened", "past", "ongoing", "resolved"]
+#: A `name` is an owner in dbt or Dagster that no destination can reach. It is only shown.
+MemberKind = Literal["email", "slack_user", "slack_group", "slack_channel", "name"]
 
-Record = TypeVar("Record")
+
+class Member(NamedTuple):
+    """One of a table's owners."""
+
+    kind: MemberKind
+    identifier: str
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.identifier
 
 
 class DagsterCheck(NamedTuple):
@@ -27,7 +38,7 @@ class DagsterCheck(NamedTuple):
 
 
 class IncidentTable(NamedTuple):
-    """What a message needs to know of a table, so that sending one needs no dbt project."""
+    """What a message needs to know of a table, as it was at the table's last run."""
 
     id: str
     name: str
@@ -41,44 +52,109 @@ class IncidentTable(NamedTuple):
 
 @dataclass
 class Problem:
-    """One thing that is wrong with a table, for as long as it lasts."""
+    """One thing that is wrong with a table, in however many windows."""
 
-    #: What the findings that belong to it are about.
+    #: A later finding with one of these keys belongs to this problem. See `alerting.evidence.key_of`.
     keys: set[str]
-    #: The finding that tells it best, and what moved with that.
+    #: The finding that tells it best, in the first window that had it.
     finding: Finding
-    also: str | None
+    also: AlsoMoved | None
     severity: str
-    #: The newest window that has it, and how many have had it.
+    #: The newest window that has had it, and how many have.
     newest: Window | None = None
     windows: int = 1
-    #: What the last of the further windows showed.
+    #: The finding of the last further window.
     latest: Finding | None = None
+    #: Its windows that have not been measured right since, oldest first. Those that touch are joined.
+    wrong: list[Window] = field(default_factory=list)
+    #: Set if it arose in a window that had been judged before. Only windows that end later can move on from it.
+    noticed_at: datetime | None = None
+    #: It has gone on for so long that it may be the table's new level.
+    is_lasting: bool = False
+    #: Newer windows that were sound. A lasting change needs several of them to move on.
+    sound_since: list[Window] = field(default_factory=list)
+    #: A person called it expected while it went on, and did not call it a one-off.
+    is_new_level: bool = False
+    #: One of its windows has passed with the same value as before, so nobody mended that one.
+    is_reassessed: bool = False
+    #: None while it goes on.
+    ending: Ending | None = None
     check: DagsterCheck | None = None
-    #: Of a failure to measure: the stretches of windows that were tried.
-    unmeasured: list[Window] = field(default_factory=list)
     baseline: Baseline | None = None
 
     @property
-    def is_one_off(self) -> bool:
+    def is_schema_change(self) -> bool:
         return self.finding.kind == "schema_change"
+
+    @property
+    def is_about_rows(self) -> bool:
+        """Whether it was found in the rows of windows, so that measuring them again can mend it."""
+        return self.finding.kind in ("anomaly", "missing_window", "rule", "restated")
+
+    @property
+    def ended_as(self) -> EndedAs | None:
+        return ENDINGS[self.ending] if self.ending else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The first and the latest, less one whose window has been mended while the other's has not."""
+        both = [finding for finding in (self.finding, self.latest) if finding]
+        return [finding for finding in both if self.is_wrong_in(window_of(finding))] or both
+
+    def is_wrong_in(self, window: Window | None) -> bool:
+        return window is not None and any(s.start <= window.start and window.end <= s.end for s in self.wrong)
+
+    def mark_wrong(self, window: Window) -> None:
+        touching = [window, *(s for s in self.wrong if s.start <= window.end and window.start <= s.end)]
+        joined = Window(min(s.start for s in touching), max(s.end for s in touching))
+        self.wrong = sorted([joined, *(stretch for stretch in self.wrong if stretch not in touching)])
+        self.newest = max(window, self.newest or window)
+        self.sound_since = [sound for sound in self.sound_since if sound > window]
+
+    def mark_right(self, window: Window) -> None:
+        self.wrong = [
+            rest
+            for start, end in self.wrong
+            for rest in (Window(start, min(end, window.start)), Window(max(start, window.end), end))
+            if rest.start < rest.end
+        ]
 
 
 @dataclass
 class Incident:
-    """A table has one open incident at most."""
+    """What is wrong with one table. A table has at most one open incident in each dbt target.
+
+    Attributes:
+        id: The number by which commands name it. A history that is made anew counts from 1 again.
+        key: Text that no other incident has, in this history or any other.
+        status: `open`, `acknowledged`, `muted` or `resolved`.
+        ended_as: None while it is open, and then `mended`, `moved_on`, `expected` or `closed`.
+        resolution: Why it ended, in words.
+        findings: One for each problem.
+        still_wrong: The stretches of time whose windows have not been measured right since.
+
+    Example:
+        for incident in dq_dagster.read_incidents(resolved=True):
+            print(incident.id, incident.subject.name, incident.ended_as or incident.status)
+    """
 
     subject: IncidentTable
     opened_at: datetime
     id: int = 0
-    #: What is wrong now, and the last few things that were.
+    key: str = field(default_factory=lambda: uuid4().hex)
+    #: The problems that keep it open, and those that no longer do.
     problems: list[Problem] = field(default_factory=list)
     ended: list[Problem] = field(default_factory=list)
-    #: The severity of each key in each window, so that measuring a window again replays nothing.
-    seen: dict[str, dict[str, str]] = field(default_factory=dict)
     resolved_at: datetime | None = None
-    resolution: str | None = None
+    ending: Ending | None = None
+    #: The person who ended it, and their reason.
+    ended_by: str | None = None
+    note: str | None = None
     acknowledged_by: str | None = None
+    #: It was acknowledged once, so it does not move on. Unlike `acknowledged_by`, this outlasts later news.
+    held_open: bool = False
+    #: Its owners have been asked whether a lasting change is expected.
+    reminded: bool = False
     muted_until: datetime | None = None
 
     @property
@@ -91,7 +167,7 @@ class Incident:
 
     @property
     def is_muted(self) -> bool:
-        """Now, or when it ended."""
+        """Whether it is muted now, or was when it ended."""
         moment = self.resolved_at or now()
         return self.subject.muted or (self.muted_until is not None and self.muted_until > moment)
 
@@ -101,43 +177,77 @@ class Incident:
             return "resolved"
         return "muted" if self.is_muted else "acknowledged" if self.acknowledged_by else "open"
 
+    @property
+    def ended_as(self) -> EndedAs | None:
+        return ENDINGS[self.ending] if self.ending else None
+
+    @property
+    def resolution(self) -> str | None:
+        return word_ending(self, self.ended)
+
+    @property
+    def owners(self) -> list[str]:
+        return [member.identifier for member in self.subject.owners]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [problem.findings[0] for problem in self.problems or self.ended]
+
+    @property
+    def still_wrong(self) -> list[Window]:
+        return still_wrong([*self.problems, *self.ended])
+
+    @property
+    def span(self) -> Window | None:
+        """From the first of its windows to the last. A run that measures any of them must know of it."""
+        problems = (*self.problems, *self.ended)
+        windows = [w for p in problems for w in (window_of(p.finding), p.newest, *p.wrong) if w]
+        return Window(min(w.start for w in windows), max(w.end for w in windows)) if windows else None
+
+    def end(self, ending: Ending, by: str | None = None, note: str | None = None) -> None:
+        """End it, and for the same reason each problem that still goes on."""
+        self.ended += [replace(problem, ending=problem.ending or ending) for problem in self.problems]
+        self.problems, self.resolved_at = [], self.resolved_at or now()
+        self.ending, self.ended_by, self.note = ending, by, note
+
     def to_dict(self) -> dict[str, Any]:
-        times = {
-            "opened_at": self.opened_at,
-            "resolved_at": self.resolved_at,
-            "muted_until": self.muted_until,
-        }
-        return {
-            "id": self.id,
-            "table": self.subject.name,
-            "table_id": self.subject.id,
-            "status": self.status,
-            "severity": self.severity,
-            **{name: moment and moment.isoformat() for name, moment in times.items()},
-            "resolution": self.resolution,
-            "acknowledged_by": self.acknowledged_by,
-            "owners": [member.identifier for member in self.subject.owners],
-            "findings": [problem.finding.to_dict() for problem in self.problems or self.ended],
-        }
+        """The incident as `dq incidents --json` prints it."""
+        return _IncidentJson.model_validate(self).model_dump(mode="json")
 
 
-@dataclass
-class Notice:
-    """One piece of news about one incident."""
+class StretchJson(BaseModel, from_attributes=True, defer_build=True):
+    start: Moment
+    end: Moment
 
-    incident_id: int
-    event: Event
-    subject: IncidentTable
-    problems: list[Problem]
-    written_at: datetime
-    run_id: str
-    #: The lock that its run holds while it may write more.
-    writer: str | None = None
-    resolution: str | None = None
-    #: The incident ended at a new level, which is no recovery.
-    settled: bool = False
-    #: The id and name of the table upstream that had trouble in the same run.
-    origin: tuple[str, str] | None = None
+
+class _IncidentJson(BaseModel, from_attributes=True, defer_build=True):
+    id: int
+    key: str
+    table: str = Field(validation_alias=AliasPath("subject", "name"))
+    table_id: str
+    status: str
+    severity: str
+    opened_at: Moment
+    resolved_at: Moment | None
+    muted_until: Moment | None
+    ended_as: EndedAs | None
+    ended_by: str | None
+    note: str | None
+    resolution: str | None
+    acknowledged_by: str | None
+    owners: list[str]
+    findings: list[Finding]
+    still_wrong: list[StretchJson]
+
+
+def still_wrong(problems: Iterable[Problem]) -> list[Window]:
+    """The stretches of all the problems that nobody has called expected, oldest first."""
+    return sorted({stretch for p in problems if p.ending != "expected" for stretch in p.wrong})
+
+
+def window_of(finding: Finding) -> Window | None:
+    start, end = finding.window_start, finding.window_end
+    return Window(start.astimezone(timezone.utc), end.astimezone(timezone.utc)) if start and end else None
 
 
 def worst(problems: Iterable[Problem]) -> str:
@@ -147,18 +257,3 @@ def worst(problems: Iterable[Problem]) -> str:
 def now() -> datetime:
     """The real time, whatever clock a run was given: people are told in real time."""
     return datetime.now(timezone.utc)
-
-
-def to_json(record: Any) -> str:
-    kind: type = type(record)
-    return _adapter(kind).dump_json(record).decode()
-
-
-def from_json(kind: type[Record], text: str) -> Record:
-    record: Record = _adapter(cast(type, kind)).validate_json(text)
-    return record
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

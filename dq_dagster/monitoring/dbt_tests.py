@@ -5,19 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dq_dagster.errors import ProjectError
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.model.results import Finding, MonitorResult, TableResult
+from dq_dagster.model.finding import DbtTestFailed, Finding
+from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.monitoring.windows.calendar import UTC, parse_moment
-from dq_dagster.privacy.literals import without_literals
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
 from dq_dagster.project.lineage.reach import upstream_of
 from dq_dagster.project.project import Project
-from dq_dagster.wording import counted
+from dq_dagster.warehouse.failures import describe_error
 
 _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", "skipped": "skipped"}
+_FAILURES: dict[str, Literal["fail", "warn", "error"]] = {"fail": "fail", "warn": "warn", "error": "error"}
 #: Other commands also list tests, as a success, without having run them.
 _TESTING_COMMANDS = ("test", "build", "retry")
 
@@ -32,9 +33,15 @@ def read_run_results(
     try:
         document = json.loads(path.read_bytes())
         metadata, arguments = document["metadata"], document.get("args") or {}
-        if arguments.get("which", "test") not in _TESTING_COMMANDS:
+        if arguments.get("which", arguments.get("command", "test")) not in _TESTING_COMMANDS:
             return []
-        if default_target and (arguments.get("target") or default_target) != project.environment:
+        # dbt Core leaves out a target that was not given, but always writes `defer`. Fusion writes neither.
+        names_target = "target" in arguments or "defer" in arguments
+        if (
+            default_target
+            and names_target
+            and (arguments.get("target") or default_target) != project.environment
+        ):
             return []
         # Python 3.10 reads neither the Z nor more than microseconds.
         run_at = parse_moment(metadata["generated_at"].removesuffix("Z")[:26], UTC, "generated_at")
@@ -63,7 +70,8 @@ def result_of(
     if test is None or test["resource_type"] != "test":
         return None
     table = table_under_test(manifest, test)
-    message = entry.get("message")
+    message, sql = entry.get("message"), entry.get("compiled_code")
+    status = _STATUSES.get(entry["status"], "error")
     return DbtTestResult(
         test_id=test["unique_id"],
         test_name=test["name"],
@@ -72,14 +80,14 @@ def result_of(
         column_name=test.get("column_name"),
         invocation_id=invocation_id,
         run_at=run_at,
-        status=_STATUSES.get(entry["status"], "error"),
+        status=status,
         severity=str(test.get("config", {}).get("severity", "error")).lower(),
         execution_time=entry.get("execution_time"),
-        # dbt follows a database's error with the SQL and the failing row.
-        message=message and without_literals("\n".join(message.splitlines()[:2]), test),
+        # A database's error may quote a row. dbt's other messages only count the failures.
+        message=describe_error(message, sql or "") if message and status == "error" else message,
         failures_count=entry.get("failures"),
         failures_table=entry.get("relation_name", test.get("relation_name")),
-        compiled_sql=entry.get("compiled_code"),
+        compiled_sql=sql,
     )
 
 
@@ -104,7 +112,6 @@ def finding_of(result: DbtTestResult) -> Finding | None:
     """dbt's own message is not used: it may quote a row."""
     if result.status in ("pass", "skipped"):
         return None
-    what = {"fail": "failed", "warn": "warned", "error": "could not be run; see dbt's log"}[result.status]
     count = result.failures_count if result.has_failing_rows else None
     return Finding(
         table=result.table_name,
@@ -114,7 +121,7 @@ def finding_of(result: DbtTestResult) -> Finding | None:
         column=result.column_name,
         metric=result.test_name,
         value=count,
-        message=f"dbt test {result.test_name} {what}" + (f" on {counted(count, 'row')}" if count else ""),
+        detail=DbtTestFailed(status=_FAILURES[result.status]),
     )
 
 

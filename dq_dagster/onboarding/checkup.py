@@ -12,8 +12,7 @@ from dq_dagster.alerting.delivery import as_failure
 from dq_dagster.alerting.destinations.base import Destination, Envelope
 from dq_dagster.alerting.destinations.settings import NO_DESTINATION, AlertSettings
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.history import History, outbox
-from dq_dagster.history.store import Store
+from dq_dagster.history import History
 from dq_dagster.model.incident import IncidentTable
 from dq_dagster.monitoring.run import run_stages
 from dq_dagster.monitoring.windows.schedule import WindowRequest
@@ -115,16 +114,13 @@ class Checkup:
         yield "pass", f"Connected to {warehouse.dialect.name}"
 
     def _history(self) -> Found:
-        with Store(self._project.store_url) as store:
-            exists = store.try_writing()
-            yield "pass", store.name + ("" if exists else ", which the first run will create")
-            if exists:
-                with store.reading() as connection:
-                    waiting = outbox.waiting_messages(connection, self._project.environment)
-                for recipient, error in {
-                    item.recipient: item.error for item in waiting if item.error
-                }.items():
-                    yield "warn", f"A message for {recipient} is waiting: {error} `dq notify` tries again."
+        context = RunContext(self._project)
+        exists = History.try_writing(context)
+        with History.open(context, create=False) as history, history.reading() as tx:
+            waiting = tx.outbox.waiting()
+        yield "pass", history.name + ("" if exists else ", which the first run will create")
+        for recipient, error in {item.recipient: item.error for item in waiting if item.error}.items():
+            yield "warn", f"A message for {recipient} is waiting: {error} `dq notify` tries again."
 
     def _monitored_tables(self) -> Found:
         sound = [table for table in self._tables if isinstance(table, Table)]
@@ -170,7 +166,6 @@ class Checkup:
         if not addresses:
             return "error", "There is nobody to send a test to. Set the var default_owners, or DQ_MAIL_TO."
         message = Message(uuid4().hex, self._project.environment, ())
-        with Store(self._project.store_url) as store:
-            for address in addresses:
-                destination.send(Envelope(message, address, None, store))
+        for address in addresses:
+            destination.send(Envelope(message, address))
         return "pass", " to ".join(filter(None, ("A test was sent", ", ".join(addresses))))

@@ -63,8 +63,7 @@ class Redactor:
         )
 
     def problem(self, problem: Problem) -> Problem:
-        # What else moved names dimension values, as "country = NZ".
-        names_values = any(f"{name} = " in (problem.also or "").lower() for name in self._private)
+        names_values = problem.also and any(map(self.is_private, problem.also.segments))
         return replace(
             problem,
             finding=self.finding(problem.finding),

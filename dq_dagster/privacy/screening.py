@@ -53,12 +53,8 @@ class Screen:
                 return replace(value, segments=()) if is_private else value
             case WindowRecord():
                 return self._window(value, table_id, policy)
-            case Problem():
-                # Its keys name segments, as does the prose in which format 0003 told what else had moved.
-                also = None if isinstance(value.also, str) else value.also
-                return self._parts(replace(value, keys=set(), also=also), table_id)
-            case Incident():
-                return self._parts(replace(value, seen={}), table_id)
+            case Problem() | Incident():
+                return self._parts(value, table_id)
 
     def _parts(self, value: Any, table_id: str | None) -> Any:
         if isinstance(value, list | tuple):

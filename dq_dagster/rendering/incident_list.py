@@ -8,19 +8,22 @@ from rich.padding import Padding
 from rich.text import Text
 
 from dq_dagster.model.incident import Incident
+from dq_dagster.rendering.commands import commands_for
 from dq_dagster.rendering.messages import describe
 from dq_dagster.rendering.text import printable
+from dq_dagster.wording.incidents import word_remarks
 
 _MOST_PROBLEMS = 6
+_COLOURS = {"mended": "green", "error": "red", "warn": "yellow"}
 _TIME = "%Y-%m-%d %H:%M UTC"
 
 
-def incident_list(incidents: Sequence[Incident]) -> RenderableType:
-    return Group(*(part for incident in incidents for part in _incident(incident)))
+def incident_list(incidents: Sequence[Incident], target: str | None) -> RenderableType:
+    return Group(*(part for incident in incidents for part in _incident(incident, target)))
 
 
-def _incident(incident: Incident) -> Iterator[RenderableType]:
-    colour = "green" if incident.resolved_at else "red" if incident.severity == "error" else "yellow"
+def _incident(incident: Incident, target: str | None) -> Iterator[RenderableType]:
+    colour = _COLOURS.get(incident.ended_as or incident.severity, "default")
     owners = ", ".join(member.label for member in incident.subject.owners)
     facts = [
         f"opened {incident.opened_at:{_TIME}}",
@@ -29,20 +32,21 @@ def _incident(incident: Incident) -> Iterator[RenderableType]:
     ]
     yield Text.assemble(
         (f"{incident.id}  {printable(incident.subject.name)}  ", "bold"),
-        (incident.severity, colour),
+        ((incident.ended_as or incident.severity).replace("_", " "), colour),
         (f"  {printable('; '.join(facts))}", "dim"),
     )
     problems, zone = incident.problems or incident.ended, ZoneInfo(incident.subject.time_zone)
     lines = [describe(problem, zone) for problem in problems[:_MOST_PROBLEMS]]
     lines += [f"and {len(problems) - _MOST_PROBLEMS} more"] if problems[_MOST_PROBLEMS:] else []
+    lines += map(printable, word_remarks(incident.ending, problems, zone))
+    commands = commands_for([incident.id], incident.ending, problems, target)
+    lines += [f"{purpose}: {command}" for purpose, command in commands if incident.resolved_at]
     yield Padding(Text("\n".join(lines)), (0, 0, 0, 4), expand=False)
 
 
 def _state(incident: Incident) -> Iterator[str]:
     if incident.resolved_at:
-        yield f"resolved {incident.resolved_at:{_TIME}}" + (
-            f": {incident.resolution}" if incident.resolution else ""
-        )
+        yield f"ended {incident.resolved_at:{_TIME}}: {incident.resolution}"
         return
     if incident.acknowledged_by:
         yield f"acknowledged by {incident.acknowledged_by}"

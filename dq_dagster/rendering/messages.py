@@ -6,21 +6,43 @@ from functools import cached_property
 from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
-from dq_dagster.model.incident import IncidentTable, Notice, Problem, worst
+from dq_dagster.model.ending import EndedAs
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.incident import IncidentTable, Problem, worst
+from dq_dagster.model.notice import Notice
+from dq_dagster.rendering.commands import commands_for, incidents_command
 from dq_dagster.rendering.text import printable
 from dq_dagster.wording import counted, listed
+from dq_dagster.wording.incidents import word_remarks
 from dq_dagster.wording.windows import window_label
 
 MOST_LINES = 10
 _LONGEST_LINE, _LONGEST_NAME = 400, 120
 
+_ENDED: dict[EndedAs | None, str] = {
+    "mended": "recovered",
+    "moved_on": "still wrong in earlier windows",
+    "expected": "marked expected",
+    "closed": "closed",
+}
+#: By a section's `topic`, in the order of the title: the words for one table, and for several.
+_HEADLINES = {
+    "alert": ("{} needs attention", "{} need attention"),
+    "reminder": ("is the lasting change in {} expected?", "are the lasting changes in {} expected?"),
+    "past": ("{} had trouble in earlier windows",) * 2,
+    "moved_on": ("new loads of {} are fine, but earlier ones are not",) * 2,
+    "mended": ("{} recovered",) * 2,
+    "expected": ("the change in {} is expected", "the changes in {} are expected"),
+    "closed": ("the incident of {} is closed", "the incidents of {} are closed"),
+}
+
 
 @dataclass(frozen=True)
 class Section:
-    """All that a message has to say of one table's trouble, or of its recovery."""
+    """All that a message has to say of one table's trouble, or of how one incident ended."""
 
     notices: Sequence[Notice]
-    dagster_url: str | None
+    message: "Message"
     #: Its likely origin is in the same message, just above.
     is_beneath: bool = False
 
@@ -33,60 +55,89 @@ class Section:
         return shortened(self.subject.name, _LONGEST_NAME)
 
     @property
-    def is_recovery(self) -> bool:
+    def is_ending(self) -> bool:
         return self.notices[0].event == "resolved"
 
     @property
     def is_over(self) -> bool:
         return all(notice.event in ("past", "resolved") for notice in self.notices)
 
-    @cached_property
-    def problems(self) -> list[tuple[Problem, bool]]:
-        """Each with whether it is over. What is wrong now comes first, worst first; then the rest, newest first."""
-        found = [(problem, notice.event == "past") for notice in self.notices for problem in notice.problems]
+    @property
+    def topic(self) -> str:
+        """A key of `_HEADLINES`."""
+        if self.is_over:
+            return str(self.notices[-1].ended_as) if self.is_ending else "past"
+        return "reminder" if all(notice.event == "reminder" for notice in self.notices) else "alert"
 
-        def rank(item: tuple[Problem, bool]) -> tuple[bool, float, bool]:
-            problem, is_over = item
-            start = problem.finding.window_start
+    @property
+    def tone(self) -> str:
+        """`error`, `warn`, `mended` or `over`. Only what is mended may look like good news."""
+        if not self.is_over:
+            return self.severity
+        return {"mended": "mended", "moved_on": "warn", "past": "warn"}.get(self.topic, "over")
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """What goes on comes first, worst first; then what has ended, newest first."""
+
+        def rank(problem: Problem) -> tuple[bool, float, bool]:
+            start, is_over = problem.finding.window_start, problem.ending is not None
             return is_over, -start.timestamp() if start and is_over else 0, problem.severity != "error"
 
-        return sorted(found, key=rank)
+        return sorted((problem for notice in self.notices for problem in notice.problems), key=rank)
 
     @property
     def severity(self) -> str:
-        return worst(problem for problem, is_over in self.problems if self.is_over or not is_over)
+        return worst([problem for problem in self.problems if not problem.ending] or self.problems)
 
     @property
     def state(self) -> str:
-        events = {notice.event for notice in self.notices}
-        if self.notices[-1].settled:
-            return "settled at a new level"
         if self.is_over:
-            return "recovered" if self.is_recovery else "found in earlier windows"
+            return _ENDED[self.notices[-1].ended_as] if self.is_ending else "found in earlier windows"
+        events = {notice.event for notice in self.notices}
         level = "error" if self.severity == "error" else "warning"
         if events == {"worsened"}:
             return f"new {level}"
-        return f"{level}, still open" if "ongoing" in events else level
+        if "reopened" in events:
+            return f"{level}, reopened"
+        return f"{level}, still open" if events & {"ongoing", "reminder"} else level
 
     def lines(self, most: int = MOST_LINES) -> list[str]:
-        zone = ZoneInfo(self.subject.time_zone)
-        most = min(most, 2) if self.is_recovery else most
-        before, after = "Was: " * self.is_recovery, "" if self.is_over else " (over)"
-        lines = [
-            before + describe(problem, zone) + after * is_over for problem, is_over in self.problems[:most]
-        ]
+        most = min(most, 2) if self.is_ending else most
+        before = "Was: " if self.topic == "mended" else ""
+        lines = [before + describe(problem, self._zone) for problem in self.problems[:most]]
         if left_out := len(self.problems[most:]):
             lines.append(f"and {counted(left_out, 'more problem')}")
-        resolution = shortened(self.notices[-1].resolution or "", _LONGEST_LINE)
-        return [f"Resolved: {resolution}.", *lines] if self.is_recovery else lines
+        return [self._resolution, *lines] if self.is_ending else lines
 
     @property
     def remarks(self) -> list[str]:
         origin, exposures = self.notices[0].origin, self.subject.exposures
-        remarks = [f"Probably follows from {shortened(origin[1], _LONGEST_NAME)}."] if origin else []
+        ending = self.notices[-1].ending if self.is_ending else None
+        remarks = word_remarks(ending, self.problems, self._zone)
+        if origin:
+            remarks.append(f"Probably follows from {shortened(origin[1], _LONGEST_NAME)}.")
         if exposures and not self.is_over:
             remarks.append(f"At risk: {listed([shortened(name, _LONGEST_NAME) for name in exposures], 5)}.")
         return remarks
+
+    @property
+    def commands(self) -> list[tuple[str, str]]:
+        """What the reader can do: a purpose, and the command to paste."""
+        notices = [notice for notice in self.notices if self.is_over or notice.event != "past"]
+        numbers = sorted({notice.incident_id for notice in notices})
+        return commands_for(numbers, notices[-1].ending, self.problems, self.message.target)
+
+    @property
+    def _zone(self) -> ZoneInfo:
+        return ZoneInfo(self.subject.time_zone)
+
+    @property
+    def _resolution(self) -> str:
+        notice = self.notices[-1]
+        text = shortened(notice.resolution or "", _LONGEST_LINE).rstrip(".")
+        # A person's login keeps its own spelling.
+        return f"{text}." if notice.ended_by else f"{text[:1].upper()}{text[1:]}."
 
     @property
     def reference(self) -> str:
@@ -95,7 +146,7 @@ class Section:
 
     @property
     def check_label(self) -> str | None:
-        check = next((problem.check for problem, _ in self.problems if problem.check), None)
+        check = next((problem.check for problem in self.problems if problem.check), None)
         if check is None:
             return None
         asset = shortened("/".join(check.asset_key), _LONGEST_NAME)
@@ -103,12 +154,12 @@ class Section:
 
     @property
     def link(self) -> str | None:
-        check = next((problem.check for problem, _ in self.problems if problem.check), None)
-        if check is None or not self.dagster_url:
+        check = next((problem.check for problem in self.problems if problem.check), None)
+        if check is None or not self.message.dagster_url:
             return None
         view = {"view": "checks", "checkDetail": check.name} if check.name else {"view": "events"}
         path = "/".join(quote(part, safe="") for part in check.asset_key)
-        return f"{self.dagster_url.rstrip('/')}/assets/{path}?{urlencode(view)}"
+        return f"{self.message.dagster_url.rstrip('/')}/assets/{path}?{urlencode(view)}"
 
 
 @dataclass(frozen=True)
@@ -117,36 +168,38 @@ class Message:
     key: str
     environment: str
     notices: Sequence[Notice]
+    #: The dbt target, which the commands name, as the reader's default is seldom production.
+    target: str | None = None
     dagster_url: str | None = None
 
     @cached_property
     def sections(self) -> list[Section]:
-        groups: dict[tuple[str, bool], list[Notice]] = {}
+        groups: dict[tuple[str, int | None], list[Notice]] = {}
         for notice in self.notices:
-            groups.setdefault((notice.subject.id, notice.event == "resolved"), []).append(notice)
+            if notice.event == "resolved":
+                groups[notice.subject.id, notice.incident_id] = [notice]
+            else:
+                groups.setdefault((notice.subject.id, None), []).append(notice)
         return [
-            Section(group, self.dagster_url, bool(group[0].origin and (group[0].origin[0], False) in groups))
+            Section(group, self, bool(group[0].origin and (group[0].origin[0], None) in groups))
             for group in groups.values()
         ]
 
     @property
     def title(self) -> str:
-        if not self.notices:
-            return f"[{shortened(self.environment, 40)}] This is a test of data-quality alerts"
-        current = [section.name for section in self.sections if not section.is_over]
-        past = [s.name for s in self.sections if s.is_over and not s.is_recovery]
-        # A table can end one incident and begin another in the same run, and is not well then.
-        ended = [s for s in self.sections if s.is_recovery and s.name not in current]
-        recovered, settled = (
-            [s.name for s in ended if s.notices[-1].settled is flag] for flag in (False, True)
-        )
-        parts = [
-            f"{_some(current)} {'needs' if len(current) == 1 else 'need'} attention" if current else "",
-            f"{_some(past)} had trouble in earlier windows" if past else "",
-            f"{_some(recovered)} recovered" if recovered else "",
-            f"{_some(settled)} settled at a new level" if settled else "",
-        ]
-        return f"[{shortened(self.environment, 40)}] {'; '.join(filter(None, parts))}"
+        parts: list[str] = []
+        named: set[str] = set()
+        for topic, forms in _HEADLINES.items():
+            # A table is named once, for its worst news: one that ends an incident and begins another is not well.
+            names = list({s.name: None for s in self.sections if s.topic == topic and s.name not in named})
+            named.update(names)
+            parts += [forms[len(names) > 1].format(_some(names))] if names else []
+        headline = "; ".join(parts) or "This is a test of data-quality alerts"
+        return f"[{shortened(self.environment, 40)}] {headline}"
+
+    @property
+    def list_command(self) -> str:
+        return incidents_command("", self.target)
 
     @property
     def text(self) -> str:
@@ -158,6 +211,7 @@ class Message:
                 *section.remarks,
                 printable(f"Owners: {owners}") if owners else None,
                 section.link or (section.check_label and f"In Dagster: {section.check_label}"),
+                *(f"{purpose}: {command}" for purpose, command in section.commands),
             ]
             indent = "    " * section.is_beneath
             lines += ["", f"{indent}{section.name}: {section.state} ({section.reference})"]
@@ -167,18 +221,21 @@ class Message:
 
 def describe(problem: Problem, zone: ZoneInfo) -> str:
     """The window, the value and what was expected, on one line."""
-    finding = problem.finding
+    finding, *later = problem.findings
     text = finding.message.removeprefix(f"{finding.table}: ")
     text = f"could not be measured: {text}" if finding.kind == "error" else text
-    text += f" ({problem.also})" if problem.also else ""
-    if finding.window_start and finding.window_end and not problem.is_one_off:
-        when = window_label(finding.window_start.astimezone(zone), finding.window_end.astimezone(zone))
-        when += f" and {counted(problem.windows - 1, 'more window')}" if problem.windows > 1 else ""
-        text = f"{when}: {text}"
-    if (latest := problem.latest) and latest.window_start and latest.window_end:
-        when = window_label(latest.window_start.astimezone(zone), latest.window_end.astimezone(zone))
-        text += f". Last, {when}: {latest.message}"
+    text += f" ({problem.also.text})" if problem.also and finding is problem.finding else ""
+    if (when := _when(finding, zone)) and not problem.is_schema_change:
+        further = problem.windows - 1 if finding is problem.finding else 0
+        text = f"{when} and {counted(further, 'more window')}: {text}" if further else f"{when}: {text}"
+    for latest in later:
+        text += f". Last, {_when(latest, zone)}: {latest.message}"
     return shortened(text, _LONGEST_LINE)
+
+
+def _when(finding: Finding, zone: ZoneInfo) -> str | None:
+    start, end = finding.window_start, finding.window_end
+    return window_label(start.astimezone(zone), end.astimezone(zone)) if start and end else None
 
 
 def shortened(text: str, length: int) -> str:

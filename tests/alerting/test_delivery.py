@@ -13,7 +13,7 @@ from dq_dagster.alerting import delivery
 from dq_dagster.alerting.destinations import slack
 from dq_dagster.alerting.destinations.settings import AlertSettings
 from dq_dagster.alerting.notifying import drain
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from tests.support.alerts import AT_LEAST_FIVE, notify, ruled, run
 from tests.support.services import (
     HOOK_KEY,
@@ -91,7 +91,7 @@ def test_a_server_error_is_visible_and_the_recovery_does_not_overtake_the_alert(
     run(failing, 1)
 
     assert [states(notify(failing)) for _ in range(3)] == [["failed", "waiting"], ["sent", "sent"], []]
-    assert ["recovered" in words(message) for message in web.hook] == [False, True]
+    assert ["New loads are fine" in words(message) for message in web.hook] == [False, True]
 
 
 def test_a_message_that_is_refused_does_not_block_news_of_other_tables(duck, pager, web):
@@ -141,7 +141,7 @@ def test_a_drain_with_a_time_limit_does_not_wait_for_a_destination_that_hangs(fa
     send_to(web.variables("hook"))
     released = threading.Event()
     web.on_request = lambda target: not released.wait(60)
-    result = drain(Project(**failing.options()), AlertSettings(), seconds=1)
+    result = drain(RunContext.of(**failing.options()), AlertSettings(), seconds=1)
 
     assert (states(result), web.hook) == (["waiting"], [])
     released.set()
@@ -150,7 +150,7 @@ def test_a_drain_with_a_time_limit_does_not_wait_for_a_destination_that_hangs(fa
 def test_no_message_is_started_once_the_time_is_up(failing, web, send_to):
     send_to(web.variables("pager"))
 
-    assert states(drain(Project(**failing.options()), AlertSettings(), seconds=0)) == ["waiting"]
+    assert states(drain(RunContext.of(**failing.options()), AlertSettings(), seconds=0)) == ["waiting"]
     assert web.pages == []
 
 

@@ -4,9 +4,9 @@ import random
 from collections import Counter
 
 from dq_dagster.alerting.recording import Recorder
-from dq_dagster.history.store import Store
+from dq_dagster.history import History
 from dq_dagster.model.results import TableResult
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from tests.support import mortal_sender
 from tests.support.alerts import notify
 from tests.support.forks import processes
@@ -19,7 +19,8 @@ def test_1000_incidents_survive_kills_and_failures(duck, web, pager, store_url, 
     names = [f"t{at}" for at in range(INCIDENTS)]
     for name in names:
         duck.monitor(name)
-    project = Project(**duck.options(), store=store_url)
+    options = {**duck.options(), "store": store_url}
+    context = RunContext.of(**options)
     pager(store=store_url)
     web.on_request = lambda _: (
         failures.random() < 0.2 and (failures.choice([400, 410, 429, 500, 503]), "", {})
@@ -30,19 +31,19 @@ def test_1000_incidents_survive_kills_and_failures(duck, web, pager, store_url, 
         last_words, url = tmp_path / "last_words", web.variables("pager")["DQ_WEBHOOK_URL"]
         # Routing has many more steps than sending, and would get nearly all the kills.
         spare_routing = kills.random() < 0.7
-        arguments = (store_url, url, kills.randrange(20 if spare_routing else 60), last_words, spare_routing)
+        arguments = (options, url, kills.randrange(20 if spare_routing else 60), last_words, spare_routing)
         sender = processes.Process(target=mortal_sender.drain_until_killed, args=arguments)
         sender.start()
         sender.join()
         assert sender.exitcode in (0, -9)
         deaths.extend([last_words.read_text()] if sender.exitcode else [])
 
-    with Store(store_url) as store:
+    with History.open(context) as history:
         for number, first in enumerate(range(0, INCIDENTS, TABLES_IN_A_RUN), 1):
-            with Recorder(project) as recorder, store.writing() as connection:
+            with Recorder(context, history) as recorder, history.writing() as tx:
                 for name in names[first : first + TABLES_IN_A_RUN]:
                     recorder.record_measurement(
-                        connection, TableResult.failed(f"model.shop.{name}", name, "it is gone")
+                        tx, TableResult.failed(f"model.shop.{name}", name, "it is gone")
                     )
             if number % RUNS_BETWEEN_DRAINS == 0:
                 drain_and_die()

@@ -7,8 +7,8 @@ import pytest
 
 import dq_dagster
 from dq_dagster import SettingsError
-from dq_dagster.alerting import recording
 from dq_dagster.errors import StoreError
+from dq_dagster.history.incidents import Notices
 from dq_dagster.model import incident as records
 from tests.support.alerts import AT_LEAST_FIVE, Z_SCORE, incidents, notify, ruled, run
 from tests.support.site import H, day
@@ -26,7 +26,7 @@ def steady(site, later, **settings):
     )
 
 
-def test_repeats_are_silent_and_a_newer_window_brings_one_recovery(duck, pager, store_url):
+def test_repeats_are_silent_and_a_newer_window_ends_the_incident(duck, pager, store_url):
     ruled(duck, "t", [1, 2, 9, 9])
     told = [pager(store=store_url)]
     for offset in (0, 0, 1, 2, 3):
@@ -190,14 +190,14 @@ def test_a_destination_that_is_added_later_hears_of_what_is_open_and_of_its_end(
     assert pager() == RESOLVED
     assert [message["blocks"][0]["text"]["text"] for message in web.hook] == [
         "[dev] t needs attention",
-        "[dev] t recovered",
+        "[dev] new loads of t are fine, but earlier ones are not",
     ]
 
 
 def test_what_ended_during_a_long_pause_is_not_replayed(duck, pager, monkeypatch):
     ruled(duck, "t", [1, 9, 1])
     with monkeypatch.context() as long_ago:
-        long_ago.setattr(recording, "now", lambda: TOMORROW - timedelta(days=30))
+        long_ago.setattr("dq_dagster.model.notice.now", lambda: TOMORROW - timedelta(days=30))
         for offset in range(3):
             run(duck, offset)
 
@@ -268,7 +268,7 @@ def test_findings_and_their_incident_are_stored_together_or_not_at_all(duck, pag
 
     ruled(duck, "t", [1])
     with monkeypatch.context() as broken:
-        broken.setattr(recording, "write_notice", refuse)
+        broken.setattr(Notices, "write", refuse)
         assert run(duck, 0).exit_code() == 2
     assert (duck.metrics(), incidents(duck)) == ((), [])
 
@@ -419,8 +419,8 @@ def test_a_new_level_is_not_called_a_recovery(duck, pager, web):
     for offset in range(28, 36):
         run(duck, offset)
 
-    assert pager() == OPENED + RESOLVED
-    assert web.pages[-1]["title"] == "[dev] t settled at a new level"
+    assert pager() == [*OPENED, [("t", "reminder")]]
+    assert web.pages[-1]["title"] == "[dev] is the lasting change in t expected?"
     assert "recovered" not in web.pages[-1]["text"]
 
 

@@ -24,8 +24,6 @@ def on_day(duck, monkeypatch, store_url):
     def run_on(offset, **options):
         moment = datetime.combine(day(offset), datetime.min.time(), timezone.utc) + timedelta(hours=1)
         monkeypatch.setattr(records, "datetime", SimpleNamespace(now=lambda zone: moment))
-        for name in ("tracking", "recording"):
-            monkeypatch.setattr(f"dq_dagster.alerting.{name}.now", lambda: moment)
         monkeypatch.setattr(windows, "now", lambda: int(moment.timestamp() * 1e6))
         return duck.run(**{"as_of": moment, "vars": TEN_DAYS, **options})
 

@@ -3,9 +3,6 @@
 import json
 import re
 
-import pytest
-
-from dq_dagster.privacy.literals import without_literals
 from tests.support.alerts import AT_LEAST_FIVE, Z_SCORE, notify, ruled, run
 from tests.support.services import words
 from tests.support.site import H, day
@@ -125,17 +122,3 @@ def test_a_value_in_a_warehouses_error_reaches_no_message(site, web, send_to):
     [page] = web.pages
     assert "could not be measured" in page["text"]
     assert not re.search("Hara|secret|4111", json.dumps(page["incidents"]) + page["text"])
-
-
-@pytest.mark.parametrize(
-    ("error", "shown"),
-    [
-        ("no account 'O'Hara' or \"x' y\" here", "no account … here"),
-        ("cut short at 'secr", "cut short at …"),
-        ("Key (id)=(41, x) exists", "Key (id)=… exists"),
-        ("can't read \"amount\" of 'orders'", "can't read \"amount\" of 'orders'"),
-        ("'a 'orders' b' is bad", "… is bad"),
-    ],
-)
-def test_quoted_text_goes_unless_it_is_a_known_name(error, shown):
-    assert without_literals(error, {"name": "orders"}, ["amount"]) == shown

@@ -8,11 +8,12 @@ from sqlalchemy import Engine, event
 
 from dq_dagster.alerting.delivery import Drain
 from dq_dagster.alerting.destinations.webhook import Webhook
-from dq_dagster.history import outbox
-from dq_dagster.history.store import Store
+from dq_dagster.history.outbox import Outbox
+from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.context import RunContext
 
 
-def drain_until_killed(store_url, url, fatal_step, last_words, spare_routing):
+def drain_until_killed(options, url, fatal_step, last_words, spare_routing):
     """As it dies it writes the key of the message that was accepted and is not yet recorded, if there is one."""
     steps, unrecorded, marked = itertools.count(), [], []
     counting = [] if spare_routing else [True]
@@ -30,7 +31,7 @@ def drain_until_killed(store_url, url, fatal_step, last_words, spare_routing):
             unrecorded.append(envelope.message.key)
             step()
 
-    def mark_sent(*arguments, original=outbox.mark_sent):
+    def mark_sent(*arguments, original=Outbox.mark_sent):
         original(*arguments)
         marked.append(True)
 
@@ -40,8 +41,8 @@ def drain_until_killed(store_url, url, fatal_step, last_words, spare_routing):
             unrecorded.clear()
             marked.clear()
 
-    outbox.mark_sent = mark_sent
+    Outbox.mark_sent = mark_sent
     event.listen(Engine, "before_cursor_execute", step)
     event.listen(Engine, "commit", commit)
-    with Store(store_url) as store:
-        Drain(store, "dev", [Watched(url)]).deliver()
+    with ScreenedHistory.open(RunContext.of(**options)) as history:
+        Drain(history, "dev", [Watched(url)]).deliver()

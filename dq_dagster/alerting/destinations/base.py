@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.history.store import Store
 from dq_dagster.model.incident import IncidentTable, now
+from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message
 
 REQUEST_SECONDS = 10
@@ -30,9 +30,9 @@ class Envelope(NamedTuple):
     message: Message
     address: str
     #: The receipt of the message that this one answers.
-    thread: str | None
-    #: For charts.
-    store: Store
+    thread: str | None = None
+    #: Where charts get their values. Without it a message has none.
+    history: ScreenedHistory | None = None
 
 
 class Destination(ABC):

@@ -126,7 +126,7 @@ class Mail(Destination):
         mail["From"], mail["To"], mail["Date"] = self._sender, envelope.address, format_datetime(now())
         mail["Message-ID"] = f"<{message.key}@{parseaddr(self._sender)[1].partition('@')[2]}>"
         mail["Auto-Submitted"] = "auto-generated"
-        charts = charts_for(message, envelope.store)
+        charts = charts_for(message, envelope.history) if envelope.history else {}
         mail.set_content(message.text, cte="quoted-printable")
         mail.add_alternative(html_of(message, charts), subtype="html", cte="quoted-printable")
         *_, page = mail.iter_parts()

@@ -6,10 +6,11 @@ from importlib.resources import files
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from dq_dagster.history.store import Store
+from dq_dagster.model.finding import Finding
 from dq_dagster.monitoring.traces import read_traces
+from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message, shortened
-from dq_dagster.rendering.sentences import dimension_label, series_label
+from dq_dagster.wording.series import segment_label, series_label
 
 _MOST_CHARTS = 5
 #: Mail clients cut a long message short without saying what they cut.
@@ -22,26 +23,30 @@ class Chart(NamedTuple):
     png: bytes
 
 
-def charts_for(message: Message, store: Store) -> dict[int, Chart]:
+def charts_for(message: Message, history: ScreenedHistory) -> dict[int, Chart]:
     """By the place of the section that each belongs to: the history of its first metric."""
     from dq_dagster.rendering.charts import chart_png
 
     charts: dict[int, Chart] = {}
     for at, section in enumerate(message.sections[:_MOST_SECTIONS]):
-        problem = next((p for p, _ in section.problems if p.finding.window_start and p.finding.metric), None)
-        if section.is_recovery or len(charts) == _MOST_CHARTS or not (problem and problem.baseline):
+        problem = next((problem for problem in section.problems if _can_be_drawn(problem.findings[-1])), None)
+        if section.is_ending or len(charts) == _MOST_CHARTS or not (problem and problem.baseline):
             continue
-        finding = problem.finding
+        finding = problem.findings[-1]
         assert finding.window_start
         # JSON kept the offset but not the zone, which the dates on the axis need.
         start = finding.window_start.astimezone(ZoneInfo(section.subject.time_zone))
-        with store.reading() as connection:
-            traces = read_traces(connection, problem.baseline, [replace(finding, window_start=start)])
+        with history.reading() as tx:
+            traces = read_traces(tx, problem.baseline, [replace(finding, window_start=start)])
         if traces and len(traces[0].points) > 1:
             title = series_label(finding.column, finding.metric)
-            title += f" for {dimension_label(finding.dimension)}" if finding.dimension else ""
+            title += f" for {segment_label(finding.dimension)}" if finding.dimension else ""
             charts[at] = Chart(f"chart{at}.{message.key}@dq", shortened(title, 200), chart_png(traces[0]))
     return charts
+
+
+def _can_be_drawn(finding: Finding) -> bool:
+    return bool(finding.window_start and finding.metric) and finding.detail.type != "withheld"
 
 
 def html_of(message: Message, charts: Mapping[int, Chart]) -> str:

@@ -3,7 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError
@@ -18,7 +19,7 @@ from dq_dagster.alerting.destinations.base import (
     parse_url,
     secrets_of,
 )
-from dq_dagster.alerting.destinations.slack_blocks import slack_payload
+from dq_dagster.alerting.destinations.slack_blocks import slack_payloads
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.incident import IncidentTable
 from dq_dagster.warehouse.connection import redact
@@ -37,9 +38,11 @@ _ERRORS: dict[str, tuple[FailureScope, str]] = {
     "invalid_auth": ("destination", _NEW_TOKEN),
     "token_revoked": ("destination", _NEW_TOKEN),
     "missing_scope": ("destination", "Give the bot the scope chat:write"),
-    "invalid_blocks": ("message", "Please report this as a bug"),
-    "msg_too_long": ("message", "Please report this as a bug"),
 }
+#: Slack's answers to a message that it may accept in a shorter form.
+_TOO_LONG = re.compile(r"msg_blocks_too_long|msg_too_long|invalid_blocks|too_many_attachments|^HTTP 413")
+
+Receipt = TypeVar("Receipt")
 
 # The SDK's own log may quote a webhook's URL, and it logs each failure that is reported here anyway.
 _SILENT = logging.Logger("slack_sdk", logging.CRITICAL + 1)
@@ -68,8 +71,11 @@ class SlackWebhook(Destination):
         self._pace = _Pace()
 
     def send(self, envelope: Envelope) -> None:
+        _post_what_fits(slack_payloads(envelope.message), self._post)
+
+    def _post(self, payload: dict[str, Any]) -> None:
         self._pace.wait_for("")
-        response = self._client.send_dict(slack_payload(envelope.message))
+        response = self._client.send_dict(payload)
         self._pace.note("")
         if response.status_code >= 300:
             raise http_failure(response.status_code, response.body, response.headers)
@@ -110,7 +116,10 @@ class SlackBot(Destination):
         return f"Signed in to {response['team']} as {response['user']}. --send-test tries the channel."
 
     def send(self, envelope: Envelope) -> str:
-        payload = slack_payload(envelope.message, self._look_up)
+        payloads = slack_payloads(envelope.message, self._look_up)
+        return _post_what_fits(payloads, lambda payload: self._post(envelope, payload))
+
+    def _post(self, envelope: Envelope, payload: dict[str, Any]) -> str:
         self._pace.wait_for(envelope.address)
         try:
             response = self._client.chat_postMessage(
@@ -139,6 +148,17 @@ class SlackBot(Destination):
                     )
             self._seconds_for_lookups -= time.monotonic() - began
         return self._members.get(address)
+
+
+def _post_what_fits(payloads: Iterable[dict[str, Any]], post: Callable[[dict[str, Any]], Receipt]) -> Receipt:
+    for payload in payloads:
+        try:
+            return post(payload)
+        except Undelivered as error:
+            if not _TOO_LONG.search(str(error)):
+                raise
+            refusal = str(error)
+    raise Undelivered(refusal, "message")
 
 
 def _failure(error: SlackApiError) -> Undelivered:

@@ -3,68 +3,81 @@
 Findings go in plain_text, where Slack obeys no markup. Mentions go in sections, where they notify.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from dq_dagster.project.config.owners import Member
+from dq_dagster.model.incident import Member
 from dq_dagster.rendering.messages import MOST_LINES, Message, Section, shortened
 from dq_dagster.wording import counted, listed
 
 _MOST_BLOCKS, _LONGEST_TEXT, _LONGEST_HEADER = 50, 3000, 150
-#: Slack states no limit for the whole. This much is as much as anyone reads.
-_LONGEST_MESSAGE = 12_000
+#: Slack states no limit for all the blocks, but has refused 15,000 characters of JSON. These are the characters
+#: of JSON for the tables, and the lines for each: first as usual, and then for a second try.
+_SIZES = ((9000, MOST_LINES), (2500, 1))
+_SYMBOLS = {
+    "error": ":red_circle:",
+    "warn": ":large_yellow_circle:",
+    "mended": ":white_check_mark:",
+    "over": ":white_circle:",
+}
 _LONGEST_LINK = 1000
-_BLOCKS_FOR_THE_REST = 4
+_BLOCKS_FOR_THE_REST = 3
 
 Block = dict[str, Any]
 #: From an email address to a Slack member's ID.
 LookUp = Callable[[str], str | None]
 
 
-def slack_payload(message: Message, look_up: LookUp = lambda address: None) -> dict[str, Any]:
+def slack_payloads(message: Message, look_up: LookUp = lambda address: None) -> Iterator[dict[str, Any]]:
+    """Ever shorter forms, to try in turn while Slack refuses them as too long. The last has no blocks."""
+    opening = [message.title, *(section.lines()[0] for section in message.sections[:1])]
+    summary = [_escaped(". ".join(opening)), *_mentions(message.sections, look_up)]
+    options = {"unfurl_links": False, "unfurl_media": False}
+    for room, most_lines in _SIZES:
+        blocks = _blocks(message, look_up, room, most_lines)
+        yield {"text": _packed(summary, _LONGEST_TEXT)[0], "blocks": blocks, **options}
+    yield {"text": f"{_packed(summary, 1500)[0]}\nSee the rest with {_code(message.list_command)}", **options}
+
+
+def _blocks(message: Message, look_up: LookUp, room: int, most_lines: int) -> list[Block]:
     blocks = [{"type": "header", "text": _plain(message.title, _LONGEST_HEADER)}]
-    room, shown = _LONGEST_MESSAGE, 0
+    shown, room_for_mentions = 0, room // 3
     for section in message.sections:
-        more = _blocks(section, look_up)
-        room -= sum(len(block["text"]["text"]) for block in more)
-        if room < 0 or len(blocks) + len(more) > _MOST_BLOCKS - _BLOCKS_FOR_THE_REST:
+        more = _section_blocks(section, look_up, most_lines)
+        room -= len(json.dumps(more))
+        if (room < 0 and shown) or len(blocks) + len(more) > _MOST_BLOCKS - _BLOCKS_FOR_THE_REST:
             break
         blocks += more
         shown += 1
     if rest := message.sections[shown:]:
         problems = counted(sum(len(section.problems) for section in rest), "problem")
-        names = listed([shortened(section.name, 60) for section in rest], 20)
-        summary = f"Left out: {counted(len(rest), 'more table')} with {problems} ({names}). See dq incidents."
+        names = listed([shortened(section.name, 40) for section in rest], 10)
+        summary = f"Left out: {counted(len(rest), 'more table')} with {problems} ({names})."
         blocks.append({"type": "section", "text": _plain(summary, _LONGEST_TEXT)})
         # Their owners are still called.
-        lines = _packed(_mentions(rest, look_up), _LONGEST_TEXT)[: _BLOCKS_FOR_THE_REST - 1]
-        blocks += [_markup(line) for line in lines]
-    opening = [message.title, *(section.lines()[0] for section in message.sections[:1])]
-    fallback = [_escaped(". ".join(opening)), *_mentions(message.sections, look_up)]
-    return {
-        "text": _packed(fallback, 4000)[0],
-        "blocks": blocks,
-        "unfurl_links": False,
-        "unfurl_media": False,
-    }
+        blocks += map(_markup, _packed(_mentions(rest, look_up), room_for_mentions)[:1])
+        blocks.append(_markup(f"See them all with {_code(message.list_command)}"))
+    return blocks
 
 
-def _blocks(section: Section, look_up: LookUp) -> list[Block]:
-    symbols = {"error": ":red_circle:", "warn": ":large_yellow_circle:"}
-    symbol = symbols[section.severity] if not section.is_over else ":white_check_mark:"
+def _section_blocks(section: Section, look_up: LookUp, most_lines: int) -> list[Block]:
+    symbol = "↳ " * section.is_beneath + _SYMBOLS[section.tone]
     heading = [
-        f"{'↳ ' * section.is_beneath}{symbol} *{_code(section.name)}* {section.state} · {section.reference}",
+        f"{symbol} *{_code(section.name)}* {section.state} · {section.reference}",
         *_link(section),
         *_mentions([section], look_up),
     ]
     # Fewer lines, which end with a count of the rest, rather than a text that is cut.
-    for most in range(MOST_LINES, 0, -1):
+    for most in range(most_lines, 0, -1):
         body = "\n".join([*(f"• {line}" for line in section.lines(most)), *section.remarks])
         if _length(body) <= _LONGEST_TEXT:
             break
+    commands = "\n".join(f"{purpose}: {_code(command)}" for purpose, command in section.commands)
     return [
         _markup(_packed(heading, _LONGEST_TEXT)[0]),
         {"type": "section", "text": _plain(body, _LONGEST_TEXT)},
+        *([_markup(commands)] if commands else []),
     ]
 
 
@@ -75,8 +88,8 @@ def _link(section: Section) -> list[str]:
 
 
 def _mentions(sections: Iterable[Section], look_up: LookUp) -> list[str]:
-    """Good news wakes nobody."""
-    members = {m: None for section in sections if not section.is_recovery for m in section.subject.owners}
+    """The end of an incident wakes nobody."""
+    members = {m: None for section in sections if not section.is_ending for m in section.subject.owners}
     return list(
         dict.fromkeys(_mention(member, look_up) for member in members if member.kind != "slack_channel")
     )

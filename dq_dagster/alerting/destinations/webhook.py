@@ -1,11 +1,11 @@
 """A JSON document, for pagers and other programs."""
 
-import json
-from base64 import b64encode
+import ssl
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import unquote
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.parse import unquote_to_bytes
+
+import requests
+from pydantic import BaseModel
 
 from dq_dagster.alerting.destinations.base import (
     REQUEST_SECONDS,
@@ -15,17 +15,12 @@ from dq_dagster.alerting.destinations.base import (
     parse_url,
     secrets_of,
 )
-from dq_dagster.model.incident import Notice
+from dq_dagster.model.incident import StretchJson, still_wrong
+from dq_dagster.model.notice import Notice
 from dq_dagster.rendering.messages import Message, Section
 
 _MOST_FINDINGS = 50
-
-
-class _NoRedirects(HTTPRedirectHandler):
-    """urllib would follow one with a GET, which succeeds without delivering anything."""
-
-    def redirect_request(self, *arguments: Any, **keywords: Any) -> None:
-        return None
+_LONGEST_ANSWER = 2000
 
 
 class Webhook(Destination):
@@ -33,50 +28,90 @@ class Webhook(Destination):
 
     def __init__(self, url: str) -> None:
         parts = parse_url(url, "DQ_WEBHOOK_URL", ("https", "http"), "https://pager.example.com/hook")
-        credentials, _, host = parts.netloc.rpartition("@")
-        login = b64encode(unquote(credentials).encode()).decode()
-        self._url, self.secrets = parts._replace(netloc=host).geturl(), [*secrets_of(parts), login]
-        self._headers = {"Content-Type": "application/json", "User-Agent": "dq-dagster"}
-        self._headers |= {"Authorization": f"Basic {login}"} if login else {}
-        self._opener = build_opener(_NoRedirects)
+        self.secrets = secrets_of(parts)
+        self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        user, password = (unquote_to_bytes(part or "") for part in (parts.username, parts.password))
+        self._login: Any = (user, password) if user or password else None
 
     def send(self, envelope: Envelope) -> None:
-        body = json.dumps(_document(envelope.message), allow_nan=False).encode()
-        request = Request(self._url, body, {**self._headers, "Idempotency-Key": envelope.message.key})
-        try:
-            self._opener.open(request, timeout=REQUEST_SECONDS).close()
-        except HTTPError as error:
-            with error:
-                detail = error.read(2000).decode(errors="replace")
-            raise http_failure(error.code, detail, dict(error.headers)) from None
+        # Left to itself, requests trusts its own list of authorities, which lacks a company's private one.
+        trusted = ssl.get_default_verify_paths()
+        with requests.post(
+            self._url,
+            json=_document(envelope.message).model_dump(mode="json"),
+            headers={"User-Agent": "dq-dagster", "Idempotency-Key": envelope.message.key},
+            auth=self._login,
+            verify=trusted.cafile or trusted.capath or True,
+            timeout=REQUEST_SECONDS,
+            # A redirect would be followed with a GET, which succeeds without delivering anything.
+            allow_redirects=False,
+            stream=True,
+        ) as response:
+            if response.status_code >= 300:
+                answer = next(response.iter_content(_LONGEST_ANSWER), b"").decode(errors="replace")
+                # The service may echo the login as it was sent.
+                for login in str(response.request.headers.get("Authorization", "")).split()[1:]:
+                    answer = answer.replace(login, "***")
+                raise http_failure(response.status_code, answer, response.headers)
 
 
-def _document(message: Message) -> dict[str, Any]:
-    return {
-        "id": message.key,
-        "environment": message.environment,
-        "title": message.title,
-        "text": message.text,
-        "incidents": [
-            _incident(notice, Section([notice], message.dagster_url)) for notice in message.notices
-        ],
-    }
+class _NewsJson(BaseModel):
+    id: int
+    key: str
+    event: str
+    status: str
+    ended_as: str | None
+    severity: str
+    one_off: bool
+    table: str
+    table_id: str
+    owners: list[str]
+    probably_follows: str | None
+    exposures: tuple[str, ...]
+    resolution: str | None
+    still_wrong: list[StretchJson]
+    url: str | None
+    findings: list[dict[str, Any]]
+    findings_left_out: int
+    commands: list[str]
 
 
-def _incident(notice: Notice, section: Section) -> dict[str, Any]:
-    return {
-        "id": notice.incident_id,
-        "event": notice.event,
-        "status": "resolved" if section.is_over else "open",
-        "severity": section.severity,
-        "one_off": all(problem.is_one_off for problem in notice.problems),
-        "table": notice.subject.name,
-        "table_id": notice.subject.id,
-        "owners": [member.identifier for member in notice.subject.owners],
-        "probably_follows": notice.origin and notice.origin[1],
-        "exposures": notice.subject.exposures,
-        "resolution": notice.resolution,
-        "url": section.link,
-        "findings": [problem.finding.to_dict() for problem, _ in section.problems[:_MOST_FINDINGS]],
-        "findings_left_out": len(section.problems[_MOST_FINDINGS:]),
-    }
+class _MessageJson(BaseModel):
+    id: str
+    environment: str
+    title: str
+    text: str
+    incidents: list[_NewsJson]
+
+
+def _document(message: Message) -> _MessageJson:
+    return _MessageJson(
+        id=message.key,
+        environment=message.environment,
+        title=message.title,
+        text=message.text,
+        incidents=[_news(notice, Section([notice], message)) for notice in message.notices],
+    )
+
+
+def _news(notice: Notice, section: Section) -> _NewsJson:
+    return _NewsJson(
+        id=notice.incident_id,
+        key=notice.incident_key,
+        event=notice.event,
+        status="resolved" if section.is_over else "open",
+        ended_as=notice.ended_as,
+        severity=section.severity,
+        one_off=all(problem.is_schema_change for problem in notice.problems),
+        table=notice.subject.name,
+        table_id=notice.subject.id,
+        owners=[member.identifier for member in notice.subject.owners],
+        probably_follows=notice.origin[1] if notice.origin else None,
+        exposures=notice.subject.exposures,
+        resolution=notice.resolution,
+        still_wrong=[StretchJson(start=start, end=end) for start, end in still_wrong(notice.problems)],
+        url=section.link,
+        findings=[problem.findings[0].to_dict() for problem in section.problems[:_MOST_FINDINGS]],
+        findings_left_out=len(section.problems[_MOST_FINDINGS:]),
+        commands=[command for _, command in section.commands],
+    )

@@ -16,7 +16,8 @@ from dq_dagster.integrations.dagster.dbt_test_job import request_for
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.missed_checks import request_missed_checks
 from dq_dagster.integrations.dagster.resource import DqResource
-from dq_dagster.model.incident import Notice, now
+from dq_dagster.model.incident import now
+from dq_dagster.model.notice import Notice
 from dq_dagster.wording import counted
 
 #: Dagster ends a tick after 60 seconds.
@@ -30,12 +31,11 @@ def run_alert_tick(
     context: dg.SensorEvaluationContext, setup: Setup, *, makes_up_checks: bool
 ) -> dg.SensorResult:
     began, deadline = now(), time.monotonic() + _SECONDS_FOR_A_TICK
-    project = setup.project()
     # Parsing could take the whole tick.
-    project.manifest = setup.loaded.manifest
+    run_context = setup.context_as_loaded()
     # Listed first, so that a run which ends during the tick waits until its tests have been read.
     unfinished = set(context.instance.get_run_ids(dg.RunsFilter(statuses=_UNFINISHED)))
-    reader, failures = RunReader(setup, project, context.instance), []
+    reader, failures = RunReader(setup, run_context, context.instance), []
     try:
         reader.read(_SECONDS_FOR_READING)
     except DqError as error:
@@ -46,7 +46,7 @@ def run_alert_tick(
         return has_more and notice.written_at > began - _LONGEST_WAIT
 
     settings = _alert_settings(setup.resource())
-    result = drain(project, settings, seconds=deadline - time.monotonic(), is_unfinished=is_unfinished)
+    result = drain(run_context, settings, seconds=deadline - time.monotonic(), is_unfinished=is_unfinished)
     for delivery in result.deliveries:
         context.log.info(f"{delivery.state}: {delivery.recipient} {delivery.message.title}")
     requests = [request_for(run_id, results) for run_id, results in reader.wanting_rows.items()]

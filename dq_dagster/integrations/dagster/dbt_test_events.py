@@ -10,15 +10,15 @@ import dagster as dg
 
 from dq_dagster.alerting.dbt_tests import record_test_results
 from dq_dagster.alerting.recording import Recorder
+from dq_dagster.history import History
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.history.positions import read_position, write_position
-from dq_dagster.history.store import Store
+from dq_dagster.history.section import from_json, to_json
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.owners import asset_owners
-from dq_dagster.model.incident import DagsterCheck, from_json, to_json
+from dq_dagster.model.incident import DagsterCheck
 from dq_dagster.monitoring.dbt_tests import result_of
 from dq_dagster.monitoring.scan.failing_rows import wants_failing_rows
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 
 _Type = dg.DagsterEventType
 _ENDINGS: Final = (_Type.RUN_SUCCESS, _Type.RUN_FAILURE, _Type.RUN_CANCELED)
@@ -39,8 +39,9 @@ class _Position:
 
 
 class RunReader:
-    def __init__(self, setup: Setup, project: Project, instance: dg.DagsterInstance) -> None:
-        self._setup, self._project, self._instance = setup, project, instance
+    def __init__(self, setup: Setup, context: RunContext, instance: dg.DagsterInstance) -> None:
+        self._setup, self._context, self._instance = setup, context, instance
+        self._project = context.project
         #: The runs that were read now, for the first time.
         self.finished: list[dg.DagsterRun] = []
         #: Finished runs that there was no time for.
@@ -51,23 +52,22 @@ class RunReader:
     def read(self, seconds: float) -> None:
         deadline, project = time.monotonic() + seconds, self._project
         reader = f"dagster runs of {project.manifest.project_name}"
-        with Store(project.store_url) as store:
-            store.prepare()
-            with store.reading() as connection:
-                stored = read_position(connection, project.environment, reader)
+        with History.open(self._context) as history:
+            with history.reading() as tx:
+                stored = tx.positions.read(reader)
             position = from_json(_Position, stored) if stored else _Position(self._first_time())
             ended = sorted(run for run in self._ended_since(position.since) if run[1] not in position.read)
             for ended_at, run_id in ended:
                 if time.monotonic() > deadline:
                     self.unread.add(run_id)
                 else:
-                    self._read_run(store, run_id)
+                    self._read_run(history, run_id)
                     position.read[run_id] = ended_at
             position.since = max(position.since, max(position.read.values(), default=0) - _OVERLAP_SECONDS)
             position.read = {run_id: at for run_id, at in position.read.items() if at >= position.since - 1}
             if (body := to_json(position)) != stored:
-                with store.writing() as connection:
-                    write_position(connection, project.environment, reader, body)
+                with history.writing() as tx:
+                    tx.positions.write(reader, body)
 
     def _first_time(self) -> float:
         pages = (self._instance.fetch_run_status_changes(ending, _FIRST_RUNS) for ending in _ENDINGS)
@@ -84,7 +84,7 @@ class RunReader:
                     break
                 cursor = page.cursor
 
-    def _read_run(self, store: Store, run_id: str) -> None:
+    def _read_run(self, history: History, run_id: str) -> None:
         run = self._instance.get_run_by_id(run_id)
         self.finished += filter(None, [run])
         # A backfill of ours has thousands of checks, and no dbt test among them.
@@ -102,12 +102,13 @@ class RunReader:
             checks[result.table_id, result.test_name] = check
         for results in invocations.values():
             with Recorder(
-                self._project,
+                self._context,
+                history,
                 run_id=run_id,
                 asset_owners=asset_owners(self._setup),
                 locate=lambda finding: checks.get((finding.table_id, finding.metric)),
             ) as recorder:
-                new = record_test_results(recorder, store, list(results.values()), fetch_rows=False)
+                new = record_test_results(recorder, list(results.values()), fetch_rows=False)
             if wanting := [result for result in new if wants_failing_rows(self._project, result)]:
                 self.wanting_rows.setdefault(run_id, []).extend(wanting)
 

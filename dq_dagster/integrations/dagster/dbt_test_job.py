@@ -8,12 +8,13 @@ import dagster as dg
 from pydantic import Field
 
 from dq_dagster.errors import DqError
-from dq_dagster.history.dbt_tests import NOT_HISTORY, DbtTestResult, read_test_results, write_test_results
-from dq_dagster.history.store import Store
+from dq_dagster.history.dbt_tests import NOT_HISTORY, DbtTestResult
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.row_metadata import rows_metadata, rows_table
 from dq_dagster.monitoring.dbt_tests import read_run_results
 from dq_dagster.monitoring.scan.failing_rows import with_failing_rows
+from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import Project
 from dq_dagster.rendering import markdown
 
@@ -32,22 +33,22 @@ class Invocations(dg.Config):
 def dbt_test_job(setup: Setup) -> dg.JobDefinition:
     @dg.op(name=_OP, pool=setup.pool)
     def show_tests(context: dg.OpExecutionContext, config: Invocations) -> None:
-        project = setup.project()
-        with Store(project.store_url) as store:
-            store.prepare()
+        run_context = setup.run_context()
+        project = run_context.project
+        with ScreenedHistory.open(run_context) as history:
             fetched = [
                 result
                 for invocation in config.invocation_ids
-                for result in _fetch_rows(project, store, invocation, config.dagster_run_id)
+                for result in _fetch_rows(run_context, history, invocation, config.dagster_run_id)
             ]
             tables = (
                 {result.table_id for result in fetched} if config.invocation_ids else project.manifest.tables
             )
             for table_id in sorted(set(tables) & set(project.manifest.tables)):
-                with store.reading() as connection:
-                    history = read_test_results(connection, project.environment, table_id=table_id)
-                if history := [result for result in history if result.note != NOT_HISTORY]:
-                    for observation in _observations(setup.spec_of(table_id).key, history):
+                with history.reading() as tx:
+                    stored = tx.tests.read(table_id=table_id)
+                if kept := [result for result in stored if result.note != NOT_HISTORY]:
+                    for observation in _observations(setup.spec_of(table_id).key, kept):
                         context.log_event(observation)
 
     @dg.job(name=JOB, description=__doc__, executor_def=dg.in_process_executor)
@@ -63,9 +64,12 @@ def request_for(run_id: str, failures: Sequence[DbtTestResult]) -> dg.RunRequest
     return dg.RunRequest(run_key=f"{JOB} {run_id}", job_name=JOB, run_config=config)
 
 
-def _fetch_rows(project: Project, store: Store, invocation_id: str, run_id: str) -> list[DbtTestResult]:
-    with store.reading() as connection:
-        stored = read_test_results(connection, project.environment, invocation_id=invocation_id)
+def _fetch_rows(
+    context: RunContext, history: ScreenedHistory, invocation_id: str, run_id: str
+) -> list[DbtTestResult]:
+    project = context.project
+    with history.reading() as tx:
+        stored = tx.tests.read(invocation_id=invocation_id)
     # Dagster's events lack the tests' SQL. dbt's own file has it, unless dbt ran on another machine.
     files = {r.test_id: r for r in _results_on_disk(project, run_id) if r.invocation_id == invocation_id}
     tests = project.manifest.raw["nodes"]
@@ -77,9 +81,9 @@ def _fetch_rows(project: Project, store: Store, invocation_id: str, run_id: str)
         for result in stored
         if result.has_failing_rows and result.test_id in tests
     ]
-    failures = with_failing_rows(project, store, failures)
-    with store.writing() as connection:
-        write_test_results(connection, project.environment, failures)
+    failures = with_failing_rows(context, history, failures)
+    with history.writing() as tx:
+        tx.tests.write(failures)
     return failures
 
 

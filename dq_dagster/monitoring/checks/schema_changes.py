@@ -4,41 +4,8 @@ import re
 from collections.abc import Sequence
 
 from dq_dagster.model.window import SchemaChange, StoredColumn
-from dq_dagster.privacy.declarations import PrivateNames
-from dq_dagster.warehouse.types import Columns
 
 _SIZE = re.compile(r"\((\d+)(?:, ?(\d+))?\)")
-
-
-def snapshot_of(
-    columns: Columns, private: PrivateNames, previous: Sequence[StoredColumn] | None
-) -> list[StoredColumn]:
-    """The columns, each marked private or not.
-
-    A column that appears as a private one of its type disappears may be that column renamed, so it inherits the name.
-    """
-    before = {column.name: column for column in previous or ()}
-    gone = {
-        column.type: column.private_as
-        for column in before.values()
-        if column.private_as in private.all and column.name not in columns.names
-    }
-
-    def private_as(name: str, type_: str) -> str | None:
-        if name.lower() in private.all:
-            return name.lower()
-        inherited = before[name].private_as if name in before else gone.get(type_)
-        return inherited if inherited in private.all and name.lower() not in private.cleared else None
-
-    return [StoredColumn(c.name, c.type, c.nullable, private_as(c.name, c.type)) for c in columns.all]
-
-
-def private_columns(snapshot: Sequence[StoredColumn], private: PrivateNames) -> set[str]:
-    """Lower-cased names."""
-    private.refuse_misspelt(
-        [column.name for column in snapshot], {column.private_as or "" for column in snapshot}
-    )
-    return {*private.all, *(column.name.lower() for column in snapshot if column.private_as)}
 
 
 def changes_between(previous: Sequence[StoredColumn], current: Sequence[StoredColumn]) -> list[SchemaChange]:

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.model.incident import Member, MemberKind
 from dq_dagster.project.artifacts.manifest import Node, meta_of
 from dq_dagster.project.config.tables import BrokenTable, Table, keys_on
 from dq_dagster.project.project import Project
-
-#: A `name` is an owner in dbt or Dagster that nothing here can reach. It is only shown.
-MemberKind = Literal["email", "slack_user", "slack_group", "slack_channel", "name"]
 
 EMAIL = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*", re.ASCII)
 _FORMS: dict[MemberKind, re.Pattern[str]] = {
@@ -28,16 +26,6 @@ _TYPES: dict[str, tuple[tuple[MemberKind, ...], str]] = {
     "slack_group": (("slack_group",), "a Slack user group's ID, which starts with S"),
     "slack_channel": (("slack_channel",), "a #channel or a channel's ID"),
 }
-
-
-class Member(NamedTuple):
-    kind: MemberKind
-    identifier: str
-    name: str | None = None
-
-    @property
-    def label(self) -> str:
-        return self.name or self.identifier
 
 
 class Owners:

@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from dq_dagster.alerting.incidents import read_incidents
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import periods
 from dq_dagster.history.asset_owners import read_asset_owners
 from dq_dagster.history.columns import read_columns
+from dq_dagster.history.incidents import Incidents
 from dq_dagster.history.samples import read_samples
 from dq_dagster.history.store import Store
 from dq_dagster.model.incident import Incident
@@ -57,7 +57,7 @@ class ReportContent:
             self._changes = periods.read_schema_changes(connection, environment, *self._span)
             self._runs = periods.read_test_runs(connection, environment, self._span.start)
             samples = read_samples(connection, environment) if with_rows else []
-            for incident in read_incidents(connection, environment):
+            for incident in Incidents(connection, environment).read():
                 self._incidents.setdefault(incident.table_id, []).append(incident)
         self._samples = {sample.table_id: sample for sample in samples}
         self._tests = DbtTestHistory(project, self._privacy, self._span, with_rows=with_rows)
