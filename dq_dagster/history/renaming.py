@@ -42,9 +42,10 @@ class Rename:
 
 class Renaming(Section):
     def apply(self, rename: Rename) -> None:
-        """Where something is stored under both names, such as a window, the new name's is kept."""
+        """Where something is stored under both names, the new name's is kept, unless it is only a look-back window."""
         old_id, new_id, old, new = rename.old_id, rename.new_id, rename.old_definition, rename.new_definition
         self._move(schema.windows, {"table_id": old_id, "definition": old}, {"definition": new})
+        self._drop_repeated_look_back(rename)
         keys = self._select(schema.table_values, schema.table_values.c.key).filter_by(table_id=old_id)
         for key in set(self._connection.scalars(keys)):
             self._move(schema.table_values, {"table_id": old_id, "key": key}, {"key": key.replace(old, new)})
@@ -58,6 +59,14 @@ class Renaming(Section):
             self._move(table, {"table_id": old_id}, {"table_id": new_id, **name}, *movable)
         for column in _JSON_COLUMNS:
             self._rewrite(column, rename)
+
+    def _drop_repeated_look_back(self, rename: Rename) -> None:
+        """It was measured later than the old name's window, when the rows may have been gone."""
+        new, old = schema.windows.c, schema.windows.alias().c
+        same = (old[part.name] == part for part in schema.windows.primary_key if part is not new.table_id)
+        look_back = self._delete(schema.windows).filter_by(table_id=rename.new_id, status=None)
+        if rename.old_id != rename.new_id:
+            self._connection.execute(look_back.where(exists().where(old.table_id == rename.old_id, *same)))
 
     def _move(self, table: Table, old: dict[str, str], new: dict[str, str], *conditions: Any) -> None:
         """Give new values to the rows that have the old ones. A row whose new key is taken is deleted."""

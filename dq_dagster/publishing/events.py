@@ -77,7 +77,7 @@ class DbtTestRows:
     def alerts(self, *, with_warnings: bool) -> Iterator[PublishedAlert]:
         for result, subject, run_at in self._results:
             if (finding := finding_of(result)) and (with_warnings or result.status != "warn"):
-                yield PublishedAlert(subject, finding, result.status.capitalize(), run_at)
+                yield PublishedAlert(subject, finding, result.status.capitalize(), run_at, result.test_id)
 
 
 def _column_cells(columns: Sequence[StoredColumn], change: SchemaChange, state: str | None) -> Row:

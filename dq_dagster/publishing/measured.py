@@ -6,19 +6,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 
 from dq_dagster.history.periods import DatedRecord
 from dq_dagster.model.finding import Finding, Withheld
-from dq_dagster.monitoring.detectors.classic import quantile
+from dq_dagster.monitoring.detectors.rolling import Ranked
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
 from dq_dagster.monitoring.metrics.builtin import unit_of
 from dq_dagster.monitoring.readings import PresentDefinition
 from dq_dagster.publishing.alerts import PublishedAlert
-from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id
+from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id, row_ids
 from dq_dagster.warehouse.connection import Row
+from dq_dagster.warehouse.writer import Batch
 from dq_dagster.wording.numbers import number
 
 #: Older windows have scores only if they have a finding. Scores take five times the room of the values.
@@ -42,6 +45,8 @@ class _PublishedWindow:
     places: Mapping[_Key, int]
     values: Floats
     findings: Sequence[Finding]
+    #: Of all that its rows of metrics are made from.
+    digest: str
 
     @property
     def seconds(self) -> int:
@@ -59,6 +64,7 @@ class MetricRows:
         """`records` are oldest first."""
         self._subject, self._name, self._look_back = subject, subject.quoted, look_back
         places: dict[int, Mapping[_Key, int]] = {}
+        digests: dict[int, str] = {}
         self._by_grain: dict[str, list[_PublishedWindow]] = defaultdict(list)
         for grain, measured_at, record in records:
             if id(record.layout) not in places:
@@ -66,6 +72,8 @@ class MetricRows:
                 places[id(record.layout)] = {
                     (column or "", metric): at for (column, metric), at in shown.items()
                 }
+                digests[id(record.layout)] = _digest(self._name, places[id(record.layout)])
+            contents = (record.window, measured_at, record.complete, record.values[0].tobytes().hex())
             window = _PublishedWindow(
                 in_utc(record.window.start),
                 in_utc(record.window.end),
@@ -78,24 +86,20 @@ class MetricRows:
                 record.values[0].copy(),
                 # Findings that differed only in a private segment have become alike.
                 list({finding.id: finding for finding in record.findings}.values()),
+                _digest(digests[id(record.layout)], *contents),
             )
             self._by_grain[grain].append(window)
 
-    def metrics(self) -> Iterator[Row]:
+    def metrics(self) -> Iterator[Batch]:
         for window in self._windows():
-            values, span = window.values.tolist(), f"{self._name} {window.start} {window.end}"
-            shared = (window.start, window.end, window.seconds, window.computed_on, window.is_complete)
-            for key, at in window.places.items():
-                value = None if math.isnan(values[at]) else values[at]
-                yield (row_id(span, *key), self._name, *key, value, *shared)
+            yield Batch(window.digest, partial(self._metric_rows, window), len(window.places))
 
-    def scores(self) -> Iterator[Row]:
+    def scores(self) -> Iterator[Batch]:
         for windows in self._by_grain.values():
             for at, window in enumerate(windows):
                 if window.is_judged and (window.findings or at >= len(windows) - SCORED_WINDOWS):
-                    for key, scores in self._scores(windows, at, list(window.places)).items():
-                        if scores[0] is not None:
-                            yield self._score_row(window, key, scores)
+                    digest = _digest(*(each.digest for each in (*self._past(windows, at), window)))
+                    yield Batch(digest, partial(self._score_rows, windows, at))
 
     def anomalies(self) -> Iterator[Row]:
         detector = json.dumps(self._subject.detector)
@@ -125,6 +129,26 @@ class MetricRows:
     def _windows(self) -> Iterator[_PublishedWindow]:
         return (window for windows in self._by_grain.values() for window in windows)
 
+    def _metric_rows(self, window: _PublishedWindow) -> Iterator[Row]:
+        values = window.values[list(window.places.values())]
+        cells = np.where(np.isnan(values), np.array(None), values).tolist()
+        ids = row_ids(f"{self._name} {window.start} {window.end}", window.places)
+        shared = (window.start, window.end, window.seconds, window.computed_on, window.is_complete)
+        columns, metrics = ([key[part] for key in window.places] for part in (0, 1))
+        return zip(ids, repeat(self._name), columns, metrics, cells, *map(repeat, shared), strict=False)
+
+    def _score_rows(self, windows: Sequence[_PublishedWindow], at: int) -> Iterator[Row]:
+        for key, scores in self._scores(windows, at, list(windows[at].places)).items():
+            if scores[0] is not None:
+                yield self._score_row(windows[at], key, scores)
+
+    def _past(self, windows: Sequence[_PublishedWindow], at: int) -> list[_PublishedWindow]:
+        """The earlier windows of the look-back."""
+        length = windows[at].end - windows[at].start
+        depth = max(math.ceil(self._look_back / length), CLASSIC_LEAST_WINDOWS)
+        since = windows[at].start - depth * length
+        return [w for w in windows[max(at - depth, 0) : at] if w.is_history and w.end > since]
+
     def _score_row(
         self,
         window: _PublishedWindow,
@@ -139,10 +163,7 @@ class MetricRows:
         self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_Key]
     ) -> dict[_Key, list[float | None]]:
         """Against the earlier windows of the look-back, whichever detector gave the verdict."""
-        current = windows[at]
-        depth = max(math.ceil(self._look_back / (current.end - current.start)), CLASSIC_LEAST_WINDOWS)
-        since = current.start - depth * (current.end - current.start)
-        past = [w for w in windows[max(at - depth, 0) : at] if w.is_history and w.end > since]
+        current, past = windows[at], self._past(windows, at)
         columns = {
             identity: np.array([places.get(key, -1) for key in keys], int)
             for identity, places in {id(w.places): w.places for w in (*past, current)}.items()
@@ -156,18 +177,21 @@ class MetricRows:
 
 def _statistics(value: Floats, past: Floats) -> Floats:
     """[series, column], from z_score_value to last_third_quartile."""
-    ordered = np.sort(past, axis=-1)
-    count = (~np.isnan(ordered)).sum(axis=-1)
-    first, median, third = (quantile(ordered, count, share) for share in (0.25, 0.5, 0.75))
-    mean = median + np.nansum(ordered - median[:, None], axis=-1) / count
-    from_mean = np.abs(ordered - mean[:, None])
+    count = (~np.isnan(past)).sum(axis=-1)
+    first, median, third = map(Ranked(past, count).quantile, (0.25, 0.5, 0.75))
+    mean = median + np.nansum(past - median[:, None], axis=-1) / count
+    from_mean = np.abs(past - mean[:, None])
     stddev = np.sqrt(np.nansum(from_mean**2, axis=-1) / (count - 1))
-    mad = quantile(np.sort(np.abs(ordered - median[:, None]), axis=-1), count, 0.5)
+    mad = Ranked(np.abs(past - median[:, None]), count).median()
     mean_ad = np.nansum(from_mean, axis=-1) / count
     spread = np.where(mad > 0, (mad + _TINY) / 0.6745, 1.253314 * (mean_ad + _TINY))
     scores = np.where(count > 1, [(value - mean) / (stddev + _TINY), (value - median) / spread], np.nan)
     stddev[count < 2] = np.nan
     return np.column_stack([*scores, value, mean, median, stddev, mad, mean_ad, third - first, first, third])
+
+
+def _digest(*parts: object) -> str:
+    return row_id(*parts)[:16]
 
 
 def _key_of(finding: Finding) -> _Key:

@@ -89,6 +89,7 @@ class _Publication:
         results = [result for result in tx.tests.read() if result.note != NOT_HISTORY]
         self._tests = DbtTestRows(subjects, results)
         self._table_ids = {*self._measured_at, *(result.table_id for result in results)}
+        self._incidents = tx.incidents.read()
         self._states = stored_states(tx, context, [subject.id for subject in subjects.monitored])
 
     def guard(self, *, take_over: bool) -> LossGuard:
@@ -114,19 +115,19 @@ class _Publication:
             self._changes.alerts(),
             self._tests.alerts(with_warnings=with_warnings),
         )
+        metrics = [batch for table in measured for batch in table.metrics()]
+        scores = [batch for table in measured for batch in table.scores()]
         return [
-            Contents(
-                "re_data_base_metrics", layouts.METRICS, chain(*(table.metrics() for table in measured))
-            ),
-            Contents("re_data_metrics", layouts.METRICS, "re_data_base_metrics"),
-            Contents("re_data_z_score", layouts.SCORES, chain(*(table.scores() for table in measured))),
+            Contents("re_data_base_metrics", layouts.METRICS, batches=metrics),
+            Contents("re_data_metrics", layouts.METRICS, "re_data_base_metrics", metrics),
+            Contents("re_data_z_score", layouts.SCORES, batches=scores),
             Contents(
                 "re_data_anomalies", layouts.ANOMALIES, chain(*(table.anomalies() for table in measured))
             ),
             Contents("re_data_schema_changes", layouts.SCHEMA_CHANGES, self._changes.rows()),
             Contents("re_data_test_history", layouts.TEST_HISTORY, self._tests.history()),
             Contents("re_data_test_runs", layouts.TEST_RUNS, self._tests.runs()),
-            Contents("re_data_alerts", layouts.ALERTS, alert_rows(alerts)),
+            Contents("re_data_alerts", layouts.ALERTS, alert_rows(alerts, self._incidents)),
             Contents("re_data_table_samples", layouts.SAMPLES, self._sample_rows()),
             Contents("re_data_columns", layouts.COLUMNS, self._column_rows()),
             Contents("re_data_monitored", layouts.MONITORED, monitored),

@@ -1,6 +1,7 @@
 """A table of the history, as the published rows name it."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
@@ -61,7 +62,16 @@ class PublishedTables(dict[str, PublishedTable]):
 
 def row_id(*key: object) -> str:
     """The same at every publishing."""
-    return hashlib.md5("\0".join(map(str, key)).encode(errors="replace"), usedforsecurity=False).hexdigest()
+    return _hash("\0".join(map(str, key)))
+
+
+def row_ids(first: str, others: Iterable[tuple[str, str]]) -> list[str]:
+    """The `row_id` of many keys that begin alike, made more quickly."""
+    return [_hash(f"{first}\0{second}\0{third}") for second, third in others]
+
+
+def _hash(text: str) -> str:
+    return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
 def in_utc(moment: datetime) -> datetime:

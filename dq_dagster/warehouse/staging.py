@@ -6,13 +6,14 @@ All rows first go to staging tables, by batched inserts. Only when every one is 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.types import Kind
-from dq_dagster.warehouse.writer import OWNER, Contents, Existing, Schema, TableColumns, Writer
+from dq_dagster.warehouse.writer import Contents, Existing, Schema, TableColumns, Writer
 
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
@@ -74,10 +75,9 @@ class StagingWriter(Writer):
         relation, staged = (schema.table(self.dialect, part) for part in (table.name, name))
         self._temporary.append(staged)
         rows = self._staged[table.rows] if isinstance(table.rows, str) else table.rows
-        super()._fill(schema, Contents(name, table.columns, rows), None, owner)
+        super()._fill(schema, replace(table, name=name, rows=rows), None, owner)
         self._staged[table.name] = name
-        columns = {**table.columns, OWNER: Kind.TEXT}
-        self._last_step.append(partial(self.put_in_place, relation, staged, columns, existing))
+        self._last_step.append(partial(self.put_in_place, relation, staged, table.all_columns, existing))
 
     def _count(self, schema: Schema, name: str) -> int:
         return super()._count(schema, self._staged.get(name, name))

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import islice, starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import NotFound, Row, Warehouse
+from dq_dagster.warehouse.connection import NotFound, Row, T, Warehouse
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.wording import listed
@@ -19,6 +19,12 @@ from dq_dagster.wording import listed
 OWNER = "dq_target"
 #: Ends the name of the copy that is kept of a table which is taken over.
 KEPT = "_before_dq"
+
+#: The column in which a row has its batch's digest.
+BATCH = "dq_batch"
+
+#: How many rows are spelt at once, and how many digests one statement lists.
+_CHUNK = 5000
 
 TableColumns = Mapping[str, Kind]
 
@@ -35,13 +41,29 @@ class Schema(NamedTuple):
         return ".".join(dialect.quote_as_dbt(part) for part in self if part)
 
 
+class Batch(NamedTuple):
+    """Rows that need not be made or written if the table has them already."""
+
+    #: It changes whenever any of the rows would.
+    digest: str
+    make_rows: Callable[[], Iterable[Row]]
+    #: Where it is known beforehand. A batch of which the table has another number of rows is written again.
+    size: int | None = None
+
+
 @dataclass(frozen=True)
 class Contents:
     name: str
     #: Of the kinds text, integer, float, boolean and timestamp.
     columns: TableColumns
     #: Or the name of an earlier table that has the same rows.
-    rows: Iterable[Row] | str
+    rows: Iterable[Row] | str = ()
+    #: The rows in batches, in place of `rows` or as the earlier table has them.
+    batches: Sequence[Batch] | None = None
+
+    @property
+    def all_columns(self) -> TableColumns:
+        return {**self.columns, **({} if self.batches is None else {BATCH: Kind.TEXT}), OWNER: Kind.TEXT}
 
 
 @dataclass(frozen=True)
@@ -58,6 +80,7 @@ class Existing:
     is_view: bool
     #: In lower case.
     columns: set[str] = field(default_factory=set)
+    may_keep_rows: bool = True
 
     @property
     def is_ours(self) -> bool:
@@ -137,6 +160,8 @@ class Writer(ABC):
             if not found:
                 self.create_schema(schema)
             for table in tables:
+                if take_over and table.name in wanted:
+                    wanted[table.name].may_keep_rows = False
                 self._fill(schema, table, wanted.get(table.name), owner)
             return WriteResult({table.name: self._count(schema, table.name) for table in tables}, kept)
 
@@ -225,16 +250,43 @@ class Writer(ABC):
         return tuple(copies.values())
 
     def _fill(self, schema: Schema, table: Contents, existing: Existing | None, owner: str) -> None:
-        relation, columns = schema.table(self.dialect, table.name), {**table.columns, OWNER: Kind.TEXT}
+        relation, columns = schema.table(self.dialect, table.name), table.all_columns
         self.ensure_columns(relation, columns, existing)
-        if existing:
-            # TRUNCATE would make readers wait, or show them an empty table.
-            self.execute(f"delete from {relation} where true")
+        kept = self._delete_outdated(table, existing) if existing else set()
+        missing = [batch for batch in table.batches or () if batch.digest not in kept]
         if isinstance(table.rows, str):
             names, source = self.names(columns), schema.table(self.dialect, table.rows)
-            self.execute(f"insert into {relation} ({names}) select {names} from {source}")
-        else:
+            for condition in self._in_batches(batch.digest for batch in missing) if kept else ["true"]:
+                self.execute(
+                    f"insert into {relation} ({names}) select {names} from {source} where {condition}"
+                )
+        elif table.batches is None:
             self.load(relation, columns, ((*row, owner) for row in table.rows))
+        else:
+            rows = ((*row, batch.digest, owner) for batch in missing for row in batch.make_rows())
+            self.load(relation, columns, rows)
+
+    def _delete_outdated(self, table: Contents, existing: Existing) -> set[str]:
+        """Delete every row that is not in one of the wanted batches. Returns the digests of those that stay."""
+        sizes: dict[str | None, int] = {}
+        if table.batches and existing.may_keep_rows and existing.columns >= table.all_columns.keys():
+            column = self.names([BATCH])
+            sizes = dict(
+                self.execute(f"select {column}, count(*) from {existing.relation} group by {column}")
+            )
+        kept = {
+            batch.digest
+            for batch in table.batches or ()
+            if batch.digest in sizes and batch.size in (None, sizes[batch.digest]) and None not in sizes
+        }
+        # TRUNCATE would make readers wait, or show them an empty table.
+        for condition in self._in_batches(map(str, sizes.keys() - kept)) if kept else ["true"]:
+            self.execute(f"delete from {existing.relation} where {condition}")
+        return kept
+
+    def _in_batches(self, digests: Iterable[str]) -> Iterator[str]:
+        for chunk in _chunks(digests):
+            yield f"{self.names([BATCH])} in ({', '.join(map(self.dialect.string, chunk))})"
 
     def ensure_columns(self, relation: str, columns: TableColumns, existing: Existing | None) -> None:
         """Create the table, or add the columns that it does not have yet."""
@@ -256,18 +308,26 @@ class Writer(ABC):
 @contextmanager
 def as_csv(columns: TableColumns, rows: Iterable[Row]) -> Iterator[Path]:
     """A temporary file with no header. Text is in quotes, and NULL is an empty field without them."""
-    # Most cells repeat a name or a time, and looking one up is quicker than spelling it.
-    text, time = lru_cache(4096)(_quoted), lru_cache(64)(str)
-    spellers = [{Kind.TEXT: text, Kind.TIMESTAMP: time}.get(kind, str) for kind in columns.values()]
     with TemporaryDirectory(prefix="dq-publish-") as folder:
         file = Path(folder) / "rows.csv"
         with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-            for row in rows:
-                cells = [
-                    "" if cell is None else spell(cell) for spell, cell in zip(spellers, row, strict=True)
-                ]
-                stream.write(",".join(cells) + "\n")
+            for chunk in _chunks(rows):
+                by_column = zip(columns.values(), zip(*chunk, strict=True), strict=True)
+                lines = map(",".join, zip(*starmap(_spell_column, by_column), strict=True))
+                stream.write("\n".join(lines) + "\n")
         yield file
+
+
+def _spell_column(kind: Kind, cells: Sequence[Any]) -> Iterator[str]:
+    """Most cells repeat a name or a time, and looking one up is quicker than spelling it."""
+    spell = _quoted if kind is Kind.TEXT else str
+    spelt = {cell: "" if cell is None else spell(cell) for cell in set(cells)}
+    return map(spelt.__getitem__, cells)
+
+
+def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, _CHUNK)), [])
 
 
 def _quoted(text: str) -> str:

@@ -10,6 +10,7 @@ import pytest
 
 import dq_dagster
 from dq_dagster import WarehouseError, dq_selection
+from tests.support.alerts import failed_test, ruled
 from tests.support.dagster import execute, stand_in_definitions
 from tests.support.old_tables import add_old_metrics, add_other_old_tables, backdate
 from tests.support.revealing import REVEALED
@@ -60,6 +61,58 @@ def test_the_metrics_are_those_of_the_history_and_publishing_again_changes_nothi
     before = dump(shop, rows)
     publish(shop)
     assert dump(shop, rows) == before
+
+
+def test_a_later_publishing_writes_what_changed_and_gives_the_rows_of_a_first_one(site):
+    site.daily("orders", [*H, 40, 100])
+    site.monitor("orders", time_filter="at", anomaly_detector=Z_SCORE)
+    site.run_day(27, 2)
+    publish(site)
+    site.daily("orders", [60], first=28)
+    site.run_day(28, 2)
+    site.ask("delete from main_re.re_data_metrics where metric = 'row_count' and value = 98")
+
+    rows = publish(site).rows
+
+    written = dump(site, rows)
+    publish(site, take_over=True)
+    assert dump(site, rows) == written
+    assert rows["re_data_metrics"] == len(site.metrics())
+
+
+def test_rows_that_have_not_changed_are_not_written_again(postgres, tmp_path):
+    shop = stocked(Site(tmp_path / "shop", postgres))
+    publish(shop)
+    shop.daily("orders", [100], first=29)
+    shop.run_day(29)
+
+    publish(shop)
+
+    # xmin is the transaction that wrote a row.
+    written = (
+        "select count(distinct time_window_end) from main_re.re_data_metrics group by xmin::text order by 1"
+    )
+    assert shop.sql(written) == [(1,), (29,)]
+
+
+def test_findings_carry_their_ids_and_how_their_incidents_ended(duck):
+    ruled(duck, "orders", [9, 1, 9, 2])
+    results = failed_test(duck, "orders", day(3))
+    duck.configure(vars={"dq:save_test_history": True})
+    runs = [duck.run(as_of=day(after)) for after in (2, 3)]
+    duck.sql("alter table orders drop column country")
+    runs.append(duck.run(as_of=day(4), run_results=results))
+    ids = list(dict.fromkeys(finding.id for run in runs for finding in run.findings))
+
+    publish(duck)
+
+    alerts = duck.sql("select finding_id, type, incident_id, ended_as from main_re.re_data_alerts")
+    assert sorted(row[0] for row in alerts) == sorted(ids)
+    assert sorted(row[1:] for row in alerts) == [
+        ("rule", 1, "moved_on"),
+        *((kind, 2, None) for kind in ("rule", "schema_change", "test")),
+    ]
+    assert duck.sql("select status from main_re.re_data_monitored") == [("fail",)]
 
 
 def test_an_anomaly_has_its_statistics_and_a_broken_rule_is_an_alert_too(shop):

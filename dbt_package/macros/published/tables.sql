@@ -1,7 +1,7 @@
 {# The columns that `dq publish` gives a table. A name alone is text. #}
 {% macro published_columns(name) %}
     {% set metrics = 'id table_name column_name metric value:double time_window_start:timestamp
-        time_window_end:timestamp interval_length_sec:integer computed_on:timestamp is_complete:boolean' %}
+        time_window_end:timestamp interval_length_sec:integer computed_on:timestamp is_complete:boolean dq_batch' %}
     {% set scores = 'id table_name column_name metric z_score_value:double modified_z_score_value:double
         last_value:double last_avg:double last_median:double last_stddev:double
         last_median_absolute_deviation:double last_mean_absolute_deviation:double last_iqr:double
@@ -12,7 +12,7 @@
     {% set written = {
         're_data_base_metrics': metrics,
         're_data_metrics': metrics,
-        're_data_z_score': scores,
+        're_data_z_score': scores ~ ' dq_batch',
         're_data_anomalies': scores ~ ' anomaly_detector lower_bound:double upper_bound:double message
             last_value_text kind severity dimension finding_id',
         're_data_schema_changes': 'id table_name operation column_name data_type is_nullable:boolean
