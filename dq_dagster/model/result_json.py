@@ -27,6 +27,9 @@ class ScanJson(_FromResult):
     ranges: list[RangeJson]
     windows: int
     look_back_windows: int
+    watched_windows: int
+    counted_ranges: list[RangeJson]
+    has_new_code: bool
 
 
 class TableJson(_FromResult):

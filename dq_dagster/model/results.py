@@ -81,6 +81,12 @@ class ScanExtent:
     windows: int
     #: Those of the windows that are measured only because the history lacks them.
     look_back_windows: int
+    #: How many past windows are compared with what was stored.
+    watched_windows: int = 0
+    #: Where only the time column is read, to count their rows. There is none if they are measured in full.
+    counted_ranges: tuple[TimeRange, ...] = ()
+    #: The code of the table or of an ancestor has changed, so the watched windows are measured in full.
+    has_new_code: bool = False
 
     @property
     def whole_table(self) -> bool:

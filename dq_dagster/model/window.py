@@ -34,6 +34,11 @@ class Baseline:
     #: A digest of whatever decides which rows are in a window.
     definition: str
 
+    @property
+    def watch_key(self) -> str:
+        """Each of a table's baselines has a `Watch` of its own, stored under this key."""
+        return f"{self.grain}/{self.definition}"
+
 
 class RequiredHistory(NamedTuple):
     """How much of a baseline's history must stay, however old it is."""
@@ -66,14 +71,18 @@ class WindowRecord:
     reason: str | None = None
     #: Shaped like `values`. If the window has changed since it was first measured, this is what detectors learn from.
     earlier_values: NDArray[np.float64] | None = None
-    #: The real time at which the window was found restated. None again once it is mended.
+    #: The clock of the run that found the window restated. None again once it is mended or accepted.
     restated_at: datetime | None = None
+    #: A person has called its restatement expected. `earlier_values` are kept only so that this can be undone.
+    is_accepted: bool = False
     #: When it was last measured, the window was too old for late rows and updates to be usual.
     is_settled: bool = False
     #: Set once a purge has removed rows: how many are left. `values` are still those from before the purge.
     rows_after_purge: int | None = None
     #: How many rows of the whole table had no time when this was its newest window. None if nobody counted.
     undated_rows: int | None = None
+    #: Of a table that is measured whole: it changed between two runs within this period.
+    changed_in_period: bool = False
     #: The series that lay outside their bands when it was judged, whether or not that was reported.
     departures: tuple[Departure, ...] = ()
 
@@ -85,6 +94,23 @@ class WindowRecord:
     @property
     def rows(self) -> int:
         return int(self.values[0, 0])
+
+    @property
+    def rows_left(self) -> int:
+        """How many rows the warehouse had when it was last asked. After a purge that is fewer than `rows`."""
+        return self.rows if self.rows_after_purge is None else self.rows_after_purge
+
+    @property
+    def values_to_learn_from(self) -> NDArray[np.float64]:
+        """Those of the first measurement, since new windows are measured at that age too, unless a person has
+        accepted the later ones."""
+        is_superseded = self.is_accepted and self.rows > 0
+        return self.values if self.earlier_values is None or is_superseded else self.earlier_values
+
+    @property
+    def is_judged(self) -> bool:
+        """It has had a verdict since it ended."""
+        return self.complete and self.status is not None
 
     @property
     def is_history(self) -> bool:

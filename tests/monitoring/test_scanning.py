@@ -24,15 +24,23 @@ def test_a_dry_run_shows_the_look_back_of_a_first_run_and_scans_nothing(duck, se
     script = duck.dq("run", "--as-of", clock, "--dry-run").stdout
 
     assert [sql.splitlines()[1].split()[0] for sql in sent] == ["describe"] * 2
-    assert whole["scan"] == {"whole_table": True, "ranges": [], "windows": 1, "look_back_windows": 0}
+    unwatched = {"watched_windows": 0, "counted_ranges": [], "has_new_code": False}
+    assert whole["scan"] == {
+        "whole_table": True,
+        "ranges": [],
+        "windows": 1,
+        "look_back_windows": 0,
+        **unwatched,
+    }
     assert table["scan"] == {
         "whole_table": False,
         "ranges": [{"start": f"{day(-3)}T00:00:00+09:00", "end": f"{day(28)}T00:00:00+09:00"}],
         "windows": 31,
         "look_back_windows": 30,
+        **unwatched,
     }
     assert script.splitlines()[:2] == [
-        f"-- t: scans {day(-3)} 00:00 to {day(28)} 00:00 Asia/Tokyo in 1 query: "
+        f"-- t: scans {day(-3)} 00:00 to {day(28)} 00:00 Asia/Tokyo in 2 queries: "
         "31 windows, of which 30 for the look-back",
         "-- whole: scans the whole table in 1 query",
     ]
@@ -59,7 +67,9 @@ def partitioned(served):
 
 def days_read(site, statements):
     plans = [str(plan_of(site, sql)) for sql in statements if "pg_attribute" not in sql]
-    return [sorted({int(number) - 10 for number in re.findall(r" on t_(\d+)", plan)}) for plan in plans]
+    days = [sorted({int(number) - 10 for number in re.findall(r" on t_(\d+)", plan)}) for plan in plans]
+    # Counting the rows without a time reads no day's partition.
+    return list(filter(None, days))
 
 
 def test_only_the_partitions_that_are_needed_are_read(partitioned, sent):

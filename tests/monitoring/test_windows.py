@@ -141,7 +141,7 @@ def test_only_the_windows_rows_are_read_once_the_history_is_there(site):
     site.monitor("t", time_filter="at", anomaly_detector=Z_SCORE | {"name": "modified_z_score"})
     assert site.run_day(28).status == "warn"
 
-    [sql] = site.run_day(29, dry_run=True).sql
+    sql, _ = site.run_day(29, dry_run=True).sql
     start, end = (rf"(timestamp\w*|datetime) '{day(offset)} 00:00:00'" for offset in (29, 30))
     assert re.search(rf"where .at. >= {start} and .at. < {end}$", with_plain_literals(sql))
     assert site.run_day(29).status == "pass"
@@ -158,13 +158,13 @@ def test_only_the_windows_rows_are_read_once_the_history_is_there(site):
 def test_the_bare_column_is_compared_with_literals_of_its_own_type(site, type_, literal):
     site.table("t", f"ts {type_}")
     site.monitor("t", time_filter="ts")
-    [sql] = site.run_day(0, dry_run=True).sql
+    sql, _ = site.run_day(0, dry_run=True).sql
 
     assert re.search(rf"where .ts. >= [a-z_ ]+'[^']+' and .ts. < {literal}\n", with_plain_literals(sql))
     assert not (site.folder / ".dq").exists()
 
 
-def test_each_table_costs_one_lookup_and_one_scan(postgres, tmp_path):
+def test_each_table_costs_one_scan_and_one_count_of_rows_without_a_time(postgres, tmp_path):
     from tests.support.site import Site
 
     site = Site(tmp_path / "shop", postgres)
@@ -178,7 +178,7 @@ def test_each_table_costs_one_lookup_and_one_scan(postgres, tmp_path):
         f"select 1 from pg_stat_activity where application_name = 'dq' and datname = '{site.database}'"
     ):
         pass
-    assert site.sql("select distinct seq_scan from pg_stat_user_tables") == [(1,)]
+    assert site.sql("select distinct seq_scan from pg_stat_user_tables") == [(2,)]
 
 
 def test_late_rows_replace_the_stored_value_and_resolve_the_finding(site):
@@ -193,6 +193,7 @@ def test_late_rows_replace_the_stored_value_and_resolve_the_finding(site):
 
     assert [(str(w.start.date()), w.status, w.rechecked) for w in table.windows] == [
         (str(day(28)), "pass", True),
+        (str(day(29)), "pass", False),
         (str(day(30)), "pass", False),
     ]
     assert stored(site, start=day(28)) == [100, 100, 100]
@@ -319,17 +320,18 @@ def test_a_table_that_was_emptied_is_missing_its_rows(site):
     site.sql("delete from t")
 
     for offset in (29, 30):
-        assert {finding.kind for finding in site.run(as_of=day(offset)).findings} == {"missing_window"}
+        [table] = site.run(as_of=day(offset)).tables
+        assert [finding.kind for finding in table.windows[-1].findings] == ["missing_window"]
 
 
 def test_rows_that_have_aged_out_do_not_erase_their_window(duck):
-    duck.daily("t", [*H, 150, 100])
+    duck.daily("t", [150, 100])
     duck.monitor("t", time_filter="at", rules=[{"metric": "row_count", "max": 120}])
-    assert duck.run(as_of=day(29)).tables[0].status == "fail"
-    duck.sql(f"""delete from t where "at" < '{day(29)}'""")
+    assert duck.run(as_of=day(1)).tables[0].status == "fail"
+    duck.sql(f"""delete from t where "at" < '{day(1)}'""")
 
-    assert dates(duck.run(as_of=day(30)).tables[0]) == [str(day(29))]
-    assert stored(duck) == [*H, 150, 100]
+    assert dates(duck.run(as_of=day(2)).tables[0]) == [str(day(1))]
+    assert stored(duck) == [150, 100]
 
 
 def test_a_gap_in_the_look_back_is_filled_when_its_rows_arrive(duck):

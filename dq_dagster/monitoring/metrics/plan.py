@@ -27,6 +27,7 @@ from dq_dagster.project.config.rules import Rule
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import Macros
+from dq_dagster.project.lineage.names import mentioned_in
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
 from dq_dagster.wording.numbers import Unit
@@ -71,6 +72,24 @@ class Plan:
         return SeriesLayout(
             tuple(m.series for m in self.measures), tuple(column.name for column in self.dimensions)
         )
+
+    @cached_property
+    def time_column(self) -> str | None:
+        """The one column that dates the rows, if the time filter names exactly one."""
+        if self.axis.is_whole:
+            return None
+        written = str(self.table.settings.time_filter)
+        named = (
+            [column.name]
+            if (column := self.columns.find(written))
+            else mentioned_in(written, self.columns.names)
+        )
+        return min(named) if len(named) == 1 else None
+
+    @property
+    def may_have_undated_rows(self) -> bool:
+        column = self.columns.find(str(self.table.settings.time_filter))
+        return not self.axis.is_whole and (column is None or column.nullable)
 
     def covered_by(self, rule: Rule) -> list[int]:
         """The positions of the measures that a rule is about."""
@@ -126,6 +145,7 @@ class _Planner:
             for request in requests:
                 self._add(request, self._find(name, "metrics"))
         rules = tuple(self._add_rule(rule, chosen) for rule in settings.rules)
+        self._add_non_finite_counts(rules)
         measures = tuple(self._measures.values())
         return Plan(
             self._table,
@@ -148,11 +168,10 @@ class _Planner:
             raise SettingsError(unknown("metrics group", missing[0], known))
         return [known[name] for name in self._group_names()]
 
-    @staticmethod
-    def _from_groups(groups: list[MetricGroup], column: Column) -> Iterator[MetricRequest]:
+    def _from_groups(self, groups: list[MetricGroup], column: Column) -> Iterator[MetricRequest]:
         for group in groups:
             for request in getattr(group.column, _SECTIONS.get(column.kind, "other"), ()):
-                if request.name != "non_finite_count" or column.kind is Kind.FLOAT:
+                if request.name != "non_finite_count" or self._dialect.is_finite(column):
                     yield request
 
     def _dimensions(self) -> tuple[Column, ...]:
@@ -191,6 +210,15 @@ class _Planner:
                 f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
             )
         return replace(rule, column=column.name) if column else rule
+
+    def _add_non_finite_counts(self, rules: tuple[Rule, ...]) -> None:
+        """Statistics leave out NaN and infinities, so a rule on one must also know whether there are any."""
+        for measure in list(self._measures.values()):
+            column, metric = measure.column, measure.metric
+            if column and metric and not metric.is_count_or_rate and self._dialect.is_finite(column):
+                names = (measure.series.metric, metric.name)
+                if any(r.has_limits and r.metric in names and r.column in (None, column.name) for r in rules):
+                    self._add(MetricRequest(name="non_finite_count"), column)
 
     def _has(self, column: Column | None, metric: str) -> bool:
         if column:

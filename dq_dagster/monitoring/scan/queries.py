@@ -80,7 +80,7 @@ class Scan:
             # A bare max() can be read off an index.
             items[-1] = time.newest()
         in_time = time.within([Window(since, windows[-1].start)]) if since else tests[-1]
-        return f"select {', '.join(items)} {self._from(in_time)}"
+        return f"select {', '.join(items)} {self.from_clause(in_time)}"
 
     def _of_rows(self, keys: Sequence[Aggregate]) -> Query:
         items = ["count(*) as dq_rows", *(f"{sql} as dq_{at}" for at, (sql, _) in enumerate(keys))]
@@ -151,7 +151,7 @@ class Scan:
         keys: list[Aggregate] = [ROWS, *((measure.aggregate, ()) for measure, _ in measures)]
         selects = [
             f"select {at}, count(*), {', '.join(sql(window) for _, sql in measures)} "
-            + self._from(self.plan.axis.rows_in([window]))
+            + self.from_clause(self.plan.axis.rows_in([window]))
             for at, window in enumerate(self.windows)
         ]
         size = self.plan.dialect.max_unions
@@ -160,9 +160,10 @@ class Scan:
 
     def _select(self, items: Sequence[str]) -> str:
         lines = ",\n  ".join([f"{self.plan.axis.position(self.windows)} as dq_window", *items])
-        return f"select\n  {lines}\n{self._from(self.plan.axis.rows_in(self.windows))}"
+        return f"select\n  {lines}\n{self.from_clause(self.plan.axis.rows_in(self.windows))}"
 
-    def _from(self, in_time: str | None) -> str:
+    def from_clause(self, in_time: str | None) -> str:
+        """FROM and WHERE for the table's monitored rows that meet a condition on their time."""
         where = (self.plan.table.settings.where or "").strip()
         conditions = list(filter(None, (in_time, where and enclosed(where), self._in_segments())))
         return f"from {self._source}" + (f"\nwhere {' and '.join(conditions)}" if conditions else "")

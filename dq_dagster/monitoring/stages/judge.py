@@ -1,20 +1,26 @@
 """The judge stage: holding measured windows to rules and detectors. It reads and writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from dq_dagster.model.results import TableResult
+from dq_dagster.model.results import Outcome, TableResult
+from dq_dagster.model.window import Window
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import Detector, detectors_for
 from dq_dagster.monitoring.metrics.plan import Plan
 from dq_dagster.monitoring.scan.segments import patience
+from dq_dagster.monitoring.stages.judge_past import PastReview
 from dq_dagster.monitoring.stages.unmeasured import report_unmeasured
 from dq_dagster.monitoring.stages.values import Judgement, Measurement
 from dq_dagster.monitoring.windows import look_back
 from dq_dagster.monitoring.windows.schedule import Schedule
 from dq_dagster.project.config.rules import ChangeRule
 from dq_dagster.project.config.settings import ProjectSettings
+from dq_dagster.wording import counted
+from dq_dagster.wording.windows import window_label
+
+_PURGED = "The window's rows have been purged. What was stored is kept."
 
 
 def judge_tables(
@@ -36,26 +42,47 @@ def history_depth(metrics: Plan, schedule: Schedule, settings: ProjectSettings) 
 
 def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: datetime) -> Judgement:
     plan = measurement.plan
-    table, metrics, schedule = plan.table, plan.metrics, plan.schedule
-    records = {**plan.stored, **measurement.look_back, **measurement.to_judge}
-    timeline = look_back.lay_out(schedule, sorted(measurement.to_judge), plan.depth, plan.stored)
+    table, metrics, schedule, windows = plan.table, plan.metrics, plan.schedule, plan.windows
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)
-    judged = judge(
-        Grid(metrics, schedule, timeline, records), set(measurement.to_judge), of_total, of_segments, clock
-    )
-    windows = sorted([*report_unmeasured(schedule), *judged], key=lambda window: window.start.timestamp())
+    past, verdicts = PastReview(measurement, of_total, clock), []
+    if past.to_judge:
+        timeline = look_back.lay_out(schedule, past.to_judge, windows.depth, windows.stored)
+        grid = Grid(metrics, schedule, timeline, past.records)
+        verdicts = judge(grid, set(past.to_judge), of_total, of_segments, clock)
+
+    kept = dict.fromkeys(schedule.asked & past.purged.keys(), Outcome("skipped", _PURGED))
+    reported = [*report_unmeasured(schedule, kept), *map(past.complete, verdicts)]
+    purged = {w: rows for w, rows in past.purged.items() if rows != windows.stored[w].rows_after_purge}
     prunes = settings.history_retention_days is not None
-    required = look_back.required_history(table.settings, schedule, plan.depth, clock) if prunes else None
     result = TableResult(
         table.id,
         table.name,
-        tuple(windows),
-        notes=(*metrics.notes, *plan.policy.notes),
+        tuple(sorted(reported, key=lambda window: window.start.timestamp())),
+        notes=(
+            *metrics.notes,
+            *plan.policy.notes,
+            *_note_undated(measurement),
+            *_note_purge(schedule, purged),
+        ),
         whole_table=metrics.axis.is_whole,
-        baseline=plan.baseline,
-        need=required,
+        baseline=windows.bookmark.baseline,
+        need=look_back.required_history(table.settings, schedule, windows.depth, clock) if prunes else None,
     )
-    return Judgement(result, plan.shape, plan, tuple(measurement.look_back.values()))
+    unreported = [record for window, record in measurement.look_back.items() if window not in past.to_judge]
+    return Judgement(result, plan.shape, plan, unreported, purged, past.next_watch())
+
+
+def _note_undated(measurement: Measurement) -> Iterator[str]:
+    counts = [r.undated_rows for r in measurement.to_judge.values() if r.undated_rows is not None]
+    if counts and counts[-1]:
+        time_filter = measurement.plan.table.settings.time_filter
+        yield f"{time_filter} is null in {counted(counts[-1], 'row')}, which no window holds and no check reads."
+
+
+def _note_purge(schedule: Schedule, purged: Collection[Window]) -> Iterator[str]:
+    if purged:
+        newest = window_label(*(edge.astimezone(schedule.calendar.zone) for edge in max(purged)))
+        yield f"Old rows have been purged, up to {newest}. What was stored for them is kept."
 
 
 def _choose_detectors(

@@ -1,62 +1,185 @@
-"""The measure stage: reading a table's windows from the warehouse, as its plan says."""
+"""The measure stage: reading a table's windows from the warehouse, as its plan says.
 
-from collections.abc import Sequence
+The watched past is read cheaply: its rows are counted, and a few values of one window are checked.
+Only windows that turn out to have changed are measured in full.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from dq_dagster.errors import DqError
 from dq_dagster.model.results import Outcome, ScanExtent, TableResult, TimeRange
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.scan.counts import RowCounter, RowCounts, has_rows_before
 from dq_dagster.monitoring.scan.measuring import measure
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.scan.segments import add_absent_segments
 from dq_dagster.monitoring.scan.time_filter import joined
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
-from dq_dagster.monitoring.stages.values import Judgement, Measurement, Run, TablePlan
+from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
+from dq_dagster.monitoring.watching.changes import has_changed
+from dq_dagster.monitoring.watching.purges import find_purge
+from dq_dagster.monitoring.watching.restatements import is_mending
+from dq_dagster.monitoring.watching.spot_check import plan_spot_check, shows_rewrite
+from dq_dagster.monitoring.watching.undated import record_undated
 from dq_dagster.monitoring.windows import look_back
 
 
 def measure_table(run: Run, plan: TablePlan) -> Measurement | Judgement:
     """A table that cannot be read gets its judgement at once."""
     try:
-        fresh = _measure_windows(run, plan)
+        return _measure(run, plan)
     except DqError as error:
         return Judgement(report_failure(plan.table, plan.schedule, str(error)), plan.shape)
-    to_judge = {
-        window: look_back.mark_begun(plan.stored, fresh[window])
-        for window in plan.to_judge
-        if window in plan.schedule.asked or not look_back.has_aged_out(plan.stored[window], fresh[window])
-    }
-    amended = {w: look_back.add_missing_series(plan.stored.get(w), fresh[w]) for w in plan.look_back}
-    return Measurement(plan, to_judge, amended)
 
 
 def describe_measuring(plan: TablePlan) -> TableResult:
-    """What `measure_table` would read, for a dry run."""
-    scan, zone = _scan_of(plan), plan.schedule.calendar.zone
-    spans = () if plan.metrics.axis.is_whole else joined(scan.windows)
-    ranges = tuple(TimeRange(start.astimezone(zone), end.astimezone(zone)) for start, end in spans)
-    outcomes = dict.fromkeys(plan.to_judge, Outcome("skipped", "This is a dry run."))
+    """What `measure_table` would read if nothing in the table's past has changed, for a dry run."""
+    windows, zone = plan.windows, plan.schedule.calendar.zone
+
+    def ranges(some: Sequence[Window]) -> tuple[TimeRange, ...]:
+        return tuple(TimeRange(start.astimezone(zone), end.astimezone(zone)) for start, end in joined(some))
+
+    scan, counter, spot_check = (
+        _scan_of(plan, _sure_to_measure(plan)),
+        _counter_of(plan),
+        _spot_check_of(plan),
+    )
+    queries = [*scan.queries(), *(spot_check.queries() if spot_check else ())]
+    outcomes = dict.fromkeys(windows.to_judge, Outcome("skipped", "This is a dry run."))
     return TableResult(
         plan.table.id,
         plan.table.name,
         report_unmeasured(plan.schedule, outcomes),
         notes=(*plan.metrics.notes, *plan.policy.notes),
-        sql=tuple(query.sql for query in scan.queries()),
-        scan=ScanExtent(ranges, len(scan.windows), len(plan.look_back)),
+        sql=(*(query.sql for query in queries), *filter(None, [counter.sql])),
+        scan=ScanExtent(
+            ranges=() if plan.metrics.axis.is_whole else ranges(scan.windows),
+            windows=len(scan.windows),
+            look_back_windows=len(windows.look_back),
+            watched_windows=len(windows.watched),
+            counted_ranges=ranges(counter.windows),
+            has_new_code=windows.has_new_code,
+        ),
     )
 
 
-def _scan_of(plan: TablePlan) -> Scan:
-    windows = sorted([*plan.look_back, *plan.to_judge])
-    return Scan(plan.metrics, windows, last_filled=look_back.last_filled(plan.stored, windows[0].start))
+def _measure(run: Run, plan: TablePlan) -> Measurement:
+    windows, stored, clock = plan.windows, plan.windows.stored, run.context.clock
+    counts = _counter_of(plan).count(run.warehouse)
+    recounted = {window for window, rows in counts.by_window.items() if rows != stored[window].rows_left}
+    wanted = {*_sure_to_measure(plan), *recounted}
+    if (spot_check := _spot_check_of(plan)) and spot_check.windows[0] not in wanted:
+        [spot] = measure(spot_check, run.warehouse, clock)
+        if shows_rewrite(stored[spot.window], spot, plan.habits(clock, spot_check.plan)):
+            wanted.update(windows.watched)
+    fresh = _scan(run, plan, wanted)
+    if also_wrong := _find_windows_with_mended_faults(plan, fresh):
+        fresh |= _scan(run, plan, also_wrong)
+    fresh = _with_undated_rows(plan, fresh, counts)
+
+    purge = find_purge(
+        {} if plan.metrics.axis.is_whole else stored,
+        {**counts.by_window, **{window: record.rows for window, record in fresh.items()}},
+        lambda w: has_rows_before(
+            plan.metrics, run.warehouse, w.start, look_back.last_filled(stored, w.start)
+        ),
+        present=plan.present(clock),
+        new_windows=sum(window not in stored for window in plan.schedule.windows),
+    )
+    changed = [
+        window
+        for window in fresh.keys() & {*windows.watched, *also_wrong}
+        if fresh[window].rows != stored[window].rows_left
+        or (window not in purge.rows_left and has_changed(stored[window], fresh[window]))
+    ]
+    to_judge = {
+        window: replace(stored[window], rows_after_purge=0)
+        if window in purge.suspect
+        else look_back.mark_begun(stored, fresh[window])
+        for window in sorted({*windows.to_judge, *changed})
+        if window in purge.suspect or window not in purge.rows_left
+    }
+    amended = {
+        window: look_back.add_missing_series(stored.get(window), fresh[window])
+        for window in windows.look_back
+        if window not in to_judge
+    }
+    purged = {window: rows for window, rows in purge.rows_left.items() if window not in purge.suspect}
+    return Measurement(plan, to_judge, amended, purged)
 
 
-def _measure_windows(run: Run, plan: TablePlan) -> dict[Window, WindowRecord]:
-    def measure_only(windows: Sequence[Window], segments: Sequence[Segment]) -> list[WindowRecord]:
-        return measure(Scan(plan.metrics, windows, segments), run.warehouse, run.context.clock)
+def _sure_to_measure(plan: TablePlan) -> set[Window]:
+    windows = plan.windows
+    return {*windows.look_back, *windows.to_judge, *(windows.watched if plan.measures_past_in_full else ())}
 
-    fresh = measure(_scan_of(plan), run.warehouse, run.context.clock)
+
+def _counter_of(plan: TablePlan) -> RowCounter:
+    windows = plan.windows
+    had_undated = any(windows.stored[w].undated_rows for w in windows.to_judge if w in windows.stored)
+    with_undated = plan.metrics.may_have_undated_rows and (windows.is_newest or had_undated)
+    return RowCounter(plan.metrics, () if plan.measures_past_in_full else windows.watched, with_undated)
+
+
+def _spot_check_of(plan: TablePlan) -> Scan | None:
+    if plan.measures_past_in_full:
+        return None
+    watched = [plan.windows.stored[window] for window in plan.windows.watched]
+    return plan_spot_check(plan.metrics, plan.schedule, watched)
+
+
+def _scan_of(plan: TablePlan, windows: Iterable[Window]) -> Scan:
+    in_order = sorted(windows)
+    return Scan(
+        plan.metrics, in_order, last_filled=look_back.last_filled(plan.windows.stored, in_order[0].start)
+    )
+
+
+def _scan(run: Run, plan: TablePlan, windows: Iterable[Window]) -> dict[Window, WindowRecord]:
+    def measure_only(some: Sequence[Window], segments: Sequence[Segment]) -> list[WindowRecord]:
+        return measure(Scan(plan.metrics, some, segments), run.warehouse, run.context.clock)
+
+    fresh = measure(_scan_of(plan, windows), run.warehouse, run.context.clock)
     if plan.metrics.dimensions:
-        stored = list(plan.stored.values())
+        stored = list(plan.windows.stored.values())
         fresh = add_absent_segments(plan.metrics, plan.schedule.grain, stored, fresh, measure_only)
-    return {record.window: record for record in fresh}
+    is_settled = plan.habits(run.context.clock).is_settled
+    return {record.window: replace(record, is_settled=is_settled(record.window)) for record in fresh}
+
+
+def _find_windows_with_mended_faults(plan: TablePlan, fresh: Records) -> list[Window]:
+    """Once a fault is being put right in one window, the older windows that have it are worth another look."""
+    if not plan.windows.follows_up:
+        return []
+    stored = plan.windows.stored
+    mended = {
+        (finding.column, finding.metric)
+        for window in fresh.keys() & stored.keys()
+        for finding in stored[window].findings
+        if is_mending(finding, fresh[window])
+    }
+    return [
+        window
+        for window, record in stored.items()
+        if window not in fresh and record.rows_after_purge is None
+        # A change of the row count is seen by counting.
+        if not (window in plan.windows.watched and mended == {(None, "row_count")})
+        if any((finding.column, finding.metric) in mended for finding in record.findings)
+    ]
+
+
+def _with_undated_rows(plan: TablePlan, fresh: Records, counts: RowCounts) -> dict[Window, WindowRecord]:
+    """The count goes to the newest ended window, and any open one. An older one keeps its own, less what is gone."""
+    windows, updated = plan.windows, dict(fresh)
+    newest = max((w for w in windows.to_judge if fresh[w].complete), default=windows.to_judge[0])
+    for window in sorted(fresh):
+        count = windows.stored[window].undated_rows if window in windows.stored else None
+        if counts.undated is not None and windows.is_newest and window >= newest:
+            count = counts.undated
+        elif counts.undated is not None and count is not None:
+            count = min(count, counts.undated)
+        if count is not None:
+            records = {**windows.stored, **updated}
+            updated[window] = record_undated(records, window, count, plan.metrics.time_column)
+    return updated

@@ -1,23 +1,19 @@
 """The plan stage: which series and which windows of a table to measure. It reads none of the table's rows."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.windows import now
 from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.results import Outcome, TableResult
-from dq_dagster.model.window import Baseline, Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan, definition_of, plan_metrics
-from dq_dagster.monitoring.stages.judge import history_depth
+from dq_dagster.monitoring.metrics.plan import Plan, plan_metrics
+from dq_dagster.monitoring.stages.plan_windows import plan_windows, read_bookmark, take_up_missed
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
 from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan, TableShape
-from dq_dagster.monitoring.windows import look_back
+from dq_dagster.monitoring.windows.holidays import holiday_dates
 from dq_dagster.monitoring.windows.schedule import Schedule, schedule_for
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.tables import Table
-from dq_dagster.project.deployment import branch_deployment
 from dq_dagster.warehouse.types import Columns
 
 _EPHEMERAL = "An ephemeral model has no table to measure. Materialize it as a view or a table."
@@ -35,14 +31,18 @@ def plan_table(run: Run, table: Table) -> TablePlan | Judgement:
     schedule, shape = None, _shape_of(policy)
     try:
         schedule = schedule_for(table.settings, context.project.settings, run.request, context.clock)
+        bookmark = read_bookmark(run, table, schedule)
+        schedule = take_up_missed(run, schedule, bookmark)
         columns = run.warehouse.columns(table.relation)
         shape = _shape_of(policy, columns)
         metrics = plan_metrics(run.macros, table, columns, policy)
         shape = _shape_of(policy, columns, metrics)
+        # A wrong holiday is refused here, before anything is read.
+        holiday_dates(table.settings.holidays, ())
         schedule = _skip_unmeasurable(run, metrics, schedule)
         if not schedule.windows:
             return Judgement(_report_nothing_due(run, metrics, schedule), shape)
-        return _plan_windows(run, metrics, policy, shape, schedule)
+        return TablePlan(metrics, policy, shape, schedule, plan_windows(run, metrics, schedule, bookmark))
     except DqError as error:
         notes = policy.notes if isinstance(error, SettingsError) else ()
         return Judgement(report_failure(table, schedule, " ".join((str(error), *notes))), shape)
@@ -78,52 +78,3 @@ def _report_nothing_due(run: Run, metrics: Plan, schedule: Schedule) -> TableRes
         "ends in the data interval" if run.request.data_interval else "starts in the range that was asked for"
     )
     return replace(result, unmeasured=Outcome("skipped", f"No {schedule.grain} {where}."))
-
-
-def _plan_windows(
-    run: Run, metrics: Plan, policy: TablePolicy, shape: TableShape, schedule: Schedule
-) -> TablePlan:
-    context, table, read_at = run.context, metrics.table, now()
-    baseline = Baseline(context.environment, table.id, schedule.grain, definition_of(table))
-    depth = history_depth(metrics, schedule, context.project.settings)
-    stored = _read(run, baseline, look_back.earliest_needed(schedule, depth), schedule.windows[-1].end)
-    to_judge = sorted([*schedule.windows, *look_back.find_rechecks(schedule, stored, context.clock)])
-    lacking = _find_measurable_look_back(run, metrics, schedule, to_judge, depth, stored)
-    if any(window in stored for window in lacking):
-        # They are stored again with more series, and must keep their bands.
-        stored |= _read(run, baseline, lacking[0].start, lacking[-1].end, with_bands=True)
-    return TablePlan(
-        metrics=metrics,
-        policy=policy,
-        shape=shape,
-        schedule=schedule,
-        baseline=baseline,
-        depth=depth,
-        stored=stored,
-        read_at=read_at,
-        to_judge=to_judge,
-        look_back=lacking,
-    )
-
-
-def _find_measurable_look_back(
-    run: Run,
-    metrics: Plan,
-    schedule: Schedule,
-    to_judge: Sequence[Window],
-    depth: int,
-    stored: Mapping[Window, WindowRecord],
-) -> list[Window]:
-    if schedule.span or branch_deployment():
-        return []
-    timeline = look_back.lay_out(schedule, to_judge, depth, stored)
-    lacking = look_back.find_lacking(timeline, to_judge, depth, stored, metrics.layout)
-    return [window for window in lacking if metrics.axis.can_look_back_at(window, run.context.clock)]
-
-
-def _read(
-    run: Run, baseline: Baseline, start: datetime, end: datetime, *, with_bands: bool = False
-) -> dict[Window, WindowRecord]:
-    with run.history.reading() as tx:
-        records = tx.windows.read(baseline, start, end, with_bands=with_bands)
-    return {record.window: record for record in records}

@@ -10,21 +10,33 @@ from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.finding import ColumnChanged, Finding
 from dq_dagster.model.results import TableResult
 from dq_dagster.monitoring.checks.schema_changes import changes_between
-from dq_dagster.monitoring.stages.values import Judgement
+from dq_dagster.monitoring.stages.values import Judgement, TablePlan
 
 
 def store_table(tx: Transaction, judgement: Judgement, clock: datetime) -> TableResult:
     """Returns the table's result, which gains the schema changes here."""
     result, plan, shape = judgement.result, judgement.plan, judgement.shape
     if plan:
-        table = StoredTable(result.id, result.name, plan.table.settings.time_zone)
-        tx.windows.write(plan.baseline, table, judgement.unreported, plan.read_at)
-        tx.windows.write(plan.baseline, table, [window.record for window in result.windows if window.record])
+        _store_windows(tx, plan, judgement)
     if result.sample:
         tx.samples.write(result.sample)
     if shape.clearance:
         tx.clearances.write(result.id, shape.clearance)
     return _store_columns(tx, result, shape.columns, clock) if shape.columns else result
+
+
+def _store_windows(tx: Transaction, plan: TablePlan, judgement: Judgement) -> None:
+    result, baseline, purged = judgement.result, plan.windows.bookmark.baseline, judgement.purged
+    table = StoredTable(result.id, result.name, plan.table.settings.time_zone)
+    tx.windows.write(baseline, table, judgement.unreported, plan.windows.read_at)
+    reported = [window.record for window in result.windows if window.record]
+    if purged:
+        kept = tx.windows.read(baseline, min(purged).start, max(purged).end, with_bands=True)
+        reported += [replace(r, rows_after_purge=purged[r.window]) for r in kept if r.window in purged]
+    tx.windows.write(baseline, table, reported)
+    # Should another run have got further meanwhile, the next one finds its verdicts and moves on over them.
+    if judgement.watch and judgement.watch != plan.windows.bookmark.watch:
+        tx.watches.write(result.id, judgement.watch, baseline.watch_key)
 
 
 def _store_columns(

@@ -1,14 +1,18 @@
 """What the stages of a run hand to each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 
 from dq_dagster.history import History
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.column import StoredColumn
+from dq_dagster.model.level import Expectation
 from dq_dagster.model.results import TableResult
+from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.watching.habits import Habits
 from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import TablePolicy
@@ -41,7 +45,46 @@ class TableShape:
     clearance: Clearance | None = None
 
 
+@dataclass(frozen=True)
+class Bookmark:
+    """How far earlier runs had got with a table."""
+
+    baseline: Baseline
+    watch: Watch
+    #: The end of the newest window that was judged after it had ended.
+    last_verdict_end: datetime | None
+    #: What people have called expected, as it stands now.
+    expectations: tuple[Expectation, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
+class WindowPlan:
+    """Which windows of a table a run looks at. Each list is oldest first."""
+
+    bookmark: Bookmark
+    #: How many earlier windows a verdict rests on.
+    depth: int
+    stored: Records
+    #: When `stored` was read, by the history's clock.
+    read_at: int
+    #: The run is about the table's present, rather than about a part of its past.
+    is_newest: bool
+    #: It also looks at windows that it was not asked for.
+    follows_up: bool
+    #: To be measured and judged.
+    to_judge: Sequence[Window]
+    #: To be measured only because a verdict needs them and the history lacks them.
+    look_back: Sequence[Window]
+    #: To be compared with what was stored, and judged only if they have changed.
+    watched: Sequence[Window]
+    #: To be judged on their stored values, because an expectation has come or gone.
+    to_judge_again: Sequence[Window]
+    #: A digest of the code of the table and its ancestors, and whether it has changed since the last run.
+    code: str
+    has_new_code: bool
+
+
+@dataclass(frozen=True)
 class TablePlan:
     """The plan stage's result: what is to be measured of one table, and in which windows."""
 
@@ -49,20 +92,32 @@ class TablePlan:
     policy: TablePolicy
     shape: TableShape
     schedule: Schedule
-    baseline: Baseline
-    #: How many earlier windows a verdict rests on.
-    depth: int
-    stored: Records
-    #: When `stored` was read, by the history's clock.
-    read_at: int
-    #: To be measured and judged, oldest first.
-    to_judge: Sequence[Window]
-    #: To be measured only because a verdict needs them and the history lacks them.
-    look_back: Sequence[Window]
+    windows: WindowPlan
 
     @property
     def table(self) -> Table:
         return self.metrics.table
+
+    @property
+    def measures_past_in_full(self) -> bool:
+        """Otherwise the rows of the watched windows are only counted."""
+        return self.windows.has_new_code or self.table.settings.watch_values
+
+    def present(self, clock: datetime) -> datetime:
+        """The end of the table's newest ended window, from which the age of the others is counted."""
+        ends = [window.end for window in self.schedule.windows if window.end <= clock]
+        return max(filter(None, (*ends, self.windows.bookmark.last_verdict_end)), default=clock)
+
+    def habits(self, clock: datetime, metrics: Plan | None = None) -> Habits:
+        schedule, stored, drifts = self.schedule, self.windows.stored, self.windows.bookmark.watch.drifts
+        return Habits(
+            metrics or self.metrics,
+            schedule.grain,
+            schedule.typical_length,
+            self.present(clock),
+            stored,
+            drifts,
+        )
 
 
 @dataclass(frozen=True)
@@ -72,6 +127,8 @@ class Measurement:
     plan: TablePlan
     to_judge: Records
     look_back: Records
+    #: How many rows are left in each window that a purge has reached.
+    purged: Mapping[Window, int]
 
 
 @dataclass(frozen=True)
@@ -84,3 +141,6 @@ class Judgement:
     plan: TablePlan | None = None
     #: Windows that are to be stored although the result does not report them.
     unreported: Sequence[WindowRecord] = ()
+    #: How many rows are left in each window that a purge has reached since the last run.
+    purged: Mapping[Window, int] = field(default_factory=dict)
+    watch: Watch | None = None

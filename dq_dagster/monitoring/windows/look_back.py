@@ -8,42 +8,28 @@ import numpy as np
 
 from dq_dagster.model.window import RequiredHistory, SeriesLayout, Window, WindowRecord
 from dq_dagster.monitoring.traces import WINDOWS_SHOWN
-from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest, by_periods
+from dq_dagster.monitoring.windows.follow_up import start_of_interest
+from dq_dagster.monitoring.windows.schedule import FollowUp, Schedule, WindowRequest, by_periods
 from dq_dagster.project.config.settings import TableSettings
 
 #: How many windows back an empty one is measured again, in case its rows were late.
 _GAPS_RETRIED = 14
 
 
-def earliest_needed(schedule: Schedule, depth: int) -> datetime:
-    """The start of the oldest window that any of the schedule's verdicts may rest on."""
-    first = min(schedule.windows[0].start, schedule.recheck_from or schedule.windows[0].start)
-    if schedule.span:
-        return first - depth * schedule.span
-    return schedule.calendar.shift(first, -depth)
+def earliest_needed(schedule: Schedule, first: datetime, depth: int) -> datetime:
+    """The start of the oldest window that the verdicts from `first` on may rest on."""
+    return first - depth * schedule.span if schedule.span else schedule.calendar.shift(first, -depth)
 
 
 def required_history(
     settings: TableSettings, schedule: Schedule, depth: int, clock: datetime
 ) -> RequiredHistory:
     """Whichever windows this run is about, the next may be an ordinary one."""
-    ordinary = replace(
-        by_periods(settings, WindowRequest(), clock), calendar=schedule.calendar, span=schedule.span
-    )
-    since = min(earliest_needed(schedule, depth), earliest_needed(ordinary, depth))
-    return RequiredHistory(since, (max(depth, WINDOWS_SHOWN) + 1) * schedule.typical_length)
-
-
-def find_rechecks(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime) -> list[Window]:
-    """Recent windows that have a finding, or that were still open when they were last reported."""
-    if schedule.recheck_from is None:
-        return []
-    return [
-        window
-        for window, record in stored.items()
-        if window.start >= schedule.recheck_from and window.end <= clock and window not in schedule.asked
-        if record.findings or (record.status and not record.complete and window < schedule.windows[-1])
-    ]
+    ordinary = replace(by_periods(settings, WindowRequest(), clock), calendar=schedule.calendar)
+    watched = settings.watch_periods if ordinary.follow_up is FollowUp.ALWAYS and not schedule.span else None
+    first = min(schedule.windows[0].start, start_of_interest(ordinary, watched))
+    before_a_finding = (max(depth, WINDOWS_SHOWN) + 1) * schedule.typical_length
+    return RequiredHistory(earliest_needed(schedule, first, depth), before_a_finding)
 
 
 def lay_out(
@@ -90,7 +76,7 @@ def find_lacking(
 def last_filled(stored: Mapping[Window, WindowRecord], before: datetime) -> datetime | None:
     """The start of the newest stored window that had rows and ended by then."""
     return max(
-        (w.start for w, record in stored.items() if w.end <= before and record.values[0, 0]), default=None
+        (w.start for w, record in stored.items() if w.end <= before and record.rows_left), default=None
     )
 
 
@@ -99,11 +85,6 @@ def mark_begun(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> Wi
     if fresh.begun or not any(record.begun and window <= fresh.window for window, record in stored.items()):
         return fresh
     return replace(fresh, begun=True)
-
-
-def has_aged_out(stored: WindowRecord, fresh: WindowRecord) -> bool:
-    """Whether a window's rows have all been deleted since, as in a table that keeps only recent days."""
-    return bool(stored.values[0, 0] and not fresh.values[0, 0])
 
 
 def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> WindowRecord:
@@ -116,7 +97,7 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
     dimensions = fresh.layout.dimensions or stored.layout.dimensions
     values = np.full((1 + len(segments), len(series)), np.nan)
     # Rows that have been deleted since would make the new series look like an outage.
-    if not has_aged_out(stored, fresh):
+    if stored.rows_after_purge is None and (fresh.rows or not stored.rows):
         columns = {key: at for at, key in enumerate(series)}
         rows = {segment: at for at, segment in enumerate((None, *fresh.segments))}
         for at, segment in enumerate((None, *segments)):
@@ -127,8 +108,12 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
     bands = np.full((2, *values.shape), np.nan)
     if stored.bands is not None:
         bands[:, :kept, : len(stored.layout.series)] = stored.bands[:, :kept]
+    earlier = values.copy()
+    if stored.earlier_values is not None:
+        earlier[:kept, : len(stored.layout.series)] = stored.earlier_values[:kept]
     return replace(
         stored,
+        earlier_values=None if stored.earlier_values is None else earlier,
         layout=SeriesLayout(series, dimensions),
         segments=segments,
         left_out=stored.left_out if dimensions == stored.layout.dimensions else fresh.left_out,
@@ -139,7 +124,7 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
 
 def _is_unjudged_gap(record: WindowRecord) -> bool:
     """An empty window that was only looked back on has no finding that would get it measured again."""
-    return record.begun and record.status is None and not record.values[0, 0]
+    return record.begun and record.status is None and not record.rows
 
 
 def _lacks_series(stored: SeriesLayout, wanted: SeriesLayout) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
+from enum import Enum, auto
 from functools import cached_property
 from itertools import pairwise
 from zoneinfo import ZoneInfo
@@ -15,9 +16,18 @@ from dq_dagster.monitoring.windows.calendar import MAX_WINDOWS, UTC, Calendar, M
 from dq_dagster.project.config.rules import BoundsRule
 from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 
-#: How long a window with a finding is measured again, in case its rows arrive late.
-_RECHECK_TIME = timedelta(days=7)
-_RECHECK_PERIODS = 2
+
+class FollowUp(Enum):
+    """Whether a run also judges the windows that earlier runs missed, and watches the table's past.
+
+    A scheduler's run for an older window is a backfill, and follows nothing up.
+    """
+
+    NEVER = auto()
+    #: Dagster's sensor asks for missed partitions itself.
+    ONLY_WATCH_IF_NEWEST = auto()
+    IF_NEWEST = auto()
+    ALWAYS = auto()
 
 
 @dataclass(frozen=True)
@@ -48,8 +58,9 @@ class Schedule:
     skipped: Mapping[Window, str] = field(default_factory=dict)
     #: The length of an explicit window that is not one of the calendar's.
     span: timedelta | None = None
-    #: Stored windows from here on are reported again if they have a finding, or had not ended.
-    recheck_from: datetime | None = None
+    follow_up: FollowUp = FollowUp.NEVER
+    #: Set if missed windows were taken up: before this time, every window is either judged or among `windows`.
+    judged_before: datetime | None = None
 
     @cached_property
     def asked(self) -> frozenset[Window]:
@@ -78,8 +89,6 @@ def schedule_for(
     settings: TableSettings, project: ProjectSettings, request: WindowRequest, clock: datetime
 ) -> Schedule:
     calendar = calendar_of(settings)
-    if request.partitions is not None:
-        return _schedule_begun(settings, sorted(set(map(calendar.window_at, request.partitions))), clock)
     schedule_request = _schedule_whole_table if settings.whole_table else _schedule_dated_rows
     if schedule := schedule_request(settings, request, clock):
         return schedule
@@ -94,6 +103,9 @@ def schedule_for(
 def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock: datetime) -> Schedule | None:
     """None if the request names no windows."""
     calendar = calendar_of(settings)
+    if request.partitions is not None:
+        asked = sorted(set(map(calendar.window_at, request.partitions)))
+        return _skip_future(Schedule(calendar, asked, follow_up=FollowUp.ONLY_WATCH_IF_NEWEST), clock)
     if request.overlapping:
         asked = calendar.starting_in(calendar.floor(request.overlapping.start), request.overlapping.end)
     elif request.data_interval:
@@ -108,7 +120,9 @@ def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock:
         return _skip_future(schedule_of(settings, asked), clock)
     else:
         asked = calendar.starting_in(*_read_request_range(settings, request.start, request.end, clock))
-    return _skip_future(Schedule(calendar, asked), clock)
+    is_scheduled = request.overlapping or request.data_interval
+    follow_up = FollowUp.IF_NEWEST if is_scheduled else FollowUp.NEVER
+    return _skip_future(Schedule(calendar, asked, follow_up=follow_up), clock)
 
 
 def _schedule_whole_table(
@@ -116,7 +130,9 @@ def _schedule_whole_table(
 ) -> Schedule | None:
     """None if the request names no windows."""
     calendar = calendar_of(settings)
-    if request.data_interval:
+    if request.partitions is not None:
+        is_present, asked = False, sorted(set(map(calendar.window_at, request.partitions)))
+    elif request.data_interval:
         start, end = request.data_interval
         # The table has no past to measure, so it is left to the scheduler's newest run.
         is_present = clock < end + (end - start) or calendar.floor(clock) <= end
@@ -128,14 +144,9 @@ def _schedule_whole_table(
         start, end = _read_request_range(settings, request.start, request.end, clock)
         is_present = request.includes_whole_tables and start <= clock < end + timedelta(days=1)
         asked = calendar.starting_in(start, end)
-    return _schedule_begun(settings, [calendar.window_at(clock)] if is_present else asked, clock)
-
-
-def _schedule_begun(settings: TableSettings, asked: Sequence[Window], clock: datetime) -> Schedule:
-    """The windows that can be measured at this time. The others are skipped."""
-    over = [window for window in asked if settings.whole_table and window.end <= clock]
+    schedule = _skip_future(Schedule(calendar, [calendar.window_at(clock)] if is_present else asked), clock)
     reason = "The table is measured whole (current_time), so only the current period can be measured."
-    return _skip_future(Schedule(calendar_of(settings), asked), clock).skipping(over, reason)
+    return schedule.skipping((window for window in schedule.windows if window.end <= clock), reason)
 
 
 def _skip_future(schedule: Schedule, clock: datetime) -> Schedule:
@@ -212,11 +223,9 @@ def by_periods(settings: TableSettings, request: WindowRequest, clock: datetime)
     windows = periods_windows(settings, clock, incremental=request.incremental)
     if settings.whole_table:
         return Schedule(calendar, windows)
-    newest = windows[-1].start
-    recheck_from = min(newest - _RECHECK_TIME, calendar.shift(newest, -_RECHECK_PERIODS))
     if settings.blocking and any(
         isinstance(rule, BoundsRule) and rule.max < math.inf for rule in settings.rules
     ):
         # Rows that were built just now can already break a ceiling, and should not travel on.
         windows = sorted({*windows, calendar.window_at(clock)})
-    return Schedule(calendar, windows, recheck_from=recheck_from)
+    return Schedule(calendar, windows, follow_up=FollowUp.ALWAYS)

@@ -129,6 +129,13 @@ class TableSettings(Strict):
     excluded_recent_periods: Annotated[Count, Field(le=1000)] = _setting(
         1, "Periods left off the recent end: 0 includes today, 2 ends the day before yesterday"
     )
+    watch_periods: Annotated[Count, Field(le=10_000)] = _setting(
+        30,
+        "How many past windows each run [compares with what was stored](windows.md#the-past-is-watched); 0 for none",
+    )
+    watch_values: bool = _setting(
+        False, "Measure those windows in full on every run, instead of only counting their rows"
+    )
     time_zone: Zone = _setting("UTC", "The zone in which windows are cut")
     column_time_zone: Zone = _setting("UTC", "The zone of a timestamp that carries none")
     where: str | None = _setting(None, "An SQL filter on the rows")

@@ -1,0 +1,27 @@
+"""Telling whether the code behind a table has changed, which may have rewritten its past."""
+
+import hashlib
+import json
+
+from dq_dagster.project.artifacts.manifest import dependencies, materialization, reachable
+from dq_dagster.project.lineage.reach import upstream_of
+from dq_dagster.project.project import Project
+
+
+def digest_code(project: Project, table_id: str) -> str:
+    """A digest of the files of a table and its ancestors, the macros that they call, and the project's vars."""
+    manifest = project.manifest
+    ids = sorted({table_id, *upstream_of(manifest, manifest.tables[table_id])})
+    nodes = [manifest.tables[key] for key in ids]
+    macros = manifest.raw["macros"]
+    called = reachable(
+        (key for node in nodes for key in dependencies(node, "macros")),
+        lambda key: dependencies(macros.get(key, {}), "macros"),
+    )
+    code = [
+        ids,
+        [(node.get("checksum"), node.get("raw_code"), materialization(node)) for node in nodes],
+        [macros.get(key, {}).get("macro_sql") for key in sorted(called)],
+        str(project.file.get("vars")),
+    ]
+    return hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]

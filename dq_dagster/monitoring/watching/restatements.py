@@ -1,0 +1,135 @@
+"""Comparing a window that is measured again with what was stored for it."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from dq_dagster.model.finding import Finding, Restated
+from dq_dagster.model.level import Expectation
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.monitoring.detectors.timeline import Floats
+from dq_dagster.monitoring.scan.measuring import values_of_no_rows
+from dq_dagster.monitoring.watching.changes import Change, differ, find_changes, reshape_like
+from dq_dagster.monitoring.watching.habits import Habits, is_slight
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What measuring a window again has shown."""
+
+    #: The window as it is to be judged and stored.
+    record: WindowRecord
+    #: How it differs from its earlier self, if by more than is ordinary. Each column has one entry at most.
+    restated: Sequence[Change] = ()
+    #: The changes since its last measurement from which the table's habits are learnt.
+    drifts: Sequence[Change] = ()
+    #: It was restated, and is as it was again.
+    is_restored: bool = False
+    #: It has lost most of its rows, as the table's windows do at that age. What was stored is to be kept.
+    is_purge: bool = False
+
+
+def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: datetime) -> Revision:
+    """`fresh` may be the stored record itself, for a window that is judged again without being measured."""
+    plan, last = habits.plan, reshape_like(fresh, stored, stored.values)
+    first = last if stored.earlier_values is None else reshape_like(fresh, stored, stored.earlier_values)
+    now = values_of_no_rows(plan) if fresh.rows_after_purge == 0 else fresh.values[0]
+    record = replace(fresh, earlier_values=first, restated_at=None, is_accepted=stored.is_accepted)
+    if stored.restated_at:
+        # What was restated must come back in full. No habit that has formed since excuses it.
+        flagged = {(f.column, f.metric) for f in stored.findings if f.kind == "restated"}
+        restated = [
+            change
+            for change in find_changes(plan, first[0], now)
+            if not is_slight(change, stored)
+            if change.series[:2] in flagged or not flagged or not habits.is_ordinary(change, stored)
+        ]
+        if not restated:
+            return Revision(record, is_restored=True)
+        return Revision(
+            replace(record, restated_at=stored.restated_at, is_settled=stored.is_settled), _leading(restated)
+        )
+
+    changes = find_changes(plan, last[0], now) if stored.rows_after_purge != 0 or now[0] else []
+    if not last[0, 0] or (now[0] and any(is_mending(finding, fresh) for finding in stored.findings)):
+        return _revise_repaired(stored, record, changes, habits)
+    if restated := [change for change in changes if not habits.is_ordinary(change, stored)]:
+        record = replace(
+            record, earlier_values=last, restated_at=clock, is_settled=stored.is_settled, is_accepted=False
+        )
+        return Revision(record, _leading(restated), changes)
+    if changes and changes[0].is_of_rows and changes[0].size < -0.5:
+        return Revision(fresh, drifts=changes[:1], is_purge=True)
+    is_as_at_first = not differ(first, fresh.values).any() and not stored.is_accepted
+    return Revision(replace(record, earlier_values=None) if is_as_at_first else record, drifts=changes)
+
+
+def is_mending(finding: Finding, fresh: WindowRecord) -> bool:
+    """Whether the value of an earlier finding has since come clearly nearer to what it should be."""
+    value = value_in(fresh, fresh.values, finding)
+    if math.isnan(value):
+        return False
+    if isinstance(finding.detail, Restated):
+        low = high = finding.detail.before
+    else:
+        low, high = finding.expected_low, finding.expected_high
+
+    def distance(number: float) -> float:
+        return max(0 if low is None else low - number, 0 if high is None else number - high, 0)
+
+    return finding.value is None or distance(value) < 0.75 * distance(finding.value)
+
+
+def value_in(record: WindowRecord, values: Floats, finding: Finding) -> float:
+    """The value of a finding's series and segment among values that are shaped like the record's, or NaN."""
+    names: list[tuple[str | None, str | None]] = [series[:2] for series in record.layout.series]
+    segments = (None, *record.segments)
+    segment = tuple(finding.dimension.values()) if finding.dimension else None
+    if (finding.column, finding.metric) not in names or segment not in segments:
+        return math.nan
+    return float(values[segments.index(segment), names.index((finding.column, finding.metric))])
+
+
+def apply_expectations(
+    stored: WindowRecord, present: Collection[Expectation], new: Collection[Expectation], clock: datetime
+) -> WindowRecord:
+    """Accept a restatement that a person has just called expected, or take that back.
+
+    Only a new expectation accepts, so that a later restatement of the same window is found again.
+    """
+
+    def is_covered(expectations: Collection[Expectation]) -> bool:
+        return any(each.covers_series("restated", None, None, stored.window.start) for each in expectations)
+
+    if stored.restated_at and is_covered(new):
+        return replace(stored, restated_at=None, is_accepted=True)
+    if stored.is_accepted and not is_covered(present):
+        return replace(stored, restated_at=clock, is_accepted=False)
+    return stored
+
+
+def _revise_repaired(
+    stored: WindowRecord, record: WindowRecord, changes: Sequence[Change], habits: Habits
+) -> Revision:
+    """The window was wrong or empty, so a change is no restatement, and its earlier values teach nothing.
+
+    But if every new window looks wrong until its late rows and updates have come, that is how the table's
+    new windows look. Detectors then learn from the early values, as those are what they are shown.
+    """
+    is_early = not stored.is_settled
+    growth = [c for c in changes if is_early and (c.is_update or (c.is_of_rows and c.size > 0))]
+    is_habit = any(habits.is_habit(change, record.window) for change in growth)
+    return Revision(
+        record if is_habit else replace(record, earlier_values=None, is_accepted=False), drifts=growth
+    )
+
+
+def _leading(changes: Sequence[Change]) -> list[Change]:
+    """If the row count has changed, all else follows from it. Otherwise each column's plainest change leads."""
+    if changes[0].is_of_rows:
+        return [changes[0]]
+    ranked = sorted(
+        changes, key=lambda c: (not c.is_update, c.is_of_gaps, c.series.metric != "stddev", abs(c.size))
+    )
+    return sorted({change.series.column: change for change in ranked}.values(), key=lambda change: change.at)

@@ -1,0 +1,101 @@
+"""Anomalies that a window has only because it was measured later than the windows that it is compared with."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.monitoring.watching.changes import Change, find_changes, is_key
+from dq_dagster.monitoring.watching.habits import Habits
+from dq_dagster.monitoring.watching.restatements import Revision, value_in
+
+_STATISTICS = ("min", "max", "avg", "sum", "stddev", "variance")
+#: A segment whose size changes by more than this share has had rows moved in or out, as by a new status.
+_RELABELLED_SHARE = 0.1
+
+
+class SideEffects:
+    """Picks out those new anomalies of one changed window that are not worth a finding.
+
+    They either repeat its restatement, or come from late rows and updates that are ordinary for the table.
+    """
+
+    def __init__(
+        self, stored: WindowRecord, revision: Revision, habits: Habits, others: Iterable[WindowRecord]
+    ) -> None:
+        self._stored, self._revision, self._record = stored, revision, revision.record
+        self._habits, self._others = habits, others
+        self._known = {finding.id for finding in stored.findings}
+
+    def include(self, finding: Finding) -> bool:
+        first = self._record.earlier_values
+        if first is None or finding.kind not in ("anomaly", "missing_window") or finding.id in self._known:
+            return False
+        if restated := self._revision.restated:
+            return any(change.series.column == finding.column for change in restated)
+        before = value_in(self._record, first, finding)
+        low = -math.inf if finding.expected_low is None else finding.expected_low
+        high = math.inf if finding.expected_high is None else finding.expected_high
+        if before < low or before > high:
+            # It was just as unusual when it was first measured.
+            return False
+        if finding.dimension and self._was_relabelled(finding):
+            return True
+        if finding.column is None:
+            # Had the row count changed by much, the window would be restated.
+            return (
+                finding.metric == "freshness"
+                or (finding.metric == "row_count" and not finding.dimension)
+                or (self._was_updated(finding))
+            )
+        return self._was_updated(finding) or self._has_only_familiar_values(finding)
+
+    @cached_property
+    def _changes(self) -> list[Change]:
+        assert self._record.earlier_values is not None
+        return find_changes(self._habits.plan, self._record.earlier_values[0], self._record.values[0])
+
+    def _was_updated(self, finding: Finding) -> bool:
+        """Whether rows that were there have changed in the column, and only in ordinary ways."""
+        habits, stored = self._habits, self._stored
+        changes = [
+            change
+            for change in self._changes
+            if change.series.column == finding.column
+            if finding.column or change.series.metric == finding.metric
+        ]
+        return bool(changes) and all(
+            change.is_update or habits.is_habit(change, stored.window) or habits.has_grown_up(change, stored)
+            for change in changes
+        )
+
+    def _was_relabelled(self, finding: Finding) -> bool:
+        """Whether a segment has gained rows, or lost them to other segments. Rows that are gone are a loss."""
+        record, first = self._record, self._record.earlier_values
+        assert first is not None
+        at = 1 + record.segments.index(tuple((finding.dimension or {}).values()))
+        before = np.nan_to_num(first[at, 0])
+        gain, total_gain = record.values[at, 0] - before, record.values[0, 0] - first[0, 0]
+        is_moved = finding.metric == "row_count" or abs(gain) > _RELABELLED_SHARE * before
+        return bool(is_moved and (gain > 0 or total_gain > gain / 2))
+
+    def _has_only_familiar_values(self, finding: Finding) -> bool:
+        """Late rows carry the numbers of a later day, which is ordinary if other windows have such numbers."""
+        if finding.metric not in _STATISTICS:
+            return False
+        if is_key(finding.column):
+            return True
+        if any(change.series.column == finding.column for change in self._changes):
+            return False
+        sound = [r for r in self._others if r.window != self._record.window and not r.is_troubled]
+        own, *others = (_extremes(record, finding.column) for record in (self._record, *sound))
+        known = [value for extremes in others for value in extremes]
+        return bool(own and known) and min(known) <= min(own) and max(own) <= max(known)
+
+
+def _extremes(record: WindowRecord, column: str | None) -> list[float]:
+    pairs = zip(record.layout.series, record.values[0].tolist(), strict=True)
+    return [v for series, v in pairs if series[:2] in ((column, "min"), (column, "max")) and math.isfinite(v)]

@@ -1,0 +1,53 @@
+"""What is ordinary for a table stays quiet, and does not hide what is not."""
+
+
+from tests.support.orders import Orders, between, found
+from tests.support.site import day
+
+
+def ship(orders, first, last):
+    orders.sql(f"update orders set status = 'delivered', paid_at = placed_at where {between(first, last)}")
+
+
+def test_a_trickle_of_late_rows_and_updated_statuses_stay_quiet(orders):
+    for _ in range(8):
+        today = orders.today
+        orders.add({today - 1: 16, today - 2: 7, today - 5: 2, today - 20: 1})
+        ship(orders, today - 3, today - 2)
+        assert found(orders.next_day()) == []
+
+    assert found(orders.backfill(40, orders.today - 1)) == []
+    orders.sql(f"insert into orders select * from orders where {between(orders.today - 2)}")
+    assert found(orders.next_day()) == [(orders.today - 3, "restated", None, "row_count")]
+
+
+def test_rows_that_move_between_segments_stay_quiet_and_a_lost_segment_does_not(duck):
+    orders = Orders(duck, dimensions=["status"])
+    orders.sql("update orders set status = 'vip' where id % 40 = 0")
+    orders.backfill(40, 44)
+    orders.sql(f"update orders set status = 'old' where status = 'new' and {between(42)}")
+    orders.sql(f"delete from orders where status = 'vip' and {between(43)}")
+
+    assert [(f.window_start.date(), f.dimension) for f in orders.backfill(40, 44).findings] == [
+        (day(43), {"status": "vip"})
+    ]
+
+
+def test_a_large_change_that_keeps_coming_becomes_ordinary(orders):
+    kinds = []
+    for _ in range(6):
+        orders.add({orders.today - 1: 120})
+        kinds.append([kind for offset, kind, *_ in found(orders.next_day()) if offset == orders.today - 2])
+
+    assert kinds == [["restated"]] * 3 + [[]] * 3
+    orders.add({orders.today - 20: 120})
+    assert (orders.today - 20, "restated", None, "row_count") in found(orders.next_day())
+
+
+def test_a_young_window_may_come_to_look_like_the_old_ones(duck):
+    orders = Orders(duck, rules=[{"metric": "row_count", "min": 1}], anomaly_detector={"threshold": 1e9})
+    orders.sql(f"update orders set amount = amount / 2 where {between(44)}")
+    assert orders.run().status == "pass"
+    orders.sql(f"update orders set amount = amount * 2 where {between(43, 44)}")
+
+    assert found(orders.backfill(43, 44)) == [(43, "restated", "amount", "avg")]
