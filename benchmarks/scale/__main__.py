@@ -1,13 +1,13 @@
-"""Statements for each table, partitions read, and Python's memory on a table of 100 million rows."""
+"""Statements for each table, partitions and bytes read, and Python's memory on a table of 100 million rows."""
 
 import argparse
 
-from benchmarks.scale import memory, statements
+from benchmarks.scale import bytes_read, memory, statements
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
-    parts = ["statements", "pruning", "memory"]
+    parts = ["statements", "pruning", "bytes", "memory"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument(
         "--engines", nargs="+", choices=list(statements.ENGINES), default=["duckdb", "postgres"]
@@ -18,6 +18,8 @@ def main() -> None:
         statements.count(options.engines)
     if "pruning" in options.parts:
         statements.explain()
+    if "bytes" in options.parts:
+        bytes_read.compare()
     if "memory" in options.parts:
         memory.compare([millions * 1_000_000 for millions in options.millions])
 

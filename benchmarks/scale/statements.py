@@ -76,7 +76,8 @@ def _project(engine: str) -> Iterator[Site]:
 def _sent(site: Site, first: int, days: int) -> tuple[list[str], list[str]]:
     """A run's lookups of columns, and all its other statements."""
     with patch.object(Warehouse, "_send", autospec=True, side_effect=Warehouse._send) as send:
-        result = site.run(start=day(first), end=day(first + days), as_of=day(DAYS))
+        backfill = {"start": day(first), "end": day(first + days)} if days > 1 else {}
+        result = site.run(**backfill, as_of=day(first + days))
     if result.exit_code("never"):
         raise SystemExit("\n".join(finding.message for finding in result.findings))
     sent = [call.args[1] for call in send.call_args_list]

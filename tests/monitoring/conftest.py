@@ -15,9 +15,18 @@ def _monitored_orders(tmp_path_factory):
 
 
 @pytest.fixture
-def orders(_monitored_orders):
-    """Orders on DuckDB whose last 20 days have passed. Each test starts from a copy of the same files."""
+def new_orders(_monitored_orders):
+    """Makes orders on DuckDB whose last 20 days have passed, by putting the same files back."""
     orders, saved = _monitored_orders
-    shutil.rmtree(orders.site.folder)
-    shutil.copytree(saved, orders.site.folder)
-    return copy.deepcopy(orders)
+
+    def restore():
+        shutil.rmtree(orders.site.folder)
+        shutil.copytree(saved, orders.site.folder)
+        return copy.deepcopy(orders)
+
+    return restore
+
+
+@pytest.fixture
+def orders(new_orders):
+    return new_orders()

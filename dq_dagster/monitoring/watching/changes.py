@@ -46,6 +46,10 @@ class Change:
         return self.at == 0
 
     @property
+    def is_loss_of_most_rows(self) -> bool:
+        return self.is_of_rows and self.size < -0.5
+
+    @property
     def is_of_gaps(self) -> bool:
         return self.series.metric in _GAPS
 

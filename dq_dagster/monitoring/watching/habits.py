@@ -56,6 +56,8 @@ class Habits:
         """Whether several earlier runs saw a change like this one. Loading rows twice is never a habit."""
         if change.series.metric == "repeated_rows_percent":
             return False
+        if change.is_loss_of_most_rows and not self._follows_thinned_windows(window):
+            return False
         sizes = {
             drift.seen_at: abs(drift.size)
             for drift in self.drifts
@@ -98,6 +100,12 @@ class Habits:
         ]
         drifts.sort(key=lambda drift: abs(drift.size))
         return tuple({(d.seen_at, d.column, d.metric, d.size > 0): d for d in drifts}.values())
+
+    def _follows_thinned_windows(self, window: Window) -> bool:
+        """A purge that spares some rows works its way through the windows in order, and accidents do not."""
+        earlier = [self.stored[other] for other in sorted(self.stored) if other < window][-_FEWEST_WINDOWS:]
+        thinned = [record for record in earlier if record.restated_at or record.rows_after_purge is not None]
+        return len(thinned) >= _OCCASIONS
 
     def _is_of_like_age(self, drift: Drift, window: Window) -> bool:
         """Rows that are a day late say nothing of those that come after a month."""

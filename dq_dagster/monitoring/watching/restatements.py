@@ -59,7 +59,7 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
             record, earlier_values=last, restated_at=clock, is_settled=stored.is_settled, is_accepted=False
         )
         return Revision(record, _leading(restated), changes)
-    if changes and changes[0].is_of_rows and changes[0].size < -0.5:
+    if changes and changes[0].is_loss_of_most_rows:
         return Revision(fresh, drifts=changes[:1], is_purge=True)
     is_as_at_first = not differ(first, fresh.values).any() and not stored.is_accepted
     return Revision(replace(record, earlier_values=None) if is_as_at_first else record, drifts=changes)

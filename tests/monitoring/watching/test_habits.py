@@ -1,6 +1,5 @@
 """What is ordinary for a table stays quiet, and does not hide what is not."""
 
-
 from tests.support.orders import Orders, between, found
 from tests.support.site import day
 

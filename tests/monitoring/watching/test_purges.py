@@ -77,3 +77,13 @@ def test_a_loss_that_reaches_beyond_the_watch_is_no_purge_while_older_rows_remai
     orders.sql(f"delete from orders where {between(5, 17)}")
 
     assert [offset for offset, *_ in found(orders.next_day(), "restated")] == [15, 16, 17]
+
+
+def test_a_purge_that_spares_some_rows_is_learnt(orders):
+    before, new = orders.stored_rows(25, 29), []
+    for offset in range(25, 30):
+        orders.sql(f"delete from orders where {between(offset)} and id % 10 > 0")
+        new.append(offset in [flagged for flagged, *_ in found(orders.next_day())])
+
+    assert new == [True] * 3 + [False] * 2
+    assert orders.stored_rows(28, 29) == before[-2:]
