@@ -18,6 +18,7 @@ from dq_dagster.project.config.spelling import (
     attempts_in,
     buried_privacy,
     is_list_of_names,
+    may_hold_a_setting,
     where_it_belongs,
 )
 
@@ -58,7 +59,8 @@ class Mistakes:
         yield from _mistakes_in(meta, _ON_TABLES)
         for place in (config, *inherited):
             yield from _mistakes_in(place, _ON_TABLES, skip=["meta"])
-        for name, column in (node.get("columns") or {}).items():
+        columns = node.get("columns") or {}
+        for name, column in columns.items() if may_hold_a_setting(str(columns)) else ():
             lead = f"column {name}: "
             yield from _mistakes_in(meta_of(column), _ON_COLUMNS, lead)
             yield from _mistakes_in(column.get("config"), _ON_COLUMNS, lead, skip=["meta"])

@@ -17,12 +17,12 @@ from dq_dagster.project.config.spelling import (
     attempts_in,
     buried_privacy,
     key_meant_by,
+    may_hold_a_setting,
     where_it_belongs,
 )
 from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 
 _KEY_LINE = re.compile(r"(?m)^([ -]*)['\"]?([^\s#'\"]+?)['\"]? *:(?: +(.*))?\r?$")
-_MAY_BE_OURS = re.compile(r"(?i)dq|re.?data|priv")
 #: What stands under these keys of an entry reaches the manifest, or is an entry of its own.
 _READ_BY_DBT = ("meta", "config", "columns", "versions", "tables")
 
@@ -52,7 +52,7 @@ def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
 
     A file with a privacy setting is always parsed, as a wrong guess there would leave a column public.
     """
-    if not _MAY_BE_OURS.search(text):
+    if not may_hold_a_setting(text):
         return False
     # The keys above the current line, each with its indentation and the name of its latest entry.
     above: list[list[Any]] = []
@@ -61,7 +61,7 @@ def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
             above.pop()
         if key == "name" and above:
             above[-1][2] = rest.split("#")[0].strip(" '\"\r")
-        if key.startswith("{") or (rest[:1] in ("{", "[") and _MAY_BE_OURS.search(rest)):
+        if key.startswith("{") or (rest[:1] in ("{", "[") and may_hold_a_setting(rest)):
             return True
         if (meant := key_meant_by(key)) in (PRIVATE, PRIVATE_COLUMNS):
             return True

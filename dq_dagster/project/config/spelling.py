@@ -39,6 +39,12 @@ class Attempt(NamedTuple):
         return isinstance(self.value, str) and not is_exact and not self.is_about_privacy
 
 
+def may_hold_a_setting(text: str) -> bool:
+    """A quick test, which spares most columns and files a closer look."""
+    text = text.lower()
+    return any(part in text for part in ("dq", "priv", "redata", "re_data", "re-data", "re.data"))
+
+
 def attempts_in(place: Any) -> Iterator[Attempt]:
     """What looks like ours in a map of keys. Keys under `dq:` are written as `dq.key`."""
     for name, value in place.items() if isinstance(place, Mapping) else ():
