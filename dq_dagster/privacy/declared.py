@@ -33,8 +33,8 @@ class Declared:
     own: frozenset[str] = frozenset()
     #: Marked `dq_private: false`, and named by no list.
     cleared: frozenset[str] = frozenset()
-    #: In a diff, those that only the other build declares.
-    of_other_build: frozenset[str] = frozenset()
+    #: Written only on another description of the same table: a source that points at it, or a diff's other build.
+    elsewhere: frozenset[str] = frozenset()
     #: Declared on a table that this one reads, directly or not.
     inherited: frozenset[str] = frozenset()
     #: Changes whenever a setting here or upstream does. None if no column is declared private in either place.
@@ -44,12 +44,17 @@ class Declared:
 
     @property
     def written(self) -> frozenset[str]:
-        return self.shared | self.own | self.of_other_build
+        return self.shared | self.own | self.elsewhere
 
     @property
     def names(self) -> frozenset[str]:
         """A column of any of these names is private."""
         return (self.written | self.inherited) - self.cleared
+
+    def also(self, other: "Declared") -> "Declared":
+        """With the names that another description of the same table makes private."""
+        extra = other.written - self.written
+        return replace(self, elsewhere=self.elsewhere | extra, cleared=self.cleared - extra)
 
 
 class Declarations:
@@ -67,8 +72,18 @@ class Declarations:
         return self._known[table_id]
 
     def parents(self, table_id: str) -> list[str]:
-        """The tables that dbt knows it to read, and any that its SQL or its custom metrics name without `ref`."""
-        node = self.project.manifest.tables[table_id]
+        """The tables that dbt knows it to read, and any that its SQL or its custom metrics name without `ref`.
+
+        A source that points at a table which the project builds has that table as its parent.
+        """
+        tables = self.project.manifest.tables
+        node = tables[table_id]
+        if node["resource_type"] == "source":
+            return [
+                key
+                for key in self.table_names.same_table_as(node)
+                if tables[key]["resource_type"] != "source"
+            ]
         metrics = [str(written.value) for _, key, written in keys_on(node) if key == "metrics"]
         by_hand = self.table_names.read_by_hand(node, " ".join([node.get("raw_code") or "", *metrics]))
         return [*(parent["unique_id"] for parent in self.project.manifest.parents(node)), *by_hand]
@@ -78,10 +93,12 @@ class Declarations:
         return not (self._is_base and self._other and table_id in self._other.manifest.tables)
 
     def _inherit(self, key: str) -> Declared:
-        declared = written_on(self.project, self.project.manifest.tables[key])
+        tables = self.project.manifest.tables
+        declared = written_on(self.project, tables[key])
+        for other_name in self.table_names.same_table_as(tables[key]):
+            declared = declared.also(written_on(self.project, tables[other_name]))
         if self._other and (twin := self._other.manifest.tables.get(key)):
-            extra = written_on(self._other, twin).written - declared.written
-            declared = replace(declared, of_other_build=extra, cleared=declared.cleared - extra)
+            declared = declared.also(written_on(self._other, twin))
         # Tables that name each other by hand can form a cycle, in which one parent is not known yet.
         parents = [self._known[parent] for parent in self.parents(key) if parent in self._known]
         mistakes = self.project.mistakes.on(key) if self.must_be_right(key) else []

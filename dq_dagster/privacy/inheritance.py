@@ -57,9 +57,7 @@ class Inheritance:
             return None
         return self._catalog.columns(table_id) or self.of(table_id).outputs
 
-    def flow(
-        self, sql: str | None, table_ids: Iterable[str], own_names: frozenset[str] = frozenset()
-    ) -> "Flow":
+    def flow(self, sql: str | None, table_ids: Iterable[str]) -> "Flow":
         """Where the private values of these tables go in a query that reads them."""
         from dq_dagster.privacy.value_tracing import Flow, InputTable
 
@@ -70,7 +68,7 @@ class Inheritance:
             for key, node in nodes.items()
         }
         inherited = frozenset().union(*(self.declared.of(key).names for key in nodes))
-        return Flow(sql and with_ids(sql, nodes.values()), manifest.engine, inputs, own_names, inherited)
+        return Flow(sql and with_ids(sql, nodes.values()), manifest.engine, inputs, inherited_names=inherited)
 
     @cached_property
     def code(self) -> "ModelCode":
@@ -124,6 +122,9 @@ class Inheritance:
         renamed = self._catalog.renamed(key, declared.names, declared.cleared)
         # A private field, such as address.city, makes its whole struct private.
         named = declared.names.union(renamed, (name.partition(".")[0] for name in declared.names))
+        if node["resource_type"] == "source":
+            # A source has a parent only if it is another name for that table.
+            named = named.union(*(parent.policy.private for parent in parents.values()))
         reached = self._reached(node, flows, columns, named)
         if reached is None:
             policy = replace(TablePolicy.closed(), private=named)
@@ -151,7 +152,11 @@ class Inheritance:
             or (declared.own and not self._catalog.columns(node["unique_id"]))
         )
         versions: Sequence[str | None] = (self.code.versions(node) or [None]) if is_worth_reading else []
-        return [self.flow(sql, parents, declared.written) for sql in versions]
+        own_columns = self._catalog.columns(node["unique_id"])
+        return [
+            replace(self.flow(sql, parents), own_names=declared.written, own_columns=own_columns)
+            for sql in versions
+        ]
 
     def _reached(
         self, node: Node, flows: Sequence["Flow"], columns: Sequence[str] | None, named: frozenset[str]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.lineage.names import mentioned_in
 from dq_dagster.project.lineage.shapes import ALIAS, OUTSIDE, Shape, rough_shape_of
-from dq_dagster.project.lineage.sql_trees import UNLISTED
+from dq_dagster.project.lineage.sql_trees import THIS, UNLISTED
 
 #: With these, a value can change its column although the code names neither the old one nor the new.
 _MOVES_VALUES = re.compile(r"(?i)\b(union|pivot|columns\s*\(|lambda|todf)")
@@ -35,6 +35,8 @@ class Flow:
     own_names: Set[str] = frozenset()
     #: These are private as an alias, and in a table that is not among the inputs.
     inherited_names: Set[str] = frozenset()
+    #: Those of the table that the query fills, which an incremental model may read. None if they are not known.
+    own_columns: Sequence[str] | None = None
 
     @cached_property
     def shape(self) -> Shape | None:
@@ -42,6 +44,8 @@ class Flow:
             key: {name: name for name in table.columns or [*sorted(table.policy.private), UNLISTED]}
             for key, table in self.inputs.items()
         }
+        if THIS in (self.sql or ""):
+            tables[THIS] = {name: name for name in self.own_columns or [UNLISTED]}
         return rough_shape_of(self.sql, self.engine, tables) if self.sql else None
 
     @property
@@ -63,7 +67,7 @@ class Flow:
                 )
                 for name, formula in formulas.items()
             }
-            filled = {(OUTSIDE, name) for name in carried if carried[name]}
+            filled = {(THIS, name) for name in carried if carried[name]}
             if filled == read_back:
                 return carried
             read_back = filled
@@ -134,11 +138,11 @@ class Flow:
         return "its SQL cannot be followed, and the table has a column that is private"
 
     def _is_private(self, table: str, column: str) -> bool:
-        if column in self.own_names or (table in (OUTSIDE, ALIAS) and column in self.inherited_names):
+        if column in self.own_names or (table in (OUTSIDE, ALIAS, THIS) and column in self.inherited_names):
             return True
         if table == OUTSIDE:
             return column == UNLISTED or self._names_a_private_table
-        return table != ALIAS and self.inputs[table].policy.hides(column)
+        return table in self.inputs and self.inputs[table].policy.hides(column)
 
     @cached_property
     def _names_a_private_table(self) -> bool:

@@ -93,6 +93,8 @@ def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
         "select age, {% if is_incremental() %} salary {% else %} 0 {% endif %} as x from STAFF",
         "select age, {{ run_query('select 1').rows[0][0] }} as x from STAFF",
         "select age, '{{ run_query('select 1').rows[0][0] }}' as x from STAFF",
+        "select age, salary as x from STAFF where age > (select max(age) from {{ this }})",
+        "select age, e.value as x from STAFF s, json_each(s.salary) e",
         "select * from STAFF unpivot (x for kind in (salary, id))",
         "select *, salary as x from STAFF where which does not parse",
     ],
@@ -303,3 +305,30 @@ def test_only_the_columns_that_a_querys_result_makes_are_private(shop, compiled)
     shop.model("t", sql, "age n top_1", node={"compiled_code": compiled})
 
     assert shop.hidden("t") == "top_1"
+
+
+def test_an_ordinary_incremental_model_keeps_its_public_columns(shop):
+    newer = "{% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}"
+    sql = f"select id, age + 1 as next, '{{{{ invocation_id }}}}' as batch, salary from {STAFF} {newer}"
+    shop.model("t", sql, "id next batch salary")
+
+    assert shop.hidden("t") == "salary"
+
+
+def test_a_source_that_points_at_a_model_shares_its_private_columns(shop):
+    shop.model("t", f"select id, age, salary as pay from {STAFF}", "id age pay")
+    source = {
+        "unique_id": "source.shop.own.t",
+        "resource_type": "source",
+        "name": "t",
+        "fqn": ["shop", "own", "t"],
+    }
+    shop.nodes["source.shop.own.t"] = {
+        **source,
+        "relation_name": "db.t",
+        "meta": {"dq_private_columns": ["age"]},
+    }
+    policy = shop.privacy().of("source.shop.own.t")
+
+    assert list(filter(policy.hides, ["id", "age", "pay"])) == ["age", "pay"]
+    assert shop.hidden("t") == "age pay"

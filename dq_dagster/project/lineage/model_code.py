@@ -7,13 +7,13 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import NoReturn, cast
 
-from sqlglot import exp
-
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.project.artifacts.manifest import Node, dependencies, reachable
 from dq_dagster.project.jinja.model_sql import SqlRenderer
+from dq_dagster.project.lineage.sql_trees import THIS
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.engines import dialect_of
 from dq_dagster.warehouse.types import Column, Columns, Kind
 
 _CONFIG_CALL = re.compile(r"(?s)\{\{-?\s*config\s*\(.*?\)\s*-?\}\}")
@@ -53,7 +53,11 @@ class ModelCode:
 
     def _render(self, code: str, *, is_incremental: bool) -> str:
         return self._renderer.render(
-            code, config=lambda *_, **__: "", is_incremental=lambda: is_incremental, this="this"
+            code,
+            config=lambda *_, **__: "",
+            is_incremental=lambda: is_incremental,
+            this=THIS,
+            invocation_id="0",
         )
 
     def _with_opaque_macros(self, code: str) -> str:
@@ -70,13 +74,7 @@ class ModelCode:
 
     @cached_property
     def _renderer(self) -> SqlRenderer:
-        engine = self._project.manifest.engine
-        dialect = SimpleNamespace(
-            name=engine,
-            quote=lambda name: exp.Identifier(this=name, quoted=True).sql(engine),
-            dbt_parents=(),
-            dbt_types={},
-        )
+        dialect = dialect_of(self._project.manifest.engine)
         # This is all of a warehouse that macros use.
         catalog = SimpleNamespace(dialect=dialect, columns=self._columns, query=_refuse_query)
         return SqlRenderer.naming_ids(self._project, cast(Warehouse, catalog))

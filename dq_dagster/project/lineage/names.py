@@ -22,6 +22,17 @@ class TableNames:
         by_name = [key for name in mentioned_in(sql, self._ids) for key in self._ids[name]]
         return sorted({*by_name, *(key for key in self._manifest.tables if f'"{key}"' in sql)})
 
+    def same_table_as(self, node: Node) -> list[str]:
+        """The ids of the other nodes that stand for the same table, such as a source that points at a model."""
+        tables, relation = self._manifest.tables, node.get("relation_name")
+        return [
+            key
+            for key in self._ids.get(physical_name(node).lower(), ())
+            if relation
+            and key != node["unique_id"]
+            and _parts(tables[key].get("relation_name") or "") == _parts(relation)
+        ]
+
     def read_by_hand(self, node: Node, code: str) -> list[str]:
         """The ids of the tables that a node's code reads without `ref` or `source`, unknown to dbt's lineage."""
         tables, found = self._manifest.tables, []

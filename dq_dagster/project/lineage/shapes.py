@@ -172,6 +172,8 @@ class _Reader:
                 if node.is_star:
                     return self._everything(scope)
                 return outputs[node.name] if not node.table and outputs else self._column(scope, node)
+            if isinstance(node, exp.Table) and _is_function_of_columns(node):
+                return self._formula(scope, node.this, {})
             if isinstance(node, exp.Table):
                 return self._source(scope.sources[node.alias_or_name]).rows
             if isinstance(node, (exp.Columns, exp.TableColumn, exp.PositionalColumn)) or (
@@ -198,15 +200,22 @@ class _Reader:
 
     def _column(self, own_scope: Scope, column: exp.Column) -> Formula:
         scope: Scope | None = own_scope
-        if scope and not column.table and len(scope.selected_sources) == 1:
-            # sqlglot leaves a column bare if it does not know the table's.
-            column = exp.column(column.this.copy(), table=next(iter(scope.selected_sources)))
+        if not column.table:
+            # sqlglot leaves a column bare in a table function's arguments, and if it does not know the table's.
+            sources = {name: source for name, (_, source) in own_scope.selected_sources.items()}
+            if len(sources) > 1 and not own_scope.is_udtf:
+                sources = {name: s for name, s in sources.items() if column.name in self._source(s).columns}
+            if len(sources) == 1:
+                column = exp.column(column.this.copy(), table=next(iter(sources)))
         while scope and column.table not in scope.sources:
             scope = scope.parent
         if scope is None:
             return self._everything(own_scope)
-        table = self._source(scope.sources[column.table])
-        if not table.columns and isinstance(scope.sources[column.table], Scope):
+        origin = scope.sources[column.table]
+        if isinstance(origin, exp.Table) and _is_function_of_columns(origin):
+            return _joined(column.name, [self._formula(scope, origin.this, {})])
+        table = self._source(origin)
+        if not table.columns and isinstance(origin, Scope):
             return _joined(column.name, [table.rows])
         if not table.columns:
             outside = frozenset({(OUTSIDE, column.name)})
@@ -231,7 +240,7 @@ class _Reader:
 
     def _table(self, source: exp.Table) -> Shape:
         if source.name not in self._tables:
-            if source.find(exp.Column, exp.Query, exp.Star):
+            if source.find(exp.Query, exp.Star):
                 raise _Unreadable
             return Shape({}, Formula(source.sql()))
         table, names = self._tables[source.name]
@@ -244,6 +253,11 @@ class _Reader:
             for alias, (name, lasting) in zip(aliases, names.items(), strict=True)
         }
         return Shape(columns, Formula(table))
+
+
+def _is_function_of_columns(table: exp.Table) -> bool:
+    """Such as Postgres's `from orders, jsonb_array_elements(lines) line`."""
+    return isinstance(table.this, exp.Func) and table.this.find(exp.Column) is not None
 
 
 def _operation(node: exp.Expr, read: Callable[[object], Formula]) -> Formula:

@@ -10,6 +10,8 @@ from sqlglot.optimizer.qualify import qualify
 Tables = Mapping[str, Mapping[str, str]]
 #: Among a table's columns, it stands for any number of further ones whose names are not known.
 UNLISTED = "dq_unlisted"
+#: What an incremental model's SQL calls its own table.
+THIS = "dq_this"
 
 
 def resolve_query(sql: str, engine: str, tables: Tables) -> tuple[exp.Expr, Tables]:
