@@ -143,10 +143,7 @@ class Project:
             )
         target = self._required_profile().target(self._profile_context)
         secrets = (*secrets_in(target), *secret_env_values())
-        flags = self.file.get("flags") or {}
-        return Credentials(
-            str(target.get("type")), target, self._folders, secrets, dbt_flags=flags, limits=self.limits
-        )
+        return Credentials(str(target.get("type")), target, self._folders, secrets, limits=self.limits)
 
     @cached_property
     def mistakes(self) -> Mistakes:

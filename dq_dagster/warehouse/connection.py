@@ -35,7 +35,6 @@ class Credentials:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     #: The SQLAlchemy URL, if that is what was given.
     url: str | None = field(default=None, repr=False)
-    dbt_flags: Mapping[str, Any] = field(default_factory=dict)
 
     def used_by(self, command: str) -> "Credentials":
         return replace(self, command=command)
@@ -186,7 +185,11 @@ class Warehouse(ABC):
     def _fetch(self, cursor: Any, sql: str) -> Rows:
         self._start(cursor, sql)
         names = tuple(item[0] for item in cursor.description or ())
-        return Rows(names, [] if cursor.description is None else list(map(tuple, cursor.fetchall())))
+        return Rows(names, [] if cursor.description is None else self._read_rows(cursor))
+
+    def _read_rows(self, cursor: Any, most: int | None = None) -> list[Row]:
+        """The cursor's next rows, or all that are left."""
+        return list(map(tuple, cursor.fetchall() if most is None else cursor.fetchmany(most)))
 
     def _send(self, sql: str, work: Callable[[Any, str], T], cursor: Any = None) -> T:
         """What `work` makes of a cursor and the tagged SQL. It must not send another statement meanwhile."""

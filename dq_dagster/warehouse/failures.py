@@ -16,14 +16,14 @@ _TYPE = r"""
 """
 _PLACEHOLDERS = {
     "<name>": r"""["'`]?(?P<name>[\w$]+(?:["`]?\.["`]?[\w$]+)*|(?<=["'`])[^"'`\n]+)["'`]?""",
-    "<from>": rf"(?P<source>(?x:{_TYPE}))\b",
-    "<type>": rf"(?P<type>(?x:{_TYPE}))\b",
+    "<from>": rf"(?P<source>(?x:{_TYPE}))(?!\w)",
+    "<type>": rf"(?P<type>(?x:{_TYPE}))(?!\w)",
 }
 _LONGEST_MESSAGE = 10_000
 
 #: Our sentences, each with the ways in which engines say it. A part in brackets is left out if its field is unknown.
 _CAUSES: Mapping[str, tuple[str, ...]] = {
-    "A[ {source}] value[ of {name}] could not be converted[ to {type}]": (
+    "A value[ of {name}] could not be converted[ from {source}][ to {type}]": (
         r"could not (?:convert|cast) (?:<from> )?.* to <type>(?: when casting from source column <name>)?",
         r"type <from> with value .* destination type <type>(?: when casting from source column <name>)?",
         r"type for cast \(<from> -> <type>",
@@ -34,6 +34,7 @@ _CAUSES: Mapping[str, tuple[str, ...]] = {
         r"<type> (?:value )?'.*' is not recognized",
         r"<type> field value out of range",
         r"could not (?:convert|cast|parse)|cannot (?:cast|parse)|invalid (?:input value|value|digit)|failed to cast",
+        r"malformed \w+ literal|can't be cast",
     ),
     "A number was divided by zero": (r"divi(?:sion|de)[ _]by[ _]zero",),
     "A value is too large or too small[ for {type}]": (
@@ -42,6 +43,8 @@ _CAUSES: Mapping[str, tuple[str, ...]] = {
     "A regular expression is not valid": (
         r"regular expression|regexp?\b|missing [\])]|invalid (?:escape|perl|character class)|repetition operator",
     ),
+    "A time zone is not known": (r"unknown time ?zone|time ?zone .* not recognized",),
+    "A JSON path is not valid": (r"json ?path",),
     "A subquery gave more than one row": (r"more than one (?:row|element)|multiple rows",),
     "The column[ {name}] does not exist": (
         r"column (?:with name )?<name> (?:does not exist|not found|cannot be resolved)",
@@ -50,7 +53,9 @@ _CAUSES: Mapping[str, tuple[str, ...]] = {
     "The table or schema[ {name}] does not exist": (
         r"(?:table|view|relation|schema|object) (?:with name )?<name> (?:does not exist|cannot be found)",
     ),
-    "It names a database that this connection cannot read": (r"cross-database",),
+    "It names a database that this connection cannot read": (
+        r"cross-database|catalog <name> does not exist",
+    ),
     "No function or operator[ {name}] takes these arguments": (
         r"function (?:with name )?<name>(?:\(.*\))? does not exist",
         r"no (?:function matches|matching signature)|operator does not exist",
@@ -65,6 +70,10 @@ _CAUSES: Mapping[str, tuple[str, ...]] = {
     "Other objects depend on what was to be changed": (r"other objects depend on",),
     "A constraint of the table refused a row": (r"violates .*constraint|constraint failed",),
     "A file that is needed is missing": (r"no files found|no such file",),
+    "The file is not a database that this DuckDB can read": (
+        r"not a valid duckdb|database file with version",
+    ),
+    "There is no setting[ {name}]": (r"unrecognized configuration parameter <name>",),
     "The DuckDB extension[ {name}] could not be installed or loaded": (
         r"(?:download|install|load)\w* (?:local |the required )?extension <name>",
         r"extension .* not found",
@@ -101,7 +110,7 @@ class Failure:
         if self.query_id:
             sentences.append(f"The warehouse has the details under the id {self.query_id}.")
         elif not cause:
-            sentences.append("The warehouse's own message is not shown, as it may quote a private value.")
+            sentences.append("Its message may quote a private value. Run the SQL yourself to read it.")
         return " ".join(sentences)
 
 

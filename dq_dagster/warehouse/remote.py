@@ -73,7 +73,7 @@ class RemoteWarehouse(Warehouse):
     def export(self, sql: str, file: Path) -> None:
         def write(cursor: Any, tagged: str) -> None:
             self._start(cursor, tagged)
-            for rows in iter(lambda: list(cursor.fetchmany(_ROWS_PER_FETCH)), []):
+            while rows := self._read_rows(cursor, _ROWS_PER_FETCH):
                 stream.writelines(",".join(map(_csv_field, row)) + "\n" for row in rows)
 
         with file.open("w", encoding="utf-8", newline="") as stream:

@@ -2,9 +2,11 @@
 
 import json
 import socket
+import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -61,6 +63,39 @@ def test_a_server_that_is_down_is_one_clear_error(on_server):
         [table] = on_server.run().tables
 
     assert table.reason.startswith(f"Could not connect to {on_server.engine}: ")
+
+
+@pytest.mark.parametrize(
+    ("cert", "is_sent"), [({}, False), ({"cert": "own.pem"}, True), ({"cert": False}, True)]
+)
+def test_trino_is_sent_the_password_only_if_its_certificate_is_trusted(on_server, cert, is_sent):
+    if on_server.engine != "trino":
+        pytest.skip("Spark's Thrift server has no certificate.")
+    file, passwords = on_server.folder / "own.pem", []
+    options = "-x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", "req", *options.split(), "-keyout", file, "-out", file], check=True)
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            passwords.append(self.headers["Authorization"])
+            self.send_error(403)
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(file)
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server, ThreadPoolExecutor() as pool:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        login = {"method": "ldap", "password": "horse", "port": server.server_port, "retries": 1, **cert}
+        outputs = {"dev": {**on_server.target, **login}}
+        on_server.write("profiles.yml", {"shop": {"target": "dev", "outputs": outputs}})
+        on_server.monitor("t")
+        pool.submit(server.serve_forever)
+        try:
+            [table] = on_server.run().tables
+        finally:
+            server.shutdown()
+
+    assert any(passwords) == is_sent
+    assert ("CERTIFICATE_VERIFY_FAILED" in table.reason) != is_sent
 
 
 def test_a_project_goes_from_dbt_build_to_its_verdicts_and_a_diff(on_server):

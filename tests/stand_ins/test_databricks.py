@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from unittest import mock
 
+import pyarrow
 import pytest
 from databricks.sql.client import Connection, Cursor
 from databricks.sql.exc import ServerOperationError
@@ -41,7 +42,7 @@ def test_a_session_sends_no_telemetry_and_sets_only_its_zone(driver, url, openin
         driver.return_value.close.assert_not_called()
 
     given = driver.call_args.kwargs
-    assert (given["http_path"], given["enable_telemetry"], given["_disable_pandas"]) == (PATH, False, True)
+    assert (given["http_path"], given["enable_telemetry"]) == (PATH, False)
     assert [call.args[0].split("\n")[1] for call in driver.cursor.execute.call_args_list] == [
         "set time zone 'UTC'"
     ]
@@ -52,6 +53,14 @@ def test_the_session_is_tagged(driver):
     connect(Credentials("databricks", TARGET, command="run")).close()
 
     assert "app:dq,command:run" in driver.call_args.kwargs["session_configuration"]["QUERY_TAGS"]
+
+
+def test_nan_is_kept_apart_from_null(driver):
+    with closing(connect(Credentials("databricks", TARGET))) as warehouse:
+        driver.cursor.description = [("x", "double")]
+        driver.cursor.fetchall_arrow.return_value = pyarrow.table({"x": [float("nan"), None]})
+
+        assert str(warehouse.query("select x from t").rows) == "[(nan,), (None,)]"
 
 
 def test_cancelling_reaches_the_cursor_that_runs(driver):

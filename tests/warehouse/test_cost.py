@@ -5,8 +5,9 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
@@ -19,6 +20,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.execution import QueryLimits, Statement
 from tests.support.branch import Branch
 from tests.support.queries import ENDLESS, SLOW, eventually, sleeping
 from tests.support.site import H, day
@@ -220,6 +222,24 @@ def test_threads_bounds_the_queries_of_both_connections_together(served, monkeyp
 
     assert model.verdict == "different"
     assert max(seen) <= threads
+
+
+def test_a_statements_thread_has_freed_its_cursor_when_the_caller_goes_on():
+    """Python kills a thread that outlives it, and inside DuckDB's destructor that aborts the process."""
+    freed = threading.Event()
+
+    class Cursor:
+        def __del__(self):
+            time.sleep(0.05)
+            freed.set()
+
+    @contextmanager
+    def opening():
+        yield Cursor()
+
+    Statement(opening(), work=id, interrupt=id).run(QueryLimits())
+
+    assert freed.is_set()
 
 
 def test_an_event_cancels_a_run_from_another_thread(served):

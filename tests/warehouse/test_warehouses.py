@@ -1,25 +1,16 @@
 """Connecting, and what happens when that or a query fails."""
 
-import subprocess
-import sys
+from unittest.mock import Mock
 
-import duckdb
 import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.project.project import Project
+from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.remote import RemoteWarehouse
 from tests.support.postgres import PASSWORD
 from tests.support.site import H, Site, day
-
-
-def hold_lock(site, seconds):
-    script = (
-        f"import duckdb, sys, time; c = duckdb.connect(sys.argv[1]); print(flush=True); time.sleep({seconds})"
-    )
-    holder = subprocess.Popen([sys.executable, "-c", script, site.target["path"]], stdout=subprocess.PIPE)
-    holder.stdout.readline()
-    return holder
 
 
 def test_a_dropped_table_and_an_sql_error_fail_alone(site):
@@ -79,54 +70,24 @@ def test_a_profile_is_rendered_and_only_its_chosen_target(postgres, tmp_path, mo
     assert "wrong-horse" not in table.reason
 
 
-def test_a_locked_duckdb_file_is_waited_for(duck):
-    duck.daily("t", [5])
-    duck.monitor("t")
-    with hold_lock(duck, 1.5):
-        assert duck.run().tables[0].status == "learning"
+@pytest.mark.parametrize(
+    ("engine", "option"),
+    [("bigquery", "keyfile"), ("snowflake", "private_key_path"), ("postgres", "sslcert")],
+)
+def test_a_relative_key_file_is_sought_in_the_project(duck, monkeypatch, engine, option):
+    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: Mock())
+    duck.write("keys/mine", "")
+    duck.write(
+        "profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": {"type": engine, option: "keys/mine"}}}}
+    )
+
+    assert connect(Project(duck.folder).credentials).credentials.options[option] == str(
+        duck.folder / "keys/mine"
+    )
 
 
-def test_a_lock_that_stays_is_explained(duck, monkeypatch):
-    monkeypatch.setattr("dq_dagster.warehouse.engines.duckdb.LOCK_WAIT_SECONDS", 0.2)
-    duck.monitor("t")
-    with hold_lock(duck, 60) as holder:
-        [table] = duck.run().tables
-        holder.kill()
+@pytest.mark.parametrize(("given", "used"), [({}, True), ({"cert": None}, True), ({"cert": False}, False)])
+def test_trinos_certificate_is_checked_unless_the_target_says_not_to(monkeypatch, given, used):
+    monkeypatch.setattr(RemoteWarehouse, "_connect", lambda _: Mock())
 
-    assert "still locked by another process" in table.reason
-
-
-@pytest.mark.parametrize("config", [{}, {"access_mode": "READ_ONLY"}])
-def test_a_duckdb_file_that_this_process_has_open_is_shared(duck, config):
-    duck.daily("t", [5])
-    duck.monitor("t")
-    with duckdb.connect(duck.target["path"], config=config):
-        assert duck.run().tables[0].status == "learning"
-
-
-def test_a_missing_duckdb_file_is_not_created(duck):
-    duck.monitor("t")
-    (duck.folder / "shop.duckdb").unlink()
-
-    assert "There is no DuckDB file" in duck.run().tables[0].reason
-    assert not (duck.folder / "shop.duckdb").exists()
-
-
-def test_duckdb_paths_attachments_and_views_over_files_are_relative_to_the_project(duck, monkeypatch):
-    with duckdb.connect(duck.folder / "lake.duckdb") as lake:
-        lake.execute("create table t as select 1 as n")
-    duck.write("rows.csv", "n\n1\n2\n")
-    with monkeypatch.context() as in_project:
-        in_project.chdir(duck.folder)
-        duck.sql("create view v as select * from 'rows.csv'")
-    target = {
-        "type": "duckdb",
-        "path": "shop.duckdb",
-        "attach": [{"path": "lake.duckdb"}],
-        "settings": {"threads": 1},
-    }
-    duck.write("profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": target}}})
-    duck.monitor("t", node={"relation_name": '"lake"."main"."t"'})
-    duck.monitor("v")
-
-    assert [table.status for table in duck.run().tables] == ["learning", "learning"]
+    assert connect(Credentials("trino", given)).credentials.options["cert"] is used

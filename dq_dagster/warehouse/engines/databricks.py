@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from dq_dagster.warehouse import sign_in
+from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.engines.spark import SparkDialect, SparkWarehouse, SparkWriter, read_spark_message
 from dq_dagster.warehouse.failures import Failure
 
@@ -22,8 +23,7 @@ class DatabricksWarehouse(SparkWarehouse):
     dialect = DatabricksDialect()
     default_port = None
     database_options = ("catalog", "database")
-    # On its way through pandas, NaN would become NULL.
-    driver_arguments = {"enable_telemetry": False, "_disable_pandas": True}
+    driver_arguments = {"enable_telemetry": False}
     adapter_wraps_connection = False
     # Every cluster and SQL warehouse of a workspace reads the same catalogs.
     server_options = ("host",)
@@ -48,6 +48,11 @@ class DatabricksWarehouse(SparkWarehouse):
     def _session_statements(self) -> Sequence[str]:
         # A SQL warehouse refuses Spark's own settings.
         return ["set time zone 'UTC'"]
+
+    def _read_rows(self, cursor: Any, most: int | None = None) -> list[Row]:
+        # The driver's plain rows go through pandas, which would make NULL of NaN.
+        table = cursor.fetchall_arrow() if most is None else cursor.fetchmany_arrow(most)
+        return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
     def _read_failure(self, error: Any, sql: str) -> Failure | None:
         return (

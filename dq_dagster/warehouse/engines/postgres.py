@@ -189,14 +189,15 @@ def read_postgres_error(error: Any) -> Failure | None:
     if not code or code.startswith(SESSION_ENDED):
         return None
     message = ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint)))
-    # Only the parser points at a place in the statement.
-    return Failure(f"{type(error).__name__}, SQLSTATE {code}", message, bool(error.diag.statement_position))
+    # Only the parser points at a place. If it was parsing a row's value for some function, the error has a context.
+    is_about_sql = bool(error.diag.statement_position) and not error.diag.context
+    return Failure(f"{type(error).__name__}, SQLSTATE {code}", message, is_about_sql)
 
 
 def _read_time(usual: Any, text: str | None, cursor: Any) -> Any:
-    """Python's years run from 1 to 9999. A time outside them stays text, such as '0044-03-15 BC'."""
+    """Python's years run from 1 to 9999. A time outside them stays text, such as '0044-03-15 BC' or 'infinity'."""
     try:
-        return usual(text, cursor)
+        return text if text in ("infinity", "-infinity") else usual(text, cursor)
     except ValueError:
         return text
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials, Row, Rows
+from dq_dagster.warehouse.connection import Credentials, Row
 from dq_dagster.warehouse.dialect import TRIMMED_DECIMAL, Dialect
 from dq_dagster.warehouse.engines.postgres import SESSION_ENDED, PostgresWarehouse, read_postgres_error
 from dq_dagster.warehouse.failures import Failure
@@ -133,12 +133,10 @@ class RedshiftWarehouse(RemoteWarehouse):
             precision, scale = divmod(max(cursor.ps["row_desc"][position]["type_modifier"] - 4, 0), 1 << 16)
         return f"numeric({precision},{scale})" if precision else name
 
-    def _fetch(self, cursor: Any, sql: str) -> Rows:
-        found = super()._fetch(cursor, sql)
-        singles = [_TYPES.get(item[1]) == "real" for item in cursor.description or ()]
-        if not any(singles):
-            return found
-        return Rows(found.names, [tuple(map(_undo_widening, row, singles)) for row in found.rows])
+    def _read_rows(self, cursor: Any, most: int | None = None) -> list[Row]:
+        rows = super()._read_rows(cursor, most)
+        singles = [_TYPES.get(item[1]) == "real" for item in cursor.description]
+        return [tuple(map(_undo_widening, row, singles)) for row in rows] if any(singles) else rows
 
     def _session_statements(self) -> Sequence[str]:
         group = self.credentials.options.get("query_group") or "dq"
@@ -175,7 +173,8 @@ class RedshiftWarehouse(RemoteWarehouse):
             return read_postgres_error(error)
         if fields.get("C", "08").startswith(SESSION_ENDED):
             return None
-        return Failure(f"SQLSTATE {fields['C']}", fields.get("M", ""), is_about_sql="P" in fields)
+        # As on Postgres, an error about the SQL has a position and no context.
+        return Failure(f"SQLSTATE {fields['C']}", fields.get("M", ""), "P" in fields and "W" not in fields)
 
 
 class RedshiftWriter(StagingWriter):
