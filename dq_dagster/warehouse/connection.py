@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.execution import Cancelled, QueryLimits, Statement, stop, tag
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.types import Column, Columns, Kind
 
 Row = tuple[Any, ...]
@@ -172,7 +172,7 @@ class Warehouse(ABC):
         """The names and types of a query's columns, found without reading a row."""
 
     @abstractmethod
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         """The engine's answer in a driver's exception. None if there is none, as when the connection failed."""
 
     def _columns_of(self, items: str, relation: str) -> Columns:
@@ -217,7 +217,7 @@ class Warehouse(ABC):
 
     def _translate(self, error: Exception, sql: str) -> WarehouseError:
         """Our error for a driver's, free of secrets and of rows' values."""
-        failure = self._read_failure(error, sql) or Failure(type(error).__name__, str(error))
+        failure = self._read_failure(error, sql) or EngineFailure(type(error).__name__, str(error))
         text = self._redact(failure.describe(sql))
         if missing := re.search(self.not_found_pattern, failure.message):
             return NotFound(text, missing[1])

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, redact
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -63,10 +63,10 @@ class DuckDBTarget:
             _set_up(cursor, f"set {name} = {_literal(str(value))}", f"apply the setting {name}")
 
 
-def read_duckdb_error(error: Exception) -> Failure:
+def read_duckdb_error(error: Exception) -> EngineFailure:
     """Without the excerpt of the SQL and the list of signatures that follow the message."""
     message = str(error).partition("\n\nLINE ")[0].partition("\n\tCandidate functions")[0]
-    return Failure(type(error).__name__, message)
+    return EngineFailure(type(error).__name__, message)
 
 
 def _open_when_unlocked(path: str, credentials: Credentials) -> "DuckDBPyConnection":
@@ -93,7 +93,7 @@ def _open_when_unlocked(path: str, credentials: Credentials) -> "DuckDBPyConnect
     raise WarehouseError(" ".join(redact(problem, credentials.secrets).split()))
 
 
-def _is_locked(failure: Failure) -> bool:
+def _is_locked(failure: EngineFailure) -> bool:
     return bool(re.search("Could not set lock|already open in", failure.message))
 
 

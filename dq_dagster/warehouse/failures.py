@@ -91,7 +91,7 @@ _CAUSES: Mapping[str, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True)
-class Failure:
+class EngineFailure:
     """What an engine said of a statement that failed."""
 
     #: The error's class, name or number, which no row can influence.
@@ -116,7 +116,7 @@ class Failure:
 
 def describe_error(message: str, sql: str) -> str:
     """For an error that comes only as text, such as that of a dbt test. `sql` is the statement that failed."""
-    return Failure("", message).describe(sql)
+    return EngineFailure("", message).describe(sql)
 
 
 def _find_cause(message: str, sql: str) -> str | None:

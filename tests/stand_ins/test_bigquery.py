@@ -60,7 +60,7 @@ def test_a_failure_on_a_row_names_the_job_and_not_the_value(site):
     site.table("t", "email text", [("ann@example.com",)])
     site.catch_up()
     with closing(connect(Credentials("bigquery", site.target))) as warehouse:
-        with pytest.raises(WarehouseError, match=r"Its job \S+ has the details") as raised:
+        with pytest.raises(WarehouseError, match=r"to int64 .* the details under the id \S+") as raised:
             warehouse.query("select cast(email as int64) from main.t")
 
         assert "ann" not in str(raised.value)

@@ -18,7 +18,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse import sign_in
 from dq_dagster.warehouse.connection import NotFound, Row
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.remote import RemoteWarehouse
 from dq_dagster.warehouse.staging import StagingWriter
 from dq_dagster.warehouse.types import Column, Columns, Kind
@@ -240,14 +240,14 @@ class BigQueryWarehouse(RemoteWarehouse):
         }
         return {name: value for name, value in wanted.items() if value}
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         # The exception's own text repeats the whole query.
         problem = next(iter(getattr(error, "errors", None) or ()), None)
         if not isinstance(problem, dict):
             return None
         reason, message = str(problem.get("reason")), str(problem.get("message"))
         is_about_sql = reason in _REFUSED_UNREAD or bool(_ABOUT_SQL.fullmatch(message))
-        return Failure(
+        return EngineFailure(
             reason, message, is_about_sql, getattr(getattr(error, "query_job", None), "job_id", None)
         )
 

@@ -8,7 +8,7 @@ from typing import Any
 from dq_dagster.warehouse import sign_in
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.engines.spark import SparkDialect, SparkWarehouse, SparkWriter, read_spark_message
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 
 
 class DatabricksDialect(SparkDialect):
@@ -54,7 +54,7 @@ class DatabricksWarehouse(SparkWarehouse):
         table = cursor.fetchall_arrow() if most is None else cursor.fetchmany_arrow(most)
         return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         return (
             read_spark_message(str(error).strip()) if type(error).__name__ == "ServerOperationError" else None
         )

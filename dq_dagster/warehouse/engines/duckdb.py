@@ -16,7 +16,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Row, Rows, Warehouse
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
 from dq_dagster.warehouse.duckdb_target import DuckDBTarget, attach_sql, read_duckdb_error
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import NOT_A_QUERY, confine_duckdb
 from dq_dagster.warehouse.types import Column, Columns, Kind, count_digits
 from dq_dagster.warehouse.writer import TableColumns, Writer, as_csv
@@ -237,7 +237,7 @@ class DuckDBWarehouse(Warehouse):
             self._target.apply_settings(cursor)
             yield cursor
 
-    def _read_failure(self, error: Any, sql: str) -> Failure:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure:
         """DuckDB also raises a Binder Error for a row, such as one that holds a bad JSON path.
 
         So the query is bound again without being run, and only what that raises is about the SQL.

@@ -8,7 +8,7 @@ from typing import Any
 
 from dq_dagster.warehouse.connection import Row, Rows
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE, Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import confine_postgres
 from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
 from dq_dagster.warehouse.types import Column, Columns, Kind
@@ -137,7 +137,7 @@ class PostgresWarehouse(RemoteWarehouse):
     def _interrupt(self, cursor: Any) -> None:
         attempt(cursor.connection.cancel)
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         return read_postgres_error(error)
 
     def _open(self) -> Any:
@@ -183,7 +183,7 @@ class PostgresWarehouse(RemoteWarehouse):
             )
 
 
-def read_postgres_error(error: Any) -> Failure | None:
+def read_postgres_error(error: Any) -> EngineFailure | None:
     """The server's answer in an exception of psycopg2."""
     code = getattr(error, "pgcode", None)
     if not code or code.startswith(SESSION_ENDED):
@@ -191,7 +191,7 @@ def read_postgres_error(error: Any) -> Failure | None:
     message = ". ".join(filter(None, (error.diag.message_primary, error.diag.message_hint)))
     # Only the parser points at a place. If it was parsing a row's value for some function, the error has a context.
     is_about_sql = bool(error.diag.statement_position) and not error.diag.context
-    return Failure(f"{type(error).__name__}, SQLSTATE {code}", message, is_about_sql)
+    return EngineFailure(f"{type(error).__name__}, SQLSTATE {code}", message, is_about_sql)
 
 
 def _read_time(usual: Any, text: str | None, cursor: Any) -> Any:

@@ -16,7 +16,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, Row
 from dq_dagster.warehouse.dialect import TRIMMED_DECIMAL, Dialect
 from dq_dagster.warehouse.engines.postgres import SESSION_ENDED, PostgresWarehouse, read_postgres_error
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
 from dq_dagster.warehouse.staging import StagingWriter
 from dq_dagster.warehouse.types import Kind
@@ -166,7 +166,7 @@ class RedshiftWarehouse(RemoteWarehouse):
         # Amazon's driver cannot cancel, so another session asks.
         attempt(cancel)
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         # A URL may choose psycopg2. Amazon's driver gives the fields of the server's answer by their letters.
         fields = error.args[0] if error.args else None
         if not isinstance(fields, dict):
@@ -174,7 +174,9 @@ class RedshiftWarehouse(RemoteWarehouse):
         if fields.get("C", "08").startswith(SESSION_ENDED):
             return None
         # As on Postgres, an error about the SQL has a position and no context.
-        return Failure(f"SQLSTATE {fields['C']}", fields.get("M", ""), "P" in fields and "W" not in fields)
+        return EngineFailure(
+            f"SQLSTATE {fields['C']}", fields.get("M", ""), "P" in fields and "W" not in fields
+        )
 
 
 class RedshiftWriter(StagingWriter):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dq_dagster.warehouse.dialect import TRIMMED_DECIMAL, Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
 from dq_dagster.warehouse.staging import StagingWriter
 from dq_dagster.warehouse.types import Kind
@@ -119,12 +119,12 @@ class SnowflakeWarehouse(RemoteWarehouse):
         cancel = self._tag(f"select system$cancel_all_queries({connection.session_id})")
         attempt(lambda: connection.cursor().execute(cancel, timeout=10))
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         if not getattr(error, "sfqid", None) and type(error).__name__ != "ProgrammingError":
             return None
         message = str(error.raw_msg)
         is_about_sql = message.startswith(("SQL compilation error", "SQL access control error"))
-        return Failure(f"error {error.errno}", message, is_about_sql, error.sfqid)
+        return EngineFailure(f"error {error.errno}", message, is_about_sql, error.sfqid)
 
 
 class SnowflakeWriter(StagingWriter):

@@ -9,7 +9,7 @@ from weakref import WeakSet
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, Row
 from dq_dagster.warehouse.dialect import TRAILING_ZEROS, Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.remote import RemoteWarehouse
 from dq_dagster.warehouse.staging import StagingWriter
 from dq_dagster.warehouse.types import Kind
@@ -134,7 +134,7 @@ class SparkWarehouse(RemoteWarehouse):
         else:
             super()._interrupt(cursor)
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         status = getattr(error.args[0], "status", None) if error.args else None
         message = str(status.errorMessage if status else error)
         if not self._uses_thrift:
@@ -144,7 +144,7 @@ class SparkWarehouse(RemoteWarehouse):
         return failure if failure.code or isinstance(error, _Unfinished) else None
 
 
-def read_spark_message(message: str) -> Failure:
+def read_spark_message(message: str) -> EngineFailure:
     heading = _HEADING.match(message)
     assert heading
     errors, exceptions = re.findall(r"\[(.*?)\]", heading[0]), re.findall(r"\.(\w+): ", heading[0])
@@ -152,10 +152,10 @@ def read_spark_message(message: str) -> Failure:
     # Databricks names no exception. A value could hold a SQLSTATE, so every one must be of a class about the SQL.
     states = {state[:2] for state in re.findall(r"SQLSTATE: (\w+)", text)}
     if re.search("(Analysis|Parse)Exception: ", heading[0]) or (errors and states == {"42"}):
-        return Failure(
+        return EngineFailure(
             code, f"[{code}] " + re.split(r"SQLSTATE|; line \d|\n\n", text.strip())[0], is_about_sql=True
         )
-    return Failure(code, text)
+    return EngineFailure(code, text)
 
 
 class SparkWriter(StagingWriter):

@@ -8,7 +8,7 @@ from typing import Any
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.dialect import TRAILING_ZEROS, WHOLE_NUMBER_IN_JSON, Dialect
-from dq_dagster.warehouse.failures import Failure
+from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.remote import RemoteWarehouse
 from dq_dagster.warehouse.staging import StagingWriter
 from dq_dagster.warehouse.types import Column, Kind
@@ -119,13 +119,13 @@ class TrinoWarehouse(RemoteWarehouse):
             credentials = replace(credentials, options={**credentials.options, "cert": True})
         super().__init__(credentials)
 
-    def _read_failure(self, error: Any, sql: str) -> Failure | None:
+    def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         if not hasattr(error, "error_name"):
             return None
         # Only the analyser points at a place in the SQL.
         message, has_place = re.subn(r"^line \d+:\d+: ", "", error.message)
         is_about_sql = bool(has_place and error.error_location)
-        return Failure(error.error_name, message, is_about_sql, error.query_id)
+        return EngineFailure(error.error_name, message, is_about_sql, error.query_id)
 
 
 class TrinoWriter(StagingWriter):
