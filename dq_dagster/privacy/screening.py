@@ -77,12 +77,7 @@ class Screen:
                 shown,
             )
         layout, shown = self._layouts[table_id, record.layout]
-        findings = tuple(
-            self._screen(each, table_id)
-            if isinstance(each, Finding)
-            else self._screen(Finding.from_dict(each), table_id).to_dict()
-            for each in record.findings
-        )
+        findings = self._parts(record.findings, table_id)
         # Without its segments, a window keeps its total alone.
         parts = slice(None) if layout.dimensions else slice(1)
         numbers = {
@@ -93,7 +88,13 @@ class Screen:
         segments = record.segments if layout.dimensions else ()
         left_out = record.left_out if layout.dimensions else 0
         return replace(
-            record, layout=layout, segments=segments, left_out=left_out, findings=findings, **numbers
+            record,
+            layout=layout,
+            segments=segments,
+            left_out=left_out,
+            findings=findings,
+            departures=(),
+            **numbers,
         )
 
     def _test_result(self, result: DbtTestResult) -> DbtTestResult:

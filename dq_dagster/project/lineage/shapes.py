@@ -204,7 +204,10 @@ class _Reader:
             # sqlglot leaves a column bare in a table function's arguments, and if it does not know the table's.
             sources = {name: source for name, (_, source) in own_scope.selected_sources.items()}
             if len(sources) > 1 and not own_scope.is_udtf:
-                sources = {name: s for name, s in sources.items() if column.name in self._source(s).columns}
+                columns = {name: self._source(source).columns for name, source in sources.items()}
+                # Columns that were only guessed are no evidence.
+                if not any(UNLISTED in names for names in columns.values()):
+                    sources = {name: sources[name] for name in sources if column.name in columns[name]}
             if len(sources) == 1:
                 column = exp.column(column.this.copy(), table=next(iter(sources)))
         while scope and column.table not in scope.sources:
