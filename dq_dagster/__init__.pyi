@@ -37,6 +37,7 @@ from .integrations.dagster.definitions import build_dq_alert_sensor as build_dq_
 from .integrations.dagster.definitions import build_dq_assets as build_dq_assets
 from .integrations.dagster.definitions import build_dq_checks as build_dq_checks
 from .integrations.dagster.definitions import build_dq_definitions as build_dq_definitions
+from .integrations.dagster.definitions import build_dq_expected_job as build_dq_expected_job
 from .integrations.dagster.definitions import build_dq_jobs as build_dq_jobs
 from .integrations.dagster.definitions import build_dq_monitor_sensor as build_dq_monitor_sensor
 from .integrations.dagster.definitions import build_dq_publish_asset as build_dq_publish_asset

@@ -14,10 +14,9 @@ from playwright.sync_api import Browser, sync_playwright
 import dq_dagster
 from benchmarks import workload
 from benchmarks.harness import PROGRAMS, WORK, Contender, race, time_once
-from dq_dagster.history.dbt_tests import write_test_results
-from dq_dagster.history.store import Store
+from dq_dagster.history import History
 from dq_dagster.monitoring.dbt_tests import result_of
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from tests.support.browser import LAPTOP, launch
 
 DAYS, LOOK_BACK_DAYS, ROWS_A_DAY = 90, 30, 200
@@ -66,8 +65,9 @@ def fill_history(folder: Path) -> None:
     time_once(
         Contender([PROGRAMS / "dq", "run", "--project-dir", folder, "--start", start, "--as-of", TODAY])
     )
-    project, midnight = Project(folder), datetime(TODAY.year, TODAY.month, TODAY.day, tzinfo=timezone.utc)
-    with Store(project.store_url) as store, store.writing() as connection:
+    context = RunContext.of(project_dir=folder)
+    project, midnight = context.project, datetime(TODAY.year, TODAY.month, TODAY.day, tzinfo=timezone.utc)
+    with History.open(context) as history, history.writing() as tx:
         for ago in range(DAYS):
             results = [
                 result_of(
@@ -78,7 +78,7 @@ def fill_history(folder: Path) -> None:
                 )
                 for key in project.manifest.raw["nodes"]
             ]
-            write_test_results(connection, project.environment, list(filter(None, results)))
+            tx.tests.write(list(filter(None, results)))
 
 
 def time_opening(browser: Browser, file: Path, tables: int) -> tuple[float, float]:

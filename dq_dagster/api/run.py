@@ -13,6 +13,7 @@ from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import DagsterCheck
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.monitoring.run import Progress, run_stages
+from dq_dagster.monitoring.state import settle_states
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.project.context import RunContext
@@ -86,7 +87,12 @@ def monitor_tables(
             new = record_test_results(recorder, tests, fetch_rows=True)
             result = with_test_findings(result, tests if repeat_known_tests else new)
         _tidy_up(recorder, result)
-        return result
+        is_backfill = request.start is not None or request.partitions is not None
+        try:
+            return settle_states(history, context, tables, result, is_backfill=is_backfill)
+        except StoreError as error:
+            logger.warning("The statuses are those of this run alone, without the open incidents. %s", error)
+            return result
 
 
 def close_unwatched_incidents(context: RunContext) -> None:

@@ -16,6 +16,7 @@ from dq_dagster.history.samples import Samples
 from dq_dagster.history.table_values import TableValues, Value
 from dq_dagster.history.windows import Windows
 from dq_dagster.model.clearance import Clearance
+from dq_dagster.model.state import LastRun
 from dq_dagster.model.watch import Watch
 
 
@@ -37,6 +38,7 @@ class Transaction:
         self.renaming = Renaming(connection, environment)
         self.watches = TableValues(connection, environment, "watch", Watch)
         self.clearances = TableValues(connection, environment, "clearance", Clearance)
+        self.last_runs = TableValues(connection, environment, "last_run", LastRun)
         self._environment = environment
 
     def table_values(self, kind: str, value_type: type[Value]) -> TableValues[Value]:

@@ -19,6 +19,7 @@ from dq_dagster.wording import counted, listed
 
 if TYPE_CHECKING:
     from dq_dagster.api.options import ProjectOptions
+    from dq_dagster.model.state import TableState
 
 Words = str | Sequence[str] | None
 FilePath = str | Path | None
@@ -142,6 +143,7 @@ class DqMonitorOperator(_DqOperator):
 
     def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.monitoring import monitor
+        from dq_dagster.model.state import TROUBLE
         from dq_dagster.rendering.terminal import as_plain_text, run_summary
 
         result = monitor(
@@ -157,9 +159,9 @@ class DqMonitorOperator(_DqOperator):
             **options,
         )
         self.log.info("%s", as_plain_text(run_summary(result)))
-        troubled = [table for table in result.tables if table.findings]
-        troubled.sort(key=lambda table: (table.status != "error", table.status != "fail"))
-        told = [f"{table.name} ({table.reason or table.findings[0].message})" for table in troubled]
+        troubled = [table for table in result.tables if table.status in TROUBLE]
+        troubled.sort(key=lambda table: TROUBLE.index(table.status))
+        told = [f"{table.name} ({_complaint(table.state)})" for table in troubled]
         summary = {
             "tables": dict(Counter(table.status for table in result.tables)),
             "findings": len(result.findings),
@@ -208,16 +210,16 @@ class DqNotifyOperator(_DqOperator):
 
     def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.alerts import notify
-        from dq_dagster.history.store import Store
-        from dq_dagster.project.project import Project
+        from dq_dagster.history import History
+        from dq_dagster.project.context import RunContext
 
         if context["dag_run"].run_type == "backfill" and not self.in_backfills:
             raise AirflowSkipException("What is still wrong after the backfill is announced by the next run.")
-        with Store(Project(**options).store_url) as store:
+        with History.open(RunContext.of(**options), create=False) as history:
             # On another worker than the monitor's, there would be nothing to send, day after day.
-            if not store.prepare(create=False):
+            if not history.exists:
                 raise SettingsError(
-                    f"There is no history at {store.name}. Either no monitor task has run yet, or it used "
+                    f"There is no history at {history.name}. Either no monitor task has run yet, or it used "
                     "another. Give all tasks one `store` that every worker can reach."
                 )
         result = notify(dry_run=self.only_previews, **options)
@@ -342,6 +344,10 @@ def _tick_before(moment: Any, expression: str) -> Any:
     on_the_wall = croniter(expression, moment.naive()).all_prev(datetime)
     ticks = (moment.timezone.convert(tick.replace(fold=1)) for tick in on_the_wall)
     return next(tick for tick in ticks if tick.timestamp() < moment.timestamp())
+
+
+def _complaint(state: "TableState") -> str | None:
+    return state.findings[0].message if state.findings else state.reason
 
 
 def _checked(fail_on: str, choices: Sequence[str]) -> str:

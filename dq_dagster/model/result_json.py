@@ -37,6 +37,7 @@ class TableJson(_FromResult):
     name: str
     status: str
     reason: str | None
+    still_wrong: list[str]
     notes: list[str]
     windows: list[WindowJson]
     #: These two are filled in a dry run.

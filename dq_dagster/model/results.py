@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dq_dagster.errors import SettingsError, unknown
@@ -11,6 +12,7 @@ from dq_dagster.model.finding import Finding as Finding
 from dq_dagster.model.finding import FindingKind as FindingKind
 from dq_dagster.model.result_json import RunJson, TableJson
 from dq_dagster.model.sample import Sample
+from dq_dagster.model.state import Evidence, TableState, WindowVerdict, status_of, table_state
 from dq_dagster.model.window import Baseline, RequiredHistory, WindowRecord
 
 if TYPE_CHECKING:
@@ -64,6 +66,18 @@ class WindowResult:
     def reason(self) -> str | None:
         return self.outcome.reason
 
+    @property
+    def verdict(self) -> WindowVerdict:
+        return WindowVerdict(
+            self.status,
+            self.reason,
+            self.findings,
+            start=self.start,
+            end=self.end,
+            is_complete=bool(self.record and self.record.complete),
+            is_news=not self.rechecked,
+        )
+
 
 class TimeRange(NamedTuple):
     """A half-open span of time, in the table's time zone."""
@@ -111,6 +125,8 @@ class TableResult:
     #: Set if the project keeps samples.
     sample: Sample | None = field(default=None, repr=False, compare=False)
     baseline: Baseline | None = field(default=None, repr=False)
+    #: The state in the light of the table's incidents and dbt tests. A run that stores nothing has none.
+    settled: TableState | None = field(default=None, repr=False, compare=False)
     need: RequiredHistory | None = field(default=None, repr=False, compare=False)
 
     @classmethod
@@ -125,22 +141,37 @@ class TableResult:
         return (*self.table_findings, *(finding for window in self.windows for finding in window.findings))
 
     @property
-    def outcome(self) -> Outcome:
-        """The worst of the windows, except that those which were not judged do not undo a pass."""
-        if self.unmeasured:
-            return self.unmeasured
-        order = ("error", "fail", "warn", "pass", "learning", "skipped")
-        outcomes = [window.outcome for window in reversed(self.windows)]
-        outcomes += [outcome_of(self.table_findings)] if self.table_findings else []
-        return min(outcomes, key=lambda outcome: order.index(outcome.status))
+    def verdicts(self) -> list[WindowVerdict]:
+        return [window.verdict for window in self.windows]
 
     @property
-    def status(self) -> Status:
-        return self.outcome.status
+    def evidence(self) -> list[Evidence]:
+        """What the run found apart from the windows' verdicts."""
+        found = [
+            Evidence(status_of(f.severity), None, (f,), "dbt_tests" if f.kind == "test" else "measurement")
+            for f in self.table_findings
+            if f.kind != "error"
+        ]
+        if not self.unmeasured:
+            return found
+        failures = tuple(finding for finding in self.table_findings if finding.kind == "error")
+        return [Evidence(self.unmeasured.status, self.unmeasured.reason, failures), *found]
+
+    @cached_property
+    def state(self) -> TableState:
+        return self.settled or table_state(self.verdicts, self.evidence)
+
+    @property
+    def status(self) -> str:
+        return self.state.status
 
     @property
     def reason(self) -> str | None:
-        return self.outcome.reason
+        return self.state.reason
+
+    @property
+    def still_wrong(self) -> tuple[str, ...]:
+        return self.state.still_wrong
 
     def to_dict(self) -> dict[str, Any]:
         """The table's entry in what `dq run --json` prints."""
@@ -156,12 +187,10 @@ class MonitorResult:
         return tuple(finding for table in self.tables for finding in table.findings)
 
     def exit_code(self, fail_on: str = "error") -> int:
-        """2 if a table could not be measured, 1 for a finding of severity `fail_on` or worse, and otherwise 0."""
+        """2 if a table could not be measured, 1 for trouble of severity `fail_on` or worse, and otherwise 0."""
         if fail_on not in FAIL_ON:
             raise SettingsError(f"fail_on: {unknown('severity', fail_on, FAIL_ON)}")
-        if any(table.status == "error" for table in self.tables):
-            return 2
-        return int(any(finding.reaches(fail_on) for finding in self.findings))
+        return max((table.state.exit_code(fail_on) for table in self.tables), default=0)
 
     def to_dict(self) -> dict[str, Any]:
         """What `dq run --json` prints."""

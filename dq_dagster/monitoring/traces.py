@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import Connection
-
 from dq_dagster.history import Transaction
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.trace import Point as Point
@@ -15,7 +13,7 @@ from dq_dagster.model.window import Baseline, Series, WindowRecord
 WINDOWS_SHOWN = 42
 
 
-def read_traces(tx: Transaction | Connection, baseline: Baseline, findings: Iterable[Finding]) -> list[Trace]:
+def read_traces(tx: Transaction, baseline: Baseline, findings: Iterable[Finding]) -> list[Trace]:
     """One trace for each of a table's findings that is about a metric."""
     dated = [
         (f, f.window_start, f.window_end) for f in findings if f.metric and f.window_start and f.window_end
@@ -23,7 +21,6 @@ def read_traces(tx: Transaction | Connection, baseline: Baseline, findings: Iter
     if not dated:
         return []
     earliest = min(start - (end - start) * (WINDOWS_SHOWN + 4) for _, start, end in dated)
-    tx = Transaction(tx, baseline.environment) if isinstance(tx, Connection) else tx
     records = tx.windows.read(baseline, earliest, max(end for *_, end in dated), with_bands=True)
     places = {record.window.start.timestamp(): at for at, record in enumerate(records)}
     return [

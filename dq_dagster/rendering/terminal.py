@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dq_dagster.model.results import MonitorResult, TableResult, WindowResult
-from dq_dagster.rendering.stories import Story, stories
+from dq_dagster.model.results import MonitorResult, TableResult
+from dq_dagster.model.state import TROUBLE
+from dq_dagster.rendering.recurrences import Recurrence, group_into_recurrences
+from dq_dagster.rendering.states import word_lasting_change, word_left_behind
 from dq_dagster.rendering.text import STATUS_SYMBOLS, printable
 from dq_dagster.wording import counted, listed
-from dq_dagster.wording.windows import window_label
 
 _STYLES = {
     "pass": "green",
@@ -31,44 +32,23 @@ _WORDS = {
     "learning": "learning",
     "skipped": "skipped",
 }
-_MOST_EPISODES, _MOST_STORIES, _MOST_NOTES = 12, 4, 4
+#: Findings of these kinds are listed under a word, and all others under their window.
+_KIND_LABELS = {"schema_change": "schema", "test": "tests", "restated": "restated"}
+_MOST_LABELS, _MOST_UNDER_A_LABEL, _MOST_NOTES = 14, 6, 4
 
 
-@dataclass(frozen=True)
-class Episode:
-    """Consecutive windows with findings: one alert's worth."""
-
-    windows: list[WindowResult]
-
-    @property
-    def label(self) -> str:
-        first, more = self.windows[0], len(self.windows) - 1
-        return window_label(first.start, first.end) + (f" +{more}" if more else "")
-
-    @property
-    def stories(self) -> list[Story]:
-        """Each subject once, as it first appeared."""
-        told: dict[tuple[object, ...], Story] = {}
-        for story in stories(finding for window in self.windows for finding in window.findings):
-            told.setdefault((story.lead.kind, story.lead.column, story.lead.metric, story.severity), story)
-        return sorted(told.values(), key=lambda story: story.severity != "error")
-
-
-def episodes(table: TableResult) -> list[Episode]:
-    found: list[Episode] = []
-    for window in (window for window in table.windows if window.findings):
-        if found and found[-1].windows[-1].end.timestamp() == window.start.timestamp():
-            found[-1].windows.append(window)
-        else:
-            found.append(Episode([window]))
-    return found
+def count_alerts(table: TableResult) -> int:
+    """Consecutive windows with findings are one alert."""
+    flagged = [window for window in table.windows if window.findings]
+    return len(flagged) - sum(a.end.timestamp() == b.start.timestamp() for a, b in pairwise(flagged))
 
 
 def run_summary(result: MonitorResult) -> RenderableType:
+    """What counts now is told in full. Older windows that are as wrong as before get one line."""
     tables = sorted(result.tables, key=lambda table: list(_WORDS).index(table.status))
-    troubled = [table for table in tables if table.findings]
+    troubled = [table for table in tables if table.status in TROUBLE]
     parts: list[RenderableType] = []
-    shared = Counter(table.reason for table in troubled if table.status == "error")
+    shared = Counter(table.reason for table in troubled if table.unmeasured and table.status == "error")
     for reason, count in shared.items():
         if count > 1:
             names = listed([table.name for table in troubled if table.reason == reason])
@@ -76,7 +56,7 @@ def run_summary(result: MonitorResult) -> RenderableType:
     for table in troubled:
         if shared[table.reason] < 2:
             parts += [*_troubled(table), ""]
-    parts += _quiet([table for table in tables if not table.findings])
+    parts += _quiet([table for table in tables if table.status not in TROUBLE])
     counts = Counter(table.status for table in tables)
     totals = ", ".join(f"{count} {_WORDS[status]}" for status, count in counts.items())
     parts.append(
@@ -120,7 +100,7 @@ def backtest_summary(result: MonitorResult) -> RenderableType:
     for table in result.tables:
         judged = sum(window.anomalies.status in ("pass", "warn", "fail") for window in table.windows)
         flagged = sum(bool(window.findings) for window in table.windows)
-        counts = (len(episodes(table)), flagged, judged)
+        counts = (count_alerts(table), flagged, judged)
         was_tried = bool(judged or flagged)
         cells = (f"{count:,}" if was_tried else "-" for count in counts)
         grid.add_row(Text(printable(table.name)), *cells, "" if was_tried else _WORDS[table.status])
@@ -129,41 +109,51 @@ def backtest_summary(result: MonitorResult) -> RenderableType:
 
 
 def _troubled(table: TableResult) -> Iterator[RenderableType]:
-    flagged = sum(bool(window.findings) for window in table.windows)
-    detail = (
-        f"{flagged} of {counted(len(table.windows), 'window')}" if flagged and len(table.windows) > 1 else ""
-    )
-    yield _heading(table.status, table.name, _WORDS["error"] if table.status == "error" else detail)
-    lines = Table.grid(padding=(0, 2))
-    lines.add_column(style="dim", no_wrap=True)
-    lines.add_column(overflow="fold")
-    if table.status == "error":
+    state = table.state
+    asked = [window for window in table.windows if not window.rechecked]
+    flagged = sum(bool(window.findings) for window in asked)
+    detail = f"{flagged} of {counted(len(asked), 'window')}" if flagged and len(asked) > 1 else ""
+    is_unmeasured = state.exit_code("never") == 2
+    yield _heading(table.status, table.name, _WORDS["error"] if is_unmeasured else detail)
+    if is_unmeasured:
         yield _indented(Text(printable(str(table.reason).removeprefix(f"{table.name}: "))))
-    for label, kind in (("schema", "schema_change"), ("tests", "test")):
-        told = [Story(finding) for finding in table.table_findings if finding.kind == kind]
-        _add_stories(lines, label, told, 2 * _MOST_STORIES)
-    found = episodes(table)
-    if len(found) > _MOST_EPISODES:
-        lines.add_row("earlier", Text(f"{len(found) - _MOST_EPISODES} more; --json has them all", "dim"))
-    for episode in found[-_MOST_EPISODES:]:
-        _add_stories(lines, episode.label, episode.stories, _MOST_STORIES)
-    if lines.row_count:
-        yield _indented(lines)
+    if told := group_into_recurrences(finding for finding in state.findings if finding.kind != "error"):
+        yield _indented(_finding_lines(told))
+    # An incident or a dbt test is named only where the run has found nothing that explains the status.
+    reasons = dict.fromkeys(
+        item.reason for item in state.evidence if item.source != "measurement" and item.reason
+    )
+    if reasons and set(state.findings).isdisjoint(table.findings):
+        yield _indented(Text(printable(" ".join(reasons)), "dim"))
+    if advice := word_lasting_change(state, table.name):
+        yield _indented(Text(printable(advice)))
     yield from _notes(table)
 
 
-def _add_stories(lines: Table, label: str, told: Sequence[Story], most: int) -> None:
-    for at, story in enumerate(told[:most]):
-        text = Text(printable(story.lead.message), "red" if story.severity == "error" else "")
-        lines.add_row(
-            "" if at else label, text.append(f" ({printable(story.also)})" if story.also else "", "dim")
-        )
-    if len(told) > most:
-        lines.add_row("", Text(f"and {len(told) - most} more", "dim"))
+def _finding_lines(told: Sequence[Recurrence]) -> Table:
+    lines = Table.grid(padding=(0, 2))
+    lines.add_column(style="dim", no_wrap=True)
+    lines.add_column(overflow="fold")
+    by_label: dict[str, list[Recurrence]] = {}
+    for recurrence in told:
+        label = _KIND_LABELS.get(recurrence.story.lead.kind) or recurrence.window or ""
+        by_label.setdefault(label, []).append(recurrence)
+    dated = [label for label in by_label if label not in _KIND_LABELS.values()]
+    if left_out := dated[:-_MOST_LABELS]:
+        lines.add_row("earlier", Text(f"{len(left_out)} more; --json has them all", "dim"))
+    for label in [*(label for label in by_label if label not in dated), *dated[-_MOST_LABELS:]]:
+        own = sorted(by_label[label], key=lambda recurrence: recurrence.story.severity != "error")
+        for at, recurrence in enumerate(own[:_MOST_UNDER_A_LABEL]):
+            story = recurrence.story
+            text = Text(printable(story.lead.message), "red" if story.severity == "error" else "")
+            lines.add_row("" if at else label, text.append(printable(recurrence.remarks), "dim"))
+        if surplus := own[_MOST_UNDER_A_LABEL:]:
+            lines.add_row("", Text(f"and {len(surplus)} more", "dim"))
+    return lines
 
 
 def _quiet(tables: Sequence[TableResult]) -> Iterator[RenderableType]:
-    """Tables without findings, those with the same outcome on one line."""
+    """Tables without trouble, those with the same outcome on one line."""
     alike: dict[tuple[str, str], list[str]] = {}
     for table in tables:
         detail = _WORDS[table.status] + (f": {table.reason}" if table.reason else "")
@@ -178,6 +168,8 @@ def _quiet(tables: Sequence[TableResult]) -> Iterator[RenderableType]:
 
 
 def _notes(table: TableResult) -> Iterator[RenderableType]:
+    if left_behind := word_left_behind(table.state):
+        yield _indented(Text(printable(left_behind), "yellow"))
     newest = next((window.notes for window in reversed(table.windows) if window.record), ())
     notes = [*newest, *table.notes]
     for note in notes[:_MOST_NOTES]:

@@ -1,4 +1,4 @@
-"""A table's state, and that every screen shows the same one."""
+"""A table's state from its evidence. `test_every_screen` holds the doors to it."""
 
 from datetime import datetime, timedelta, timezone
 
@@ -24,27 +24,28 @@ def verdicts(words):
 
 
 @pytest.mark.parametrize(
-    ("words", "status", "still_wrong"),
+    ("words", "status"),
     [
-        ("learning pass", "pass", 0),
-        ("pass skipped", "skipped", 0),
-        ("pass skipped~", "pass", 0),
-        ("skipped~", "skipped", 0),
-        ("pass fail~", "fail", 0),
-        ("fail* pass", "fail", 0),
-        ("fail warn pass", "pass", 2),
-        ("fail warn", "fail", 0),
-        ("fail skipped~", "fail", 0),
-        ("pass error~", "error", 0),
-        ("", "skipped", 0),
+        ("learning pass", "pass"),
+        ("pass skipped", "skipped"),
+        ("pass skipped~", "pass"),
+        ("skipped~", "skipped"),
+        ("pass fail~", "fail"),
+        ("fail* pass", "fail"),
+        ("fail warn pass", "pass"),
+        ("fail warn", "fail"),
+        ("fail skipped~", "fail"),
+        ("pass error~", "error"),
+        ("", "skipped"),
     ],
 )
-def test_the_newest_window_speaks_unless_trouble_is_new_or_goes_on(words, status, still_wrong):
-    state = table_state(verdicts(words), [])
-    assert (state.status, len(state.still_wrong)) == (status, still_wrong)
+def test_the_newest_window_speaks_unless_trouble_is_new_or_goes_on(words, status):
+    assert table_state(verdicts(words), []).status == status
 
 
 def test_an_earlier_failure_of_a_dbt_test_shows_but_stops_no_pipeline():
-    state = table_state(verdicts("warn"), [Evidence("fail", "Incident 1 is open.", gates=False)])
-    assert (state.status, state.reason) == ("fail", "Incident 1 is open.")
+    failure = Evidence("fail", "1 dbt test failed.", source="dbt_tests", blocks=False)
+    state = table_state(verdicts("warn"), [failure])
+
+    assert (state.status, state.reason, state.without_dbt_tests.status) == ("fail", failure.reason, "warn")
     assert [state.exit_code(fail_on) for fail_on in ("warn", "error", "never")] == [1, 0, 0]

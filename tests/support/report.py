@@ -9,10 +9,10 @@ from datetime import datetime, time
 import numpy as np
 
 import dq_dagster
-from dq_dagster.history.dbt_tests import DbtTestResult, write_test_results
-from dq_dagster.history.store import Store
+from dq_dagster.history import History
+from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.monitoring.windows.calendar import UTC
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from tests.support.site import day
 
 
@@ -84,7 +84,5 @@ def store_test_runs(site, table, name, statuses, *, first=0, sql="select 1", **f
         )
         for offset, status in enumerate(statuses, start=first)
     ]
-    with Store(Project(**site.options()).store_url) as store:
-        store.prepare()
-        with store.writing() as connection:
-            write_test_results(connection, "dev", results)
+    with History.open(RunContext.of(**site.options())) as history, history.writing() as tx:
+        tx.tests.write(results)

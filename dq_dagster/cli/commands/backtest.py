@@ -17,13 +17,13 @@ def backtest(as_json: bool, **options: Any) -> None:
     """
     with shared.progress_bar() as progress:
         from dq_dagster.api import monitoring as api
-        from dq_dagster.rendering.terminal import backtest_summary, episodes
+        from dq_dagster.rendering.terminal import backtest_summary, count_alerts
 
         result = api.backtest(progress=progress, **options)
     if as_json:
         document = result.to_dict()
         for entry, table in zip(document["tables"], result.tables, strict=True):
-            entry["alerts"] = len(episodes(table))
+            entry["alerts"] = count_alerts(table)
         shared.print_json(document)
     else:
         shared.print_summary(backtest_summary(result))

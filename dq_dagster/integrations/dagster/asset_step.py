@@ -9,9 +9,14 @@ import dagster as dg
 from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.compat import CheckTarget
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
-from dq_dagster.integrations.dagster.metadata import CheckReport, partition_metadata, report
-from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
-from dq_dagster.model.results import WindowResult
+from dq_dagster.integrations.dagster.metadata import (
+    CheckReport,
+    failed_report,
+    partition_metadata,
+    passed_report,
+)
+from dq_dagster.integrations.dagster.runner import METRICS_KINDS, MeasuredTable, measure
+from dq_dagster.model.results import Outcome, WindowResult
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 
 
@@ -35,44 +40,48 @@ def run_asset_step(
     except DqError as error:
         raise dg.Failure(str(error)) from None
     for measured in results:
-        yield from _events(context, measured, _windows_by_key(measured, starts, partitions), has_partitions)
+        yield from _events(context, measured, _windows_by_key(measured, starts, partitions), starts)
 
 
 def _windows_by_key(
     measured: MeasuredTable, starts: Mapping[str, datetime], partitions: dg.TimeWindowPartitionsDefinition
 ) -> dict[str, WindowResult]:
+    """The run's own partitions, and any other that it caught up on or found changed."""
     result = measured.result
     windows = {window.start.timestamp(): window for window in result.windows}
-    if not starts:
-        keys = {
-            partitions.get_partition_key_for_timestamp(start): window for start, window in windows.items()
-        }
-        return {key: window for key, window in keys.items() if partitions.has_partition_key(key)}
     # A table with wrong settings has no windows, and every partition takes its error.
-    return {
-        key: windows.get(start.timestamp()) or WindowResult(start, start, result.outcome, result.outcome)
+    outcome = result.unmeasured or Outcome("skipped")
+    own = {
+        key: windows.pop(start.timestamp(), None) or WindowResult(start, start, outcome, outcome)
         for key, start in starts.items()
     }
+    others = {partitions.get_partition_key_for_timestamp(start): window for start, window in windows.items()}
+    shown = {
+        key: window
+        for key, window in others.items()
+        if partitions.has_partition_key(key) and (window.record or not starts)
+    }
+    return dict(sorted({**shown, **own}.items(), key=lambda item: item[1].start.timestamp()))
 
 
 def _events(
     context: dg.AssetExecutionContext,
     measured: MeasuredTable,
     windows: Mapping[str, WindowResult],
-    has_partitions: bool,
+    own: Collection[str],
 ) -> Iterator[Any]:
     key = measured.asset.dq_key
-    if measured.result.status == "error" and not windows:
+    if measured.result.state.exit_code("never") and not windows:
         raise dg.Failure(str(measured.result.reason))
     if key in context.selected_asset_keys:
         for partition, window in windows.items():
-            if has_partitions:
+            if partition in own:
                 context.add_asset_metadata(partition_metadata(measured, window), key, partition)
             else:
                 yield dg.AssetMaterialization(
                     key, metadata=partition_metadata(measured, window), partition=partition
                 )
-        if has_partitions:
+        if own:
             yield dg.MaterializeResult(asset_key=key)
     # An AssetCheckResult cannot name a partition, and the grid ignores an evaluation that has no target.
     targets = _newest_materializations(context.instance, key, windows)
@@ -90,23 +99,23 @@ def _events(
 
 def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[str, CheckReport]]:
     """A check that was not made has no report, which Dagster shows as skipped."""
-    errors = [finding for finding in measured.result.table_findings if finding.kind == "error"]
-    if errors:
-        yield "metrics", report(errors, {}, if_none="")
+    result, traces = measured.result, measured.traces
+    if errors := [finding for finding in result.table_findings if finding.kind == "error"]:
+        yield "metrics", failed_report(errors, {})
         return
-    # A change is reported once, so if this run saw it first, the model's own check never will.
-    changes = [finding for finding in measured.result.table_findings if finding.window_start == window.start]
-    if changes or window.rules.status != "skipped":
-        broken = [*(finding for finding in window.findings if finding.kind == "rule"), *changes]
+    # A schema change is found once, so it goes with the window of the run that saw it first.
+    findings = [*window.findings, *(f for f in result.table_findings if f.window_start == window.start)]
+    notes = (*window.notes, *result.notes)
+    if broken := [finding for finding in findings if finding.kind in METRICS_KINDS]:
+        yield "metrics", failed_report(broken, traces, notes)
+    elif window.rules.status == "pass":
         has_rules = any(rule.has_limits for rule in measured.asset.settings.rules)
         passed = "Measured, and no rule is broken." if has_rules else "Measured. The table has no rules."
-        yield (
-            "metrics",
-            report(broken, measured.traces, if_none=passed, notes=(*window.notes, *measured.result.notes)),
-        )
-    if window.anomalies.status not in ("skipped", "learning"):
-        anomalies = [finding for finding in window.findings if finding.kind != "rule"]
-        yield "anomalies", report(anomalies, measured.traces, if_none="Nothing unusual.")
+        yield "metrics", passed_report(passed, notes)
+    if unusual := [finding for finding in findings if finding.kind not in METRICS_KINDS]:
+        yield "anomalies", failed_report(unusual, traces)
+    elif window.anomalies.status == "pass":
+        yield "anomalies", passed_report("Nothing unusual.")
 
 
 def _newest_materializations(

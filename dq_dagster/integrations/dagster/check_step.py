@@ -1,21 +1,23 @@
 """Judging the newest windows of dbt assets, inside the step of their check."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import dagster as dg
 
 from dq_dagster.errors import DqError
 from dq_dagster.integrations.dagster.compat import partition_range_of
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
-from dq_dagster.integrations.dagster.metadata import CheckReport, report
+from dq_dagster.integrations.dagster.metadata import CheckReport, failed_report, passed_report
 from dq_dagster.integrations.dagster.missed_checks import BUILT_RANGE_TAGS
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
-from dq_dagster.model.results import Finding, TableResult
+from dq_dagster.model.results import TableResult
+from dq_dagster.model.state import TROUBLE, TableState
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import WindowRequest
-from dq_dagster.wording import listed
-from dq_dagster.wording.windows import window_label
+from dq_dagster.rendering import markdown
+from dq_dagster.rendering.states import word_left_behind, word_state
 
 
 def run_check_step(
@@ -61,30 +63,27 @@ def _request(context: dg.AssetCheckExecutionContext, asset: MonitoredAsset) -> W
 
 def _report(measured: MeasuredTable) -> CheckReport | None:
     """None if nothing could be judged, which Dagster shows as skipped."""
-    result, findings = measured.result, _current_findings(measured.result)
+    # dbt's tests have checks of their own, and this run's results of them are not in the history yet.
+    result, state = measured.result, measured.result.state.without_dbt_tests
     asked = [window for window in result.windows if not window.rechecked]
-    judged = [window for window in asked if window.status == "pass"]
+    notes = (*(asked[-1].notes if asked else ()), *result.notes)
     has_rules = any(rule.has_limits for rule in measured.asset.settings.rules)
-    held_to_rules = [window for window in asked if has_rules and window.rules.status == "pass"]
-    if judged:
-        passed = (
-            f"Nothing is wrong in {listed([window_label(window.start, window.end) for window in judged])}."
-        )
-    elif held_to_rules:
-        passed = f"No rule is broken. Anomalies were not looked for: {held_to_rules[0].anomalies.reason}"
-    elif findings:
-        passed = ""
+    if state.status in TROUBLE:
+        report = _trouble_report(measured, state, notes)
+    elif state.status == "pass":
+        report = passed_report(markdown.escape(" ".join(word_state(state))), notes)
+    elif has_rules and asked and all(window.rules.status == "pass" for window in asked):
+        report = passed_report(f"No rule is broken. Anomalies were not looked for: {state.reason}", notes)
     else:
         return None
-    notes = (*(asked[-1].notes if asked else ()), *result.notes)
-    return report(findings, measured.traces, if_none=passed, notes=notes)
+    incident = next((item.reason for item in state.evidence if item.source == "incident"), None)
+    texts = {"status": state.status, "incident": incident, "still wrong": word_left_behind(state)}
+    return replace(report, metadata={**report.metadata, **{key: text for key, text in texts.items() if text}})
 
 
-def _current_findings(result: TableResult) -> list[Finding]:
-    """An old window that was measured again and is still wrong must not block once a newer one is sound."""
-    findings, superseded = list(result.table_findings), False
-    for window in reversed(result.windows):
-        if not (window.rechecked and superseded):
-            findings += window.findings
-        superseded |= bool(window.record and window.record.complete and not window.findings)
-    return findings
+def _trouble_report(measured: MeasuredTable, state: TableState, notes: Sequence[str]) -> CheckReport:
+    """Only an error stops the steps after a blocking check, so it is one where `dq run` would exit with 1 or 2."""
+    severity = dg.AssetCheckSeverity.ERROR if state.exit_code("error") else dg.AssetCheckSeverity.WARN
+    if state.findings:
+        return replace(failed_report(state.findings, measured.traces, notes), severity=severity)
+    return CheckReport(False, severity, markdown.escape(" ".join(word_state(state))), {})

@@ -11,6 +11,7 @@ from dq_dagster.integrations.dagster.alert_sensor import alert_sensor
 from dq_dagster.integrations.dagster.assets import StartDate
 from dq_dagster.integrations.dagster.diff import diff_job, diff_sensor
 from dq_dagster.integrations.dagster.diff_config import DiffConfig
+from dq_dagster.integrations.dagster.expected import expected_job
 from dq_dagster.integrations.dagster.lookup import DbtAssets, Setup
 from dq_dagster.integrations.dagster.publishing import publish_asset, publish_sensor
 from dq_dagster.integrations.dagster.resource import DqResource
@@ -88,7 +89,7 @@ def definitions_for(
     return dg.Definitions(
         assets=[*assets.monitoring_assets(setup, start_date), *published],
         asset_checks=checks.model_checks(setup) if model_checks else [],
-        jobs=[*jobs, comparing],
+        jobs=[*jobs, comparing, expected_job(setup)],
         sensors=[
             *sensors,
             alert_sensor(setup, model_checks=model_checks),
@@ -224,6 +225,27 @@ def build_dq_alert_sensor(
             sensor = build_dq_alert_sensor(project=dbt_project, dbt_assets=my_dbt_assets, resource=resource)
     """
     return alert_sensor(Setup(project, dbt_assets, resource), model_checks=model_checks)
+
+
+def build_dq_expected_job(
+    *, project: DbtProject, dbt_assets: DbtAssets, resource: DqResource | None = None
+) -> dg.JobDefinition:
+    """Build the `dq_expected` job, which ends an incident as expected, or opens it again.
+
+    Args:
+        project: The dbt project.
+        dbt_assets: The project's `@dbt_assets`.
+        resource: The history, the dbt target and the other options. By default they come from the environment.
+
+    Returns:
+        A job whose one op, `dq_expected_op`, takes `incident`, `note`, `by` and `undo` as its config.
+
+    Example:
+        .. code-block:: python
+
+            defs = dg.Definitions(jobs=[build_dq_expected_job(project=dbt_project, dbt_assets=my_dbt_assets)])
+    """
+    return expected_job(Setup(project, dbt_assets, resource))
 
 
 def build_dq_publish_asset(

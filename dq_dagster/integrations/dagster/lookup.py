@@ -70,11 +70,16 @@ class Setup:
 
     def resource(self) -> DqResource:
         """The resource that was given, with its environment variables read."""
-        return (
-            DqResource()
-            if self.given_resource is None
-            else self.given_resource.process_config_and_initialize()
-        )
+        # Dagster's own `process_config_and_initialize` would build a whole instance in each step and tick.
+        given = self.given_resource or DqResource()
+        variables = {name: value for name, value in given if isinstance(value, dg.EnvVar)}
+        for name, variable in variables.items():
+            if variable.get_value() is None:
+                raise SettingsError(
+                    f"DqResource takes its {name} from the environment variable {variable.env_var_name}, "
+                    "which is not set."
+                )
+        return given.model_copy(update={name: variable.get_value() for name, variable in variables.items()})
 
     def run_context(self) -> RunContext:
         """For one step or tick. Its project is parsed for the run's own target, when it is first read."""
@@ -85,9 +90,6 @@ class Setup:
         """A run's context with the manifest that the definitions were loaded from, so that dbt is not started."""
         context = self.run_context()
         return replace(context, project=context.project.seen_through(self.loaded.manifest))
-
-    def project(self) -> Project:
-        return self.run_context().project
 
     @cached_property
     def loaded(self) -> Project:

@@ -7,14 +7,16 @@ from typing import Any
 
 import dagster as dg
 
+from dq_dagster.integrations.dagster.expected import JOB
 from dq_dagster.integrations.dagster.runner import MeasuredTable
-from dq_dagster.model.results import Finding, WindowResult
-from dq_dagster.monitoring.traces import Trace
+from dq_dagster.model.finding import Finding, Restated, SeriesDetail
+from dq_dagster.model.results import WindowResult
+from dq_dagster.model.trace import Trace
 from dq_dagster.rendering import markdown
 from dq_dagster.rendering.charts import chart_png, sparkline
-from dq_dagster.rendering.sentences import dimension_label, series_label, unit_of, value_and_range
-from dq_dagster.rendering.stories import stories
-from dq_dagster.wording.windows import window_label
+from dq_dagster.rendering.recurrences import Recurrence, group_into_recurrences, special_kind
+from dq_dagster.wording.numbers import Unit, value_and_range
+from dq_dagster.wording.series import segment_label, series_label
 
 _MOST_STORIES, _MOST_CHARTS, _MOST_ROWS, _MOST_AVERAGES = 8, 4, 50, 4
 
@@ -29,37 +31,38 @@ class CheckReport:
     metadata: Mapping[str, Any]
 
 
-def report(
-    findings: Sequence[Finding], traces: Mapping[Finding, Trace], *, if_none: str, notes: Sequence[str] = ()
+def passed_report(description: str, notes: Sequence[str] = ()) -> CheckReport:
+    caveat = " Not everything was checked; see the notes." if notes else ""
+    return CheckReport(True, dg.AssetCheckSeverity.WARN, description + caveat, _notes_metadata(notes))
+
+
+def failed_report(
+    findings: Sequence[Finding], traces: Mapping[Finding, Trace], notes: Sequence[str] = ()
 ) -> CheckReport:
-    extra = {"notes": dg.MetadataValue.text(" ".join(notes))} if notes else {}
-    if not findings:
-        return CheckReport(
-            True,
-            dg.AssetCheckSeverity.WARN,
-            if_none + " Not everything was checked; see the notes." * bool(notes),
-            extra,
-        )
-    told = sorted(stories(findings), key=lambda story: story.severity != "error")
-    dated = len({finding.window_start for finding in findings}) > 1
+    told = _worst_first(findings)
+    lead, is_dated = told[0].story, len({finding.window_start for finding in findings}) > 1
     more = f" (and {len(told) - 1} more)" if len(told) > 1 else ""
     # One short line: Dagster shows a description as markdown on some pages, and unwrapped on others.
-    description = markdown.escape(_dated(told[0].lead, told[0].lead.message, dated)) + more
-    lines = [_dated(story.lead, story.text, dated) for story in told[:_MOST_STORIES]]
-    metadata: dict[str, Any] = {"summary": dg.MetadataValue.text(" · ".join(lines))}
-    if rows := [finding for story in told for finding in (story.lead, *story.others) if finding.metric]:
+    description = markdown.escape(_word(told[0], is_dated)) + more
+    metadata: dict[str, Any] = {"summary": dg.MetadataValue.text(_summarize(findings))}
+    if rows := [finding for each in told for finding in each.story.findings if finding.metric]:
         metadata["findings"] = _table(rows[:_MOST_ROWS], traces)
-    if charted := [traces[story.lead] for story in told if story.lead in traces][:_MOST_CHARTS]:
+    if charted := [traces[each.story.lead] for each in told if each.story.lead in traces][:_MOST_CHARTS]:
         metadata["chart"] = dg.MetadataValue.md("\n\n".join(map(_chart, charted)))
-    severity = dg.AssetCheckSeverity.ERROR if told[0].severity == "error" else dg.AssetCheckSeverity.WARN
-    return CheckReport(False, severity, description, {**metadata, **extra})
+    if any(finding.lasting_since for finding in findings):
+        metadata["if this is expected"] = dg.MetadataValue.text(
+            f"The change has lasted. To make it the new normal, launch the job {JOB} with incident: {lead.lead.table}"
+        )
+    severity = dg.AssetCheckSeverity.ERROR if lead.severity == "error" else dg.AssetCheckSeverity.WARN
+    return CheckReport(False, severity, description, {**metadata, **_notes_metadata(notes)})
 
 
 def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[str, Any]:
     """Dagster plots each number by partition, so only the headline metrics go here."""
     metadata: dict[str, Any] = {"status": window.status}
-    if window.outcome.reason:
-        metadata["reason"] = window.outcome.reason
+    # The Partitions tab shows every measured partition as green, so this is where it says what is wrong.
+    if reason := _summarize(window.findings) or window.reason:
+        metadata["reason"] = reason
     if window.record:
         ruled = {((rule.column or "").lower(), rule.metric) for rule in measured.asset.settings.rules}
         averages = 0
@@ -79,9 +82,30 @@ def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[st
     return metadata
 
 
-def _dated(finding: Finding, text: str, dated: bool) -> str:
-    start, end = finding.window_start, finding.window_end
-    return f"{window_label(start, end)}: {text}" if dated and start and end else text
+def _worst_first(findings: Sequence[Finding]) -> list[Recurrence]:
+    """Among those of one severity, the newest comes first."""
+    told = group_into_recurrences(findings)
+    told.sort(
+        key=lambda each: end.timestamp() if (end := each.stories[-1].lead.window_end) else math.inf,
+        reverse=True,
+    )
+    return sorted(told, key=lambda each: each.story.severity != "error")
+
+
+def _summarize(findings: Sequence[Finding]) -> str:
+    is_dated = len({finding.window_start for finding in findings}) > 1
+    return " · ".join(_word(each, is_dated) + each.remarks for each in _worst_first(findings)[:_MOST_STORIES])
+
+
+def _word(recurrence: Recurrence, is_dated: bool) -> str:
+    lead = recurrence.story.lead
+    if lead.kind == "restated":
+        return f"Restated: {lead.message}"
+    return f"{recurrence.window}: {lead.message}" if is_dated and recurrence.window else lead.message
+
+
+def _notes_metadata(notes: Sequence[str]) -> dict[str, Any]:
+    return {"notes": dg.MetadataValue.text(" ".join(notes))} if notes else {}
 
 
 def _chart(trace: Trace) -> str:
@@ -93,17 +117,24 @@ def _chart(trace: Trace) -> str:
 
 def _title(finding: Finding) -> str:
     title = series_label(finding.column, finding.metric)
-    return f"{title} for {dimension_label(finding.dimension)}" if finding.dimension else title
+    return f"{title} for {segment_label(finding.dimension)}" if finding.dimension else title
 
 
 def _table(findings: Sequence[Finding], traces: Mapping[Finding, Trace]) -> dg.MetadataValue[Any]:
     def row(finding: Finding) -> dg.TableRecord:
-        numbers = (finding.value, finding.expected_low, finding.expected_high)
-        value, expected = value_and_range(*numbers, unit_of(finding.metric))
+        detail, kind = finding.detail, special_kind(finding)
+        unit = detail.unit if isinstance(detail, SeriesDetail) else None
+        # What was expected of a restated window is the value that it had before.
+        bounds = (
+            (detail.before,) * 2
+            if isinstance(detail, Restated)
+            else (finding.expected_low, finding.expected_high)
+        )
+        value, expected = value_and_range(finding.value, *bounds, unit or Unit.VALUE)
         history = sparkline(traces[finding]) if finding in traces else ""
         return dg.TableRecord(
             {
-                "metric": _title(finding),
+                "metric": f"{_title(finding)} ({kind})" if kind else _title(finding),
                 "value": value,
                 "expected": expected,
                 "history": history,

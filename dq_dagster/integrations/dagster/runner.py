@@ -8,21 +8,26 @@ import dagster as dg
 
 from dq_dagster.api.run import monitor_tables
 from dq_dagster.errors import DqError
-from dq_dagster.history import History
+from dq_dagster.history import Transaction
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.owners import asset_owners
 from dq_dagster.integrations.dagster.partitioning import Partitioning
 from dq_dagster.integrations.dagster.row_metadata import rows_metadata
+from dq_dagster.integrations.dagster.stored_windows import with_stored_verdicts
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import DagsterCheck
-from dq_dagster.model.results import Finding, TableResult
-from dq_dagster.model.sample import Sample
-from dq_dagster.monitoring.traces import Trace, read_traces
+from dq_dagster.model.results import TableResult
+from dq_dagster.model.story import group_into_stories
+from dq_dagster.model.trace import Trace
+from dq_dagster.monitoring.traces import read_traces
 from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.config.tables import BrokenTable, Table
-from dq_dagster.project.context import RunContext
-from dq_dagster.rendering.stories import stories
 
-_TRACED_OTHERS = 9
+#: How many of a story's findings get a chart or a sparkline.
+_MOST_TRACED = 10
+#: A partition's `metrics` check shows findings of these kinds, and its `anomalies` check all others.
+METRICS_KINDS = ("error", "rule", "schema_change")
 
 StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
@@ -32,68 +37,72 @@ class MeasuredTable:
     asset: MonitoredAsset
     result: TableResult
     #: The history behind each story's first findings.
-    traces: dict[Finding, Trace]
+    traces: Mapping[Finding, Trace]
 
 
 def measure(
-    context: StepContext, setup: Setup, asset: Sequence[MonitoredAsset], request: WindowRequest
+    step: StepContext, setup: Setup, assets: Sequence[MonitoredAsset], request: WindowRequest
 ) -> list[MeasuredTable]:
     """Everything is measured before any event is recorded, so the warehouse is held for as short a time as can be."""
-    project = setup.project()
-    locate = partial(_check_showing, context, {item.id: item for item in asset})
-    run_context = RunContext(project)
-    run = partial(
+    context = setup.run_context()
+    monitor = partial(
         monitor_tables,
-        run_context,
         request=request,
-        run_id=context.run.run_id,
+        run_id=step.run.run_id,
         asset_owners=asset_owners(setup),
-        locate=locate,
+        locate=partial(_check_showing, step, {asset.id: asset for asset in assets}),
     )
     try:
-        current = {table.id: table for table in project.tables}
+        current = {table.id: table for table in context.project.tables}
     except DqError as error:
         # The project no longer parses, or a var is wrong. The manifest that was loaded will do to announce it.
-        project.manifest = setup.loaded.manifest
-        run([BrokenTable(item.id, item.name, str(error)) for item in asset])
+        monitor(
+            setup.context_as_loaded(), [BrokenTable(asset.id, asset.name, str(error)) for asset in assets]
+        )
         raise
-    results = run([_as_it_is_now(item, current.get(item.id), request) for item in asset]).tables
-    measured = []
-    with History.open(run_context) as history, history.reading() as tx:
-        for item, result in zip(asset, results, strict=True):
-            if result.sample and result.sample.rows:
-                _show_sample(context, item, result.sample)
-            shown = [
-                f for story in stories(result.findings) for f in (story.lead, *story.others[:_TRACED_OTHERS])
-            ]
-            traces = read_traces(tx, result.baseline, shown) if result.baseline else []
-            measured.append(MeasuredTable(item, result, {trace.finding: trace for trace in traces}))
-            for finding in result.table_findings:
-                context.log.warning(
-                    finding.message if finding.kind == "error" else f"{item.name}: {finding.message}"
-                )
+    tables = [_table_of(asset, current.get(asset.id), request) for asset in assets]
+    results = monitor(context, tables).tables
+    with ScreenedHistory.open(context) as history, history.reading() as tx:
+        if request.partitions:
+            results = tuple(map(partial(with_stored_verdicts, tx, context.environment), tables, results))
+        measured = [
+            MeasuredTable(a, result, _traces(tx, result)) for a, result in zip(assets, results, strict=True)
+        ]
+    for table in measured:
+        _log(step, table)
     return measured
 
 
-def _check_showing(
-    context: StepContext, asset: Mapping[str, MonitoredAsset], finding: Finding
-) -> DagsterCheck:
-    table = asset[finding.table_id]
-    if isinstance(context, dg.AssetCheckExecutionContext):
-        return DagsterCheck(tuple(table.spec.key.path), next(iter(context.selected_asset_check_keys)).name)
-    name = "anomalies" if finding.kind in ("anomaly", "missing_window") else "metrics"
-    return DagsterCheck(tuple(table.dq_key.path), name)
+def _traces(tx: Transaction, result: TableResult) -> dict[Finding, Trace]:
+    shown = [
+        finding for story in group_into_stories(result.findings) for finding in story.findings[:_MOST_TRACED]
+    ]
+    traces = read_traces(tx, result.baseline, shown) if result.baseline else []
+    return {trace.finding: trace for trace in traces}
 
 
-def _show_sample(context: StepContext, asset: MonitoredAsset, sample: Sample) -> None:
-    metadata = rows_metadata("sample", sample.rows)
-    observation = dg.AssetObservation(asset.spec.key, "A sample of the table's rows.", metadata)
-    context.op_execution_context.log_event(observation)
+def _log(step: StepContext, measured: MeasuredTable) -> None:
+    asset, result = measured.asset, measured.result
+    for finding in result.table_findings:
+        step.log.warning(finding.message if finding.kind == "error" else f"{asset.name}: {finding.message}")
+    if result.sample and result.sample.rows:
+        metadata = rows_metadata("sample", result.sample.rows)
+        step.op_execution_context.log_event(
+            dg.AssetObservation(asset.spec.key, "A sample of the table's rows.", metadata)
+        )
 
 
-def _as_it_is_now(
+def _check_showing(step: StepContext, assets: Mapping[str, MonitoredAsset], finding: Finding) -> DagsterCheck:
+    asset = assets[finding.table_id]
+    if isinstance(step, dg.AssetCheckExecutionContext):
+        return DagsterCheck(tuple(asset.spec.key.path), next(iter(step.selected_asset_check_keys)).name)
+    return DagsterCheck(tuple(asset.dq_key.path), "metrics" if finding.kind in METRICS_KINDS else "anomalies")
+
+
+def _table_of(
     asset: MonitoredAsset, table: Table | BrokenTable | None, request: WindowRequest
 ) -> Table | BrokenTable:
+    """The table as this run's dbt project has it, unless that no longer fits the asset that Dagster loaded."""
     if table is None:
         problem = "it is not monitored under this dbt target"
     elif (

@@ -25,5 +25,5 @@ def report_failure(table: Table, schedule: Schedule | None, problem: str) -> Tab
     result = TableResult.failed(table.id, table.name, f"{table.name}: {problem}")
     if schedule is None:
         return result
-    outcomes = dict.fromkeys([*schedule.windows, *schedule.skipped], result.outcome)
+    outcomes = dict.fromkeys([*schedule.windows, *schedule.skipped], Outcome("error", result.reason))
     return replace(result, windows=report_unmeasured(schedule, outcomes))

@@ -6,13 +6,14 @@ from zoneinfo import ZoneInfo
 
 from dq_dagster.model.incident import Incident
 from dq_dagster.model.window import Window
-from dq_dagster.privacy.redaction import Redactor
+from dq_dagster.rendering.commands import incidents_command
 from dq_dagster.rendering.messages import describe
+from dq_dagster.rendering.recurrences import special_kind
 
 
-def incidents_shown(incidents: Sequence[Incident], span: Window, redactor: Redactor) -> list[dict[str, Any]]:
-    """The open one, and the resolved ones of the report's range, newest first."""
-    return [_shown(incident, redactor) for incident in reversed(incidents) if _concerns(incident, span)]
+def incidents_shown(incidents: Sequence[Incident], span: Window, target: str) -> list[dict[str, Any]]:
+    """The open one, and the ended ones of the report's range, newest first."""
+    return [_shown(incident, target) for incident in reversed(incidents) if _concerns(incident, span)]
 
 
 def _concerns(incident: Incident, span: Window) -> bool:
@@ -27,13 +28,18 @@ def _concerns(incident: Incident, span: Window) -> bool:
     return any(start < span.end and end > span.start for start, end in spans)
 
 
-def _shown(incident: Incident, redactor: Redactor) -> dict[str, Any]:
+def _shown(incident: Incident, target: str) -> dict[str, Any]:
     zone, problems = ZoneInfo(incident.subject.time_zone), []
-    for problem in map(redactor.problem, incident.problems or incident.ended):
+    for problem in incident.problems or incident.ended:
         start = problem.finding.window_start
         problems.append(
-            {"text": describe(problem, zone), "window": start and start.astimezone(zone).isoformat()}
+            {
+                "text": describe(problem, zone),
+                "window": start and start.astimezone(zone).isoformat(),
+                "label": "lasting" if problem.is_lasting else special_kind(problem.finding),
+            }
         )
+    is_lasting = any(problem.is_lasting for problem in incident.problems)
     times = {
         "openedAt": incident.opened_at,
         "resolvedAt": incident.resolved_at,
@@ -44,6 +50,8 @@ def _shown(incident: Incident, redactor: Redactor) -> dict[str, Any]:
         "state": incident.status,
         "severity": incident.severity,
         **{name: moment and int(moment.timestamp()) for name, moment in times.items()},
+        "endedAs": incident.ended_as,
+        "command": incidents_command(f"expected {incident.id}", target) if is_lasting else None,
         "resolution": incident.resolution,
         "acknowledgedBy": incident.acknowledged_by,
         "exposures": incident.subject.exposures,

@@ -2,18 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from dq_dagster.model.results import Finding
+from dq_dagster.model.finding import Finding, Restated, Withheld
+from dq_dagster.model.story import group_into_stories
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.privacy.redaction import Redactor
-from dq_dagster.rendering.sentences import dimension_label, unit_of
-from dq_dagster.rendering.stories import stories
+from dq_dagster.monitoring.metrics.builtin import unit_of
+from dq_dagster.rendering.recurrences import special_kind
 from dq_dagster.web.report.packing import packed_numbers
-from dq_dagster.wording import counted, listed
+from dq_dagster.wording import counted
+from dq_dagster.wording.series import segment_label
 
 #: The total is (), and a dimension value its columns with their values.
 PartKey = tuple[tuple[str, str | None], ...]
@@ -22,16 +22,10 @@ PartKey = tuple[tuple[str, str | None], ...]
 class MetricCharts:
     """`records` has one entry for each window of the timeline."""
 
-    def __init__(
-        self, records: Sequence[WindowRecord | None], redactor: Redactor, most_segments: int
-    ) -> None:
-        self._length, self._redactor = len(records), redactor
+    def __init__(self, records: Sequence[WindowRecord | None], most_segments: int) -> None:
+        self._length = len(records)
         self._records = {at: record for at, record in enumerate(records) if record}
-        self._findings = {
-            at: [redactor.finding(_finding(stored)) for stored in record.findings]
-            for at, record in self._records.items()
-            if record.findings
-        }
+        self._findings = {at: record.findings for at, record in self._records.items() if record.findings}
         self._series: dict[tuple[str | None, str], int] = {}
         #: For each layout, where its series are in it and in the charts.
         self._moves: dict[int, tuple[list[int], list[int]]] = {}
@@ -49,44 +43,49 @@ class MetricCharts:
         """The numbers of each part."""
         return [self._block(part) for part in self._parts]
 
-    def to_dict(self) -> dict[str, Any]:
+    def page_data(self) -> dict[str, Any]:
         return {
             "series": [[column, metric, unit_of(metric).value] for column, metric in self._series],
-            "parts": [dimension_label(dict(part)) for part in self._parts],
+            "parts": [segment_label(dict(part)) for part in self._parts],
             "stories": {
                 at: [
-                    {**self._mark(story.lead), "severity": story.severity, "text": story.text}
+                    {
+                        **self._mark(story.lead),
+                        "severity": story.severity,
+                        "text": story.text,
+                        "label": special_kind(story.lead),
+                    }
                     for story in told
                 ]
                 for at, findings in self._findings.items()
-                if (told := stories(findings))
+                if (told := group_into_stories(findings))
             },
             "marks": [
-                {"window": at, **self._mark(finding), "severity": finding.severity, "text": finding.message}
+                {
+                    "window": at,
+                    **self._mark(finding),
+                    "severity": finding.severity,
+                    "text": finding.message,
+                    "before": _value_before(finding),
+                }
                 for at, findings in self._findings.items()
                 for finding in findings
                 if self._mark(finding)
             ],
-            "notes": self._notes(),
         }
 
     def _take(self, at: int, record: WindowRecord) -> None:
         layout = record.layout
         if id(layout) not in self._moves:
             # A metric whose SQL has changed is there twice, and the later one is today's.
-            own = {
-                series[:2]: place
-                for place, series in enumerate(layout.series)
-                if self._redactor.shows(series)
-            }
+            own = {series[:2]: place for place, series in enumerate(layout.series)}
             targets = [self._series.setdefault(subject, len(self._series)) for subject in own]
             self._moves[id(layout)] = list(own.values()), targets
         self._places[()].append((at, 0))
-        if not self._redactor.is_private(layout.dimensions):
-            for row, segment in enumerate(record.segments, start=1):
-                part = tuple(zip(layout.dimensions, segment, strict=True))
-                self._places[part].append((at, row))
-                self._sizes[part] += int(np.nan_to_num(record.values[row, 0]))
+        for row, segment in enumerate(record.segments, start=1):
+            part = tuple(zip(layout.dimensions, segment, strict=True))
+            self._places[part].append((at, row))
+            self._sizes[part] += int(np.nan_to_num(record.values[row, 0]))
 
     def _block(self, part: PartKey) -> str:
         by_layout = defaultdict(list)
@@ -111,21 +110,11 @@ class MetricCharts:
             self._series.get((finding.column, str(finding.metric))),
             self._parts.get(_part(finding)),
         )
-        is_withheld = finding.value is finding.expected_low is finding.expected_high is None
+        is_withheld = isinstance(finding.detail, Withheld)
         return {} if series is None or part is None or is_withheld else {"series": series, "part": part}
 
-    def _notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         notes = []
-        layouts = {id(record.layout): record.layout for record in self._records.values()}.values()
-        if withheld := self._redactor.withheld:
-            notes.append(
-                f"Stored values of {counted(len(withheld), 'metric')} are left out, as they may be private."
-            )
-        names = {
-            name for layout in layouts for name in layout.dimensions if self._redactor.is_private([name])
-        }
-        if names:
-            notes.append(f"The metrics by {listed(sorted(names))} are left out, as that is private.")
         if left_out := len(self._places) - len(self._parts):
             notes.append(
                 f"The charts leave out {counted(left_out, 'small dimension value')} with no finding."
@@ -138,9 +127,8 @@ class MetricCharts:
         return notes
 
 
-def _finding(stored: Any) -> Finding:
-    times = {name: datetime.fromisoformat(stored[name]) for name in ("window_start", "window_end")}
-    return Finding(**{**stored, **times})
+def _value_before(finding: Finding) -> float | None:
+    return finding.detail.before if isinstance(finding.detail, Restated) else None
 
 
 def _part(finding: Finding) -> PartKey:

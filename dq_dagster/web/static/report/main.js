@@ -3,7 +3,7 @@
 import { badge, counted, day, fill, h } from "../dom.js";
 import { address, amend, link } from "./address.js";
 import { openIncidents, report } from "./data.js";
-import { nothing, pairs } from "./parts.js";
+import { lacking, nothing, pairs } from "./parts.js";
 import { STATUSES, iso, when } from "./status.js";
 import { tablePage } from "./table.js";
 import { NO_OWNER, VIEWS, byOwner } from "./views.js";
@@ -78,7 +78,8 @@ async function show(event) {
   const table = report.tables.find(({ id }) => id === wanted.table) ?? report.tables.find(({ name }) => name === wanted.table);
   const view = VIEWS.get(wanted.view) ?? VIEWS.get("");
   const missing = () => nothing(`The table ${wanted.table} is not in this report.`);
-  const content = table ? await tablePage(table) : wanted.table ? missing() : filtered(view);
+  const notice = wanted.view && !VIEWS.has(wanted.view) && lacking(`view ${wanted.view}`, "It shows the overview instead.");
+  const content = table ? await tablePage(table) : wanted.table ? missing() : [notice, filtered(view)];
   // The reader may have moved on while the table was being decoded.
   if (hash !== location.hash) return;
   document.title = `${table?.name ?? view.title} · ${TITLE}`;

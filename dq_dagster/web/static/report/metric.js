@@ -5,8 +5,10 @@ import { counted, day, fill, h, svg } from "../dom.js";
 import { ofSeverity, statusBadge, symbol } from "./status.js";
 import { bandText, tickTexts, unitFor, valueText } from "./units.js";
 
-const [WIDTH, HEIGHT, RIGHT, TOP, BOTTOM] = [600, 170, 22, 10, 24];
-const DATE_LABELS = 6;
+// A chart is scaled to fit, so a phone gets a narrower one, whose labels stay large enough to read.
+const isPhone = matchMedia("(max-width: 600px)").matches;
+const [WIDTH, HEIGHT, RIGHT, TOP, BOTTOM] = [isPhone ? 340 : 600, 170, 22, 10, 24];
+const DATE_LABELS = isPhone ? 4 : 6;
 const MOST_DOTS = 120;
 // Beyond this, the length of an axis would overflow.
 const LARGEST = 1e307;
@@ -22,11 +24,11 @@ function dateLabel({ grain, starts, labels }, at) {
   return grain === "hour" && starts.length < 24 * DATE_LABELS ? `${date} ${starts[at].slice(11, 16)}` : date;
 }
 
-/** Round numbers that span the values and the newest band. Older bands may run off the chart. */
-function valueAxis({ values, lows, highs }, unit) {
+/** Round numbers that span the values, those that were restated, and the newest band. Older bands may run off the chart. */
+function valueAxis({ values, lows, highs }, earlier, unit) {
   const newest = lows.findLastIndex((low) => !Number.isNaN(low));
   const drawable = (end) => Math.min(Math.max(end, -LARGEST), LARGEST);
-  const [low, high] = extent([...values, lows[newest], highs[newest]]).map(drawable);
+  const [low, high] = extent([...values, ...earlier, lows[newest], highs[newest]]).map(drawable);
   const [name, size] = unitFor(unit, high - low || high);
   const smallestStep = unit === "count" ? 1 : (1e-9 * Math.abs(high)) / size;
   const round = ticks(low / size, high / size, 4, smallestStep && 10 ** Math.floor(Math.log10(smallestStep)));
@@ -37,7 +39,8 @@ function valueAxis({ values, lows, highs }, unit) {
 export function metricChart({ title, unit, numbers, marks, timeline, choose }) {
   const { values, lows, highs } = numbers;
   const count = values.length;
-  const [levels, texts] = valueAxis(numbers, unit);
+  const restated = [...marks.values()].flat().filter((mark) => mark.before != null);
+  const [levels, texts] = valueAxis(numbers, restated.map((mark) => mark.before), unit);
   const left = Math.max(52, 12 + 7 * Math.max(...texts.map((text) => text.length)));
   const [bottom, top] = [levels[0], levels.at(-1)];
   const x = scale([-0.5, count - 0.5], [left, WIDTH - RIGHT]);
@@ -60,6 +63,10 @@ export function metricChart({ title, unit, numbers, marks, timeline, choose }) {
       ? svg("circle.flag.hollow", { cx: x(at), cy: y(bottom), r: 4.5 })
       : svg("circle.flag", { cx: x(at), cy: y(values[at]), r: 4.5 }),
   );
+  const earlier = restated.map(({ window: at, before }) => [
+    !Number.isNaN(values[at]) && svg("line.moved", { x1: x(at), x2: x(at), y1: y(before), y2: y(values[at]) }),
+    svg("circle.before", { cx: x(at), cy: y(before), r: 3.5 }),
+  ]);
   const dates = [];
   for (let at = count - 1; at >= 0; at -= Math.ceil(count / DATE_LABELS)) {
     const anchor = x(at) > WIDTH - 40 && dateLabel(timeline, at).length > 6 ? "end" : "middle";
@@ -77,7 +84,7 @@ export function metricChart({ title, unit, numbers, marks, timeline, choose }) {
     const text = found
       ? found.map((mark) => [symbol(ofSeverity(mark.severity)), " ", mark.text, " "])
       : [h("strong", valueText(values[at], unit, most - least)), h("span.muted", expected ? ` · ${expected} expected` : " · no expected range")];
-    fill(reading, h("span.muted", `${timeline.labels[at]}: `), text).title = reading.textContent;
+    fill(reading, h("span.muted", `${timeline.labels[at]}: `), text);
   }
   function under(event) {
     const box = picture.getBoundingClientRect();
@@ -109,14 +116,15 @@ export function metricChart({ title, unit, numbers, marks, timeline, choose }) {
     cursor,
     svg("path.line", { d: line, class: count > MOST_DOTS && "dense" }),
     svg("path.dots", { d: dots }),
+    earlier,
     flags,
   );
   const severity = [...marks.values()].flat().some((mark) => mark.severity === "error") ? "error" : "warn";
   const element = h(
     "figure.card.metric",
     h("figcaption.row", h("h4.grow.clip", { title }, title), marks.size > 0 && statusBadge(ofSeverity(severity), `${counted(marks.size, "window")} flagged`)),
-    reading,
     picture,
+    reading,
   );
   return { element, show: (at) => read((chosen = at)) };
 }

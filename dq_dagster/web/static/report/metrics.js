@@ -4,7 +4,7 @@ import { badge, counted, fill, h } from "../dom.js";
 import { address, amend } from "./address.js";
 import { numbersOf, timelineOf } from "./data.js";
 import { metricChart } from "./metric.js";
-import { folded, nothing } from "./parts.js";
+import { folded, lacking, nothing } from "./parts.js";
 import { statusBadge } from "./status.js";
 
 const FLAGGED_FIRST = 4;
@@ -68,7 +68,9 @@ export async function metricsSection(table, details, choose) {
       return h("div.metrics", distinct(wanted).map(chart));
     }
     const isFlagged = (series) => marks.has(keyOf({ series, part }));
-    fill(list, metric.trim() ? found(details, metric, drawn) : grouped(details, leads, isFlagged, drawn));
+    const isLacking = dimension && !details.parts.includes(dimension);
+    const notice = isLacking && lacking(`charts for ${dimension}`, "It shows the whole table instead.");
+    fill(list, notice, metric.trim() ? found(details, metric, drawn) : grouped(details, leads, isFlagged, drawn));
   }
 
   /** Go to the chart of one finding. */
@@ -83,7 +85,8 @@ export async function metricsSection(table, details, choose) {
     charts.forEach((chart) => chart.show(at));
   }
 
-  const key = h("div.tally.key", h("span", h("i.line"), " value"), h("span", h("i.band"), " expected"), h("span", h("i.flag"), " flagged"));
+  const isRestated = details.marks.some((mark) => mark.before != null);
+  const key = h("div.tally.key", h("span", h("i.line"), " value"), h("span", h("i.band"), " expected"), h("span", h("i.flag"), " flagged"), isRestated && h("span", h("i.before"), " before it was restated"));
   const element = h(
     "section.stack",
     h("div.row.wrap", h("h2", "Metrics"), key, h("span.grow"), details.parts.length > 1 && parts, search),

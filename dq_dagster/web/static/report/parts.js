@@ -6,9 +6,15 @@ import { report } from "./data.js";
 import { STATUSES, classOf, ofSeverity, rank, sharePassed, statusBadge, total, when } from "./status.js";
 
 const PROBLEMS_SHOWN = 4;
+const RUNS_WITH_SYMBOLS = 20;
+/** Only an incident that was mended is green. */
+const ENDINGS = { mended: ["good", "✓ Mended"], moved_on: ["warn", "Moved on, not mended"], expected: ["info", "Expected"], closed: ["quiet", "Closed"] };
 const CHANGES = { added: ["info", "+"], removed: ["warn", "−"], retyped: ["warn", "~"], nullability: ["warn", "~"] };
 
 export const section = (title, ...content) => h("section.stack", h("h2", title), content);
+
+/** For a link that names something which the report lacks. */
+export const lacking = (what, instead) => h("p.notice.warn", { role: "status" }, `This report has no ${what}. ${instead}`);
 
 export const nothing = (text) => h("p.card.empty", text);
 
@@ -21,12 +27,16 @@ export const ownersOf = (table) =>
 
 export const pairs = (tables, items) => tables.flatMap((table) => items(table).map((item) => [table, item]));
 
-/** A column is its heading, or [heading, class]; one that is false is left out, as its cells must be. */
-export const grid = (columns, rows) =>
+/**
+ * A column is its heading, or [heading, class]; one that is false is left out, as its cells must be.
+ * On a phone each row becomes a block of its own, unless the columns must stay `aligned`.
+ */
+export const grid = (columns, rows, { aligned } = {}) =>
   h(
     "div.card.flush",
     h(
       "table",
+      { class: !aligned && "stacking" },
       h("thead", h("tr", columns.filter(Boolean).map((c) => (Array.isArray(c) ? h("th", { class: c[1] }, c[0]) : h("th", c))))),
       h("tbody", rows),
     ),
@@ -51,11 +61,16 @@ export function incidentCards(incidents) {
 function incidentCard(table, incident) {
   const status = ofSeverity(incident.severity);
   const lines = (problems) =>
-    h("ul", problems.map(({ text, window }) => h("li", h("a.quietly", { href: tableLink(table, window) }, text))));
+    h(
+      "ul",
+      problems.map(({ text, window, label }) =>
+        h("li", label && [badge("quiet", label), " "], h("a.quietly", { href: tableLink(table, window) }, text)),
+      ),
+    );
   const more = incident.problems.slice(PROBLEMS_SHOWN);
   const facts = [
     `Opened ${when(incident.openedAt)}`,
-    incident.resolvedAt && `resolved ${when(incident.resolvedAt)}${incident.resolution ? `: ${incident.resolution}` : ""}`,
+    incident.resolvedAt && `ended ${when(incident.resolvedAt)}`,
     incident.exposures.length && `feeds ${incident.exposures.join(", ")}`,
   ];
   return h(
@@ -66,7 +81,7 @@ function incidentCard(table, incident) {
       statusBadge(status),
       h("h3", nameOf(table)),
       h("span.muted", `Incident ${incident.id}`),
-      incident.resolvedAt && badge("quiet", "Resolved"),
+      incident.endedAs && badge(...ENDINGS[incident.endedAs]),
       !incident.resolvedAt && incident.acknowledgedBy && badge("info", `Acknowledged by ${incident.acknowledgedBy}`),
       incident.state === "muted" &&
         badge("quiet", incident.mutedUntil > report.writtenAt ? `Muted until ${when(incident.mutedUntil)}` : "Muted"),
@@ -75,6 +90,8 @@ function incidentCard(table, incident) {
     ),
     lines(incident.problems.slice(0, PROBLEMS_SHOWN)),
     more.length > 0 && folded(`${number(more.length)} more`, () => lines(more)),
+    incident.resolution && h("p.resolution", `${incident.resolution}.`),
+    incident.command && h("p.small", "If this change is as it should be: ", h("code", incident.command)),
     h("p.muted.small", facts.filter(Boolean).join(" · ")),
   );
 }
@@ -89,25 +106,24 @@ export function testList(tests, { withTables }) {
         h(
           "tr",
           h("td", test.removed ? badge("quiet", "Removed") : statusBadge(test.status)),
-          h("td.words", test.name, test.failure && h("div.muted.small", failureText(test.failure))),
+          h("td.words.lead", test.name, test.failure && h("div.muted.small", failureText(test.failure))),
           withTables && h("td", nameOf(table)),
-          h("td", runs(test, withTables ? 20 : test.runs.length)),
-          h("td.number", sharePassed(test.counts), h("span.muted", ` of ${number(total(test.counts))}`)),
+          h("td.full", runs(test)),
+          h("td.number", { "data-label": "Passed" }, sharePassed(test.counts), h("span.muted", ` of ${number(total(test.counts))}`)),
           h("td.muted.unbroken", when(test.ranAt)),
         ),
         test.failure?.rows &&
-          h("tr", h("td"), h("td.inset", { colspan: 5 }, folded("Failing rows", () => rowGrid(test.failure.rows)))),
+          h("tr", h("td"), h("td.inset.full", { colspan: 5 }, folded("Failing rows", () => rowGrid(test.failure.rows)))),
       ]),
   );
 }
 
-function runs(test, most) {
+function runs(test) {
   const text = ([at, status, count]) => `${when(at)}: ${STATUSES[status].word}${count ? ` on ${counted(count, "row")}` : ""}`;
   return h(
     "div.runs",
-    test.runs
-      .slice(-most)
-      .map((run) => h("span", { class: classOf(run[1]), role: "img", title: text(run) }, STATUSES[run[1]].symbol)),
+    { class: test.runs.length > RUNS_WITH_SYMBOLS && "many" },
+    test.runs.map((run) => h("span", { class: classOf(run[1]), role: "img", title: text(run) }, STATUSES[run[1]].symbol)),
   );
 }
 
@@ -120,6 +136,7 @@ export const rowGrid = ({ columns, rows }) =>
   grid(
     columns.map((name) => [name, ""]),
     rows.map((row) => h("tr", row.map((value) => h("td.mono.value", cell(value))))),
+    { aligned: true },
   );
 
 export const changeList = (changes, { withTables }) =>
@@ -133,7 +150,7 @@ export const changeList = (changes, { withTables }) =>
           h("td.muted.unbroken", when(at)),
           withTables && h("td.unbroken", nameOf(table)),
           h("td", badge(CHANGES[kind][0], `${CHANGES[kind][1]} ${kind}`)),
-          h("td.words", text),
+          h("td.words.full", text),
         ),
       ),
   );

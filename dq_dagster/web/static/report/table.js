@@ -5,14 +5,14 @@ import { address, amend, windowKey } from "./address.js";
 import { calendar, legend } from "./calendar.js";
 import { detailsOf, openIncidents, timelineOf } from "./data.js";
 import { metricsSection } from "./metrics.js";
-import { changeList, incidentCards, nothing, ownersOf, pairs, rowGrid, section, testList } from "./parts.js";
+import { changeList, incidentCards, lacking, nothing, ownersOf, pairs, rowGrid, section, testList } from "./parts.js";
 import { STATUSES, ofSeverity, rank, statusBadge, symbol, when } from "./status.js";
 import { checksTile } from "./views.js";
 
 const HOURS_BESIDE_VERDICT = 24 * 60;
 const MEANINGS = {
   pass: "No rule was broken, and nothing was unusual.",
-  error: "A run tried to measure this window, and could not.",
+  error: "The last run that tried to measure this window could not.",
   learning: "It was measured, but there was too little history with rows to judge it by.",
   skipped: "It was measured, but not fully judged: it had not ended, or its rules had no value to check.",
   unchecked: "It was due, but no run has judged it.",
@@ -42,7 +42,7 @@ export async function tablePage(table) {
     timeline && (await windowsAndMetrics(table, timeline)),
     table.tests.length > 0 && section("dbt tests", testList(own(table.tests), {})),
     table.changes.length > 0 && section("Schema changes", changeList(own(table.changes), {})),
-    resolved.length > 0 && section("Resolved incidents", incidentCards(own(resolved))),
+    resolved.length > 0 && section("Ended incidents", incidentCards(own(resolved))),
     table.sample?.rows && section(["Sample ", h("span.muted.small", when(table.sample.at))], rowGrid(table.sample.rows)),
   );
 }
@@ -58,6 +58,7 @@ async function windowsAndMetrics(table, timeline) {
 
   function choose(at) {
     amend({ window: windowKey(timeline.starts[at]) });
+    notice?.remove();
     show(at);
   }
 
@@ -68,25 +69,30 @@ async function windowsAndMetrics(table, timeline) {
       h(
         "li",
         symbol(ofSeverity(story.severity)),
-        h("p.words", story.text, " ", "series" in story && h("button.link", { onclick: () => metrics.reveal(story) }, "Chart")),
+        h("p.words", story.label && [badge("quiet", story.label), " "], story.text, " ", "series" in story && h("button.link", { onclick: () => metrics.reveal(story) }, "Chart")),
       ),
     );
     fill(
       verdict,
       h("div.row.wrap", h("h3", timeline.labels[at]), statusBadge(statuses[at])),
-      stories.length ? h("ul", stories) : h("p.muted", MEANINGS[statuses[at]] ?? STATUSES[statuses[at]].word),
+      statuses[at] === "error" && stories.length > 0 && h("p.muted", `${MEANINGS.error} An earlier run found:`),
+      stories.length ? h("ul", stories) : h("p.muted", details.reasons[at] ?? MEANINGS[statuses[at]] ?? STATUSES[statuses[at]].word),
     );
   }
 
   // Without a link to one, the newest window with trouble, or else the newest of which something can be said.
+  const wanted = address().window;
   const candidates = [
-    timeline.starts.findIndex((start) => windowKey(start) === address().window),
+    timeline.starts.findIndex((start) => windowKey(start) === wanted),
     statuses.findLastIndex((status) => rank(status) <= rank("warn")),
     statuses.findLastIndex((status) => status !== "not_due"),
     0,
   ];
-  show(candidates.find((at) => at >= 0));
+  const first = candidates.find((at) => at >= 0);
+  const notice = wanted && candidates[0] < 0 ? lacking(`window ${wanted} of this table`, `It shows ${timeline.labels[first]} instead.`) : null;
+  show(first);
   return [
+    notice,
     h(
       "section.stack",
       h("div.row.wrap", h("h2", "Windows"), legend(statuses)),

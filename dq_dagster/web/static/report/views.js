@@ -67,10 +67,10 @@ const tableRow = (table) =>
   h(
     "tr",
     h("td", statusBadge(table.status)),
-    h("td.words", nameOf(table), h("div.muted.small", table.reasons.slice(0, 2).join(" "))),
+    h("td.words.lead", nameOf(table), h("div.muted.small", table.reasons.slice(0, 3).join(" "))),
     h("td.words", ownersOf(table)),
-    h("td", strip(table)),
-    h("td.number", sharePassed(checksOf([table]))),
+    h("td.track", strip(table)),
+    h("td.number", { "data-label": "Passed" }, sharePassed(checksOf([table]))),
   );
 
 function incidents(tables, finds, has) {
@@ -80,7 +80,7 @@ function incidents(tables, finds, has) {
   const [open, resolved] = [false, true].map((isOver) => found.filter(([, each]) => Boolean(each.resolvedAt) === isOver));
   return [
     section("Open", open.length ? incidentCards(open) : nothing("No open incident is to be shown.")),
-    resolved.length > 0 && section("Resolved", paged(resolved, incidentCards)),
+    resolved.length > 0 && section("Ended", paged(resolved, incidentCards)),
   ];
 }
 
@@ -115,9 +115,9 @@ function owners(tables, finds, has) {
       "tr",
       h("td.words", h("a.name", { href: link({ owner }) }, owner === NO_OWNER ? "No owner" : owner)),
       h("td", tally(countedBy(own, (table) => table.status), (status) => link({ owner, status }))),
-      h("td.number", h("a", { href: link({ view: "incidents", owner }) }, number(pairs(own, openIncidents).length))),
-      h("td", shareBar(checksOf(own))),
-      h("td.number", sharePassed(checksOf(own))),
+      h("td.number", { "data-label": "Open incidents" }, h("a", { href: link({ view: "incidents", owner }) }, number(pairs(own, openIncidents).length))),
+      h("td.track", shareBar(checksOf(own))),
+      h("td.number", { "data-label": "Passed" }, sharePassed(checksOf(own))),
     ),
   );
   const columns = ["Owner", "Tables now", ["Open incidents", "number"], ["Checks", "windows"], ["Passed", "number"]];

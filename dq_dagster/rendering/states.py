@@ -1,0 +1,44 @@
+"""A table's state in words."""
+
+import shlex
+
+from dq_dagster.model.state import Evidence, TableState, WindowVerdict
+from dq_dagster.wording.windows import window_label
+
+_VERDICT_WORDS = {
+    "pass": "passed",
+    "warn": "has a warning",
+    "fail": "failed",
+    "error": "could not be measured",
+    "learning": "was not judged",
+    "skipped": "was not fully judged",
+}
+_MOST_WINDOWS = 3
+
+
+def word_state(state: TableState) -> list[str]:
+    """The reasons for a state as sentences, worst first. A window that passed is named only if all is well."""
+    told = [item for item in state.evidence if item.status != "pass"] or state.evidence
+    surplus = [item for item in told if isinstance(item, WindowVerdict)][_MOST_WINDOWS:]
+    reasons = [_word_evidence(item) for item in told if item not in surplus]
+    return list(dict.fromkeys(filter(None, [*reasons, word_left_behind(state)])))
+
+
+def word_left_behind(state: TableState) -> str | None:
+    """Such as "1 Dec is still short."."""
+    return f"{'; '.join(state.still_wrong)}." if state.still_wrong else None
+
+
+def word_lasting_change(state: TableState, table: str) -> str | None:
+    """What a person can do about a lasting change, which never ends by itself."""
+    if any(finding.lasting_since for finding in state.findings):
+        return f"The change has lasted. If it is as it should be, run: dq incidents expected {shlex.quote(table)}"
+    return None
+
+
+def _word_evidence(item: Evidence) -> str | None:
+    if not isinstance(item, WindowVerdict):
+        return item.reason
+    label = window_label(item.start, item.end)
+    verdict = f"{label[0].upper()}{label[1:]} {_VERDICT_WORDS[item.status]}."
+    return f"{verdict} {item.reason}" if item.reason else verdict
