@@ -13,7 +13,7 @@ from dq_dagster.history.dbt_tests import NOT_HISTORY
 from dq_dagster.history.ownership import HistoryIdentity
 from dq_dagster.monitoring.detectors.tuning import CLASSIC_LOOK_BACK
 from dq_dagster.monitoring.readings import present_definitions
-from dq_dagster.monitoring.state import stored_states, word_state
+from dq_dagster.monitoring.state import stored_states
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.config.owners import Owners
 from dq_dagster.project.context import RunContext
@@ -25,6 +25,7 @@ from dq_dagster.publishing.losses import LossGuard
 from dq_dagster.publishing.measured import MetricRows
 from dq_dagster.publishing.places import published_schema
 from dq_dagster.publishing.subjects import PublishedTables, in_utc
+from dq_dagster.rendering.states import word_state
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.engines import open_writer
 from dq_dagster.warehouse.writer import Contents
