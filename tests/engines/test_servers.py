@@ -68,12 +68,17 @@ def test_a_server_that_is_down_is_one_clear_error(on_server):
 @pytest.mark.parametrize(
     ("cert", "is_sent"), [({}, False), ({"cert": "own.pem"}, True), ({"cert": False}, True)]
 )
-def test_trino_is_sent_the_password_only_if_its_certificate_is_trusted(on_server, cert, is_sent):
+def test_trino_is_sent_the_password_only_if_its_certificate_is_trusted(on_server, monkeypatch, cert, is_sent):
     if on_server.engine != "trino":
         pytest.skip("Spark's Thrift server has no certificate.")
+    # In requests these outrank what a session is told.
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
     file, passwords = on_server.folder / "own.pem", []
     options = "-x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", "req", *options.split(), "-keyout", file, "-out", file], check=True)
+    subprocess.run(
+        ["openssl", "req", *options.split(), "-keyout", file, "-out", file], check=True, capture_output=True
+    )
 
     class Refusing(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -94,7 +99,7 @@ def test_trino_is_sent_the_password_only_if_its_certificate_is_trusted(on_server
         finally:
             server.shutdown()
 
-    assert any(passwords) == is_sent
+    assert any(passwords) == is_sent, table.reason
     assert ("CERTIFICATE_VERIFY_FAILED" in table.reason) != is_sent
 
 

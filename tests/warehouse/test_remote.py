@@ -8,7 +8,7 @@ import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.diffing.changes import with_ids
-from dq_dagster.project.lineage.shapes import shape_of
+from dq_dagster.project.lineage.shapes import ALIAS, shape_of
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
 from dq_dagster.warehouse.engines.postgres import PostgresDialect, PostgresWarehouse, read_postgres_error
@@ -119,7 +119,10 @@ def test_columns_are_traced_whatever_double_quotes_mean(engine):
         'select Id, n + 1 as m from "model.shop.t"', engine, {"model.shop.t": {"id": "id", "n": "n"}}
     )
 
-    assert {name: set(formula.carried) for name, formula in shape.columns.items()} == {
+    assert {
+        name: {item for item in formula.carried if item[0] != ALIAS}
+        for name, formula in shape.columns.items()
+    } == {
         "id": {("model.shop.t", "id")},
         "m": {("model.shop.t", "n")},
     }
