@@ -10,6 +10,7 @@ from dq_dagster.diffing.checklist.file import BrokenCheck, Check, read_checklist
 from dq_dagster.diffing.columns.top_k import DEFAULT_K
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.measures import Both
+from dq_dagster.diffing.newer_rows import Until
 from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult
 from dq_dagster.diffing.run import Progress, Selection, run_diff
@@ -37,6 +38,7 @@ class DiffOptions:
     base: BaseOptions = field(default_factory=BaseOptions)
     selection: Selection = field(default_factory=Selection)
     request: DiffRequest = field(default_factory=DiffRequest)
+    until: Until | None = None
     query: str | None = None
     key: tuple[str, ...] = ()
     checklist: PathLike | bool = True
@@ -45,6 +47,8 @@ class DiffOptions:
     def __post_init__(self) -> None:
         if self.key and self.query is None:
             raise SettingsError("--key goes with --query. For a model, set dq_diff_key in its meta.")
+        if self.query is not None and self.until:
+            raise SettingsError("--until goes by a model's time filter. Put the time in the query's own SQL.")
         if self.query is not None and self.selection != Selection():
             raise SettingsError(
                 "--query is compared by itself, without --select, --exclude, --package or --all."
@@ -61,6 +65,7 @@ def diff(
     exclude: Selectors = None,
     package: Selectors = None,
     all: bool = False,
+    until: Until | None = None,
     diffs: Selectors = None,
     samples: int = 0,
     top_k: int = DEFAULT_K,
@@ -83,6 +88,8 @@ def diff(
         exclude: The models to leave out.
         package: Take only these dbt packages' models.
         all: Whether to compare every model, whatever the code says.
+        until: Compare only the rows before this time, in each model that has a time filter. "auto" takes the
+            newest time that the base has.
         diffs: Any of schema, row_count, value, profile, histogram and top_k.
         samples: How many changed, added and removed rows to show.
         top_k: How many of a column's most frequent values to compare.
@@ -109,6 +116,7 @@ def diff(
         BaseOptions(base, base_target, base_warehouse, allow_download),
         selection_of(select, exclude, package, all),
         DiffRequest(diff_names(diffs), samples, top_k),
+        until=until,
         query=query,
         key=tuple(name.strip() for word in words(key) for name in word.split(",")),
         checklist=checklist,
@@ -122,7 +130,7 @@ def diff_build(
     context: RunContext, build: Build, options: DiffOptions, progress: Progress | None = None
 ) -> DiffResult:
     """The whole diff of one build. The command line, Python, Dagster and Airflow all come here."""
-    with _compare_with_base(context, build, options.base) as comparison:
+    with _compare_with_base(context, build, options.base, options.until) as comparison:
         checks: list[Check | BrokenCheck] = []
         if options.query is not None:
             from dq_dagster.diffing.compare.queries import diff_query
@@ -155,6 +163,7 @@ def open_comparison(
     base_target: str | None = None,
     base_warehouse: str | None = None,
     allow_download: bool = False,
+    until: Until | None = None,
     threads: int = DEFAULT_THREADS,
     **options: Unpack[ProjectOptions],
 ) -> Comparison:
@@ -165,6 +174,8 @@ def open_comparison(
         base_target: The dbt target through which the base is read.
         base_warehouse: A SQLAlchemy URL through which the base is read.
         allow_download: Whether rows may be brought to this machine when no connection reads both sides.
+        until: Compare only the rows before this time, in each model that has a time filter. "auto" takes the
+            newest time that the base has.
         threads: The most queries to run at once.
         **options: The options that every command takes, such as `project_dir` and `target`.
 
@@ -177,17 +188,21 @@ def open_comparison(
     """
     context = RunContext.of(**options, threads=threads)
     base_options = BaseOptions(base, base_target, base_warehouse, allow_download)
-    return _compare_with_base(context, Build.last_of(context.project), base_options)
+    return _compare_with_base(context, Build.last_of(context.project), base_options, until)
 
 
 def selection_of(select: Selectors, exclude: Selectors, package: Selectors, everything: bool) -> Selection:
     return Selection(tuple(words(select)), tuple(words(exclude)), tuple(words(package)), everything)
 
 
-def _compare_with_base(context: RunContext, build: Build, base: BaseOptions) -> Comparison:
+def _compare_with_base(
+    context: RunContext, build: Build, base: BaseOptions, until: Until | None
+) -> Comparison:
     builds = Both(build.base(base.path), build)
     is_elsewhere = base.target or base.warehouse
     credentials = (
         context.with_warehouse(target=base.target, url=base.warehouse).credentials if is_elsewhere else None
     )
-    return Comparison(builds, context, base_credentials=credentials, allow_download=base.allow_download)
+    return Comparison(
+        builds, context, base_credentials=credentials, allow_download=base.allow_download, until=until
+    )

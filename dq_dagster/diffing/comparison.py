@@ -5,10 +5,9 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self
 
@@ -17,14 +16,19 @@ from dq_dagster.diffing.compare.keys import Key, declared_keys
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.compare.table_pair import Declared, TablePair, absent
 from dq_dagster.diffing.compare.verdicts import compare
+from dq_dagster.diffing.evidence import Evidence
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
+from dq_dagster.diffing.newer_rows import Until, check_until, cut_off
 from dq_dagster.diffing.options import DiffRequest, Scope
-from dq_dagster.diffing.results import ModelDiff, NotCompared
+from dq_dagster.diffing.predecessors import follow_renames
+from dq_dagster.diffing.results import Doubt, ModelDiff, NotCompared
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.privacy.policies import Privacy
-from dq_dagster.project.artifacts.builds import EDITED, Build
-from dq_dagster.project.config.tables import settings_of
+from dq_dagster.project.artifacts.builds import Build
+from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.config.tables import keys_on, settings_of
 from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Credentials, MissingRelation, OtherDatabase
 from dq_dagster.warehouse.execution import on_behalf_of
@@ -34,12 +38,6 @@ if TYPE_CHECKING:
     from dq_dagster.diffing.impact import Impacts, Traced
 
 logger = logging.getLogger(__name__)
-
-_FAILED_BUILDS = {
-    "error": "dbt failed to build it on the branch",
-    "skipped": "dbt skipped it on the branch",
-    EDITED: "its file was edited after the last dbt build",
-}
 
 
 class Comparison:
@@ -52,13 +50,16 @@ class Comparison:
         *,
         base_credentials: Credentials | None = None,
         allow_download: bool = False,
+        until: Until | None = None,
     ) -> None:
-        self.builds = builds
-        self.lineage = Lineage(builds)
+        check_until(until)
+        self.builds, base_names = follow_renames(builds)
+        self.lineage = Lineage(self.builds, base_names)
+        self.evidence = Evidence(self.builds, self.lineage)
+        self.until = until
         self._base_credentials = base_credentials
         self._allow_download = allow_download
         self._context = context
-        self._last_run = builds.current.last_run
         self._defaults = builds.current.project.table_defaults
         #: Shared with its forks, so that the SQL is followed once.
         self._traced: list[Traced] = []
@@ -127,21 +128,15 @@ class Comparison:
     def model(self, name: str, request: DiffRequest | None = None, scope: Scope | None = None) -> ModelDiff:
         """One model's result. Whatever goes wrong with it is in the result."""
         node = self.lineage.nodes[self.lineage.find(name)]
-        code_diff = self.lineage.changes.code_diff(node.id) if node.change == "modified" else ""
         heading = ModelDiff(
-            node.id, node.name, node.change, "error", modified=node.modified, code_diff=code_diff
+            node.id,
+            node.name,
+            node.change,
+            "error",
+            modified=node.modified,
+            code_diff=self.lineage.changes.code_diff(node.id) if node.modified else "",
+            base_name=node.base_name,
         )
-        if (
-            self._last_run
-            and node.change in ("modified", "downstream")
-            and node.id not in self._last_run.statuses
-        ):
-            note = "The last dbt command did not build it, so its table may be older than the branch's code."
-            heading = replace(heading, notes=(note,))
-        config = self.lineage.manifests.current.tables.get(node.id, {}).get("config", {})
-        if node.change == "modified" and config.get("materialized") == "incremental":
-            note = "It is incremental, so rows of an earlier build show the change only after --full-refresh."
-            heading = replace(heading, notes=(*heading.notes, note))
         return self.judge(lambda: self.table(node.id, scope), request, heading)
 
     @staticmethod
@@ -152,9 +147,11 @@ class Comparison:
             with on_behalf_of(heading.id):
                 return compare(make_pair(), request or DiffRequest(), heading)
         except NotCompared as reason:
-            return replace(heading, verdict="not_compared", reason=str(reason), notes=())
+            return replace(
+                heading, verdict="not_compared", reason=str(reason), build_command=reason.build_command
+            )
         except DqError as error:
-            return replace(heading, verdict="error", reason=str(error), notes=())
+            return replace(heading, verdict="error", reason=str(error))
         except Exception as error:
             # A fault of ours on one model must not cost the others their results.
             logger.exception("Unexpected failure on %s", heading.name)
@@ -182,17 +179,8 @@ class Comparison:
             self._side(key, False)
         except NotCompared as reason:
             return str(reason)
-        if self._last_run is None or self.lineage.nodes[key].type == "source":
-            return None
-        status = self._last_run.statuses.get(key)
-        if status is None and self._last_run.deferred:
-            return "the branch deferred it, and did not build it"
-        return _FAILED_BUILDS.get(status or "")
-
-    def private_names(self, key: str) -> SimpleNamespace:
-        """Only until the review page asks `privacy`."""
-        names = (name.lower() for side in self.column_names(key) for name in side)
-        return SimpleNamespace(all=set(filter(self.privacy.of(key).hides, names)))
+        doubt = self.evidence.doubt(key)
+        return doubt.text if doubt and doubt.is_unbuilt else None
 
     def cancel(self) -> None:
         """Stop the queries that are running, and refuse new ones."""
@@ -204,13 +192,34 @@ class Comparison:
         if self._connections:
             self._connections.close()
 
-    def _scope(self, key: str, given: Scope) -> Scope:
+    def settings(self, key: str) -> TableSettings:
+        """The table's settings, with dbt's `event_time` standing in for a time filter."""
+        node = self._node(key)
+        settings = settings_of(node, self._defaults)
+        event_time = (node.get("config") or {}).get("event_time")
+        return settings.model_copy(update={"time_filter": settings.time_filter or event_time})
+
+    def _node(self, key: str) -> Node:
         base, current = self.lineage.manifests
-        settings = settings_of(current.tables.get(key) or base.tables[key], self._defaults)
-        values = {item.name: getattr(given, item.name) for item in fields(given)}
-        usual = {name: getattr(settings, f"diff_{name}", None) for name in values}
-        usual["approximate"] = settings.approximate
-        return Scope(**{name: usual.get(name) if value is None else value for name, value in values.items()})
+        return current.tables.get(key) or base.tables[key]
+
+    def _scope(self, key: str, given: Scope) -> Scope:
+        settings = self.settings(key)
+        usual = {
+            "key": settings.diff_key,
+            "exclude_columns": settings.diff_exclude_columns,
+            "where": settings.diff_where,
+            "tolerance": settings.diff_tolerance,
+            "max_rows": settings.diff_max_rows,
+            "approximate": settings.approximate,
+        }
+        filled: dict[str, Any] = {
+            name: value for name, value in usual.items() if getattr(given, name) is None
+        }
+        if filled.get("where"):
+            own = {name: written for _, name, written in keys_on(self._node(key))}
+            filled["where_setting"] = {**self._defaults, **own}["diff_where"].name
+        return replace(given, **filled)
 
     def _make_pair(self, key: str, scope: Scope) -> TablePair:
         sides, policy = self._sides(key), self.privacy.of(key)
@@ -219,8 +228,9 @@ class Comparison:
         for manifest in reversed(tuple(self.lineage.manifests)):
             if key in manifest.tables and not scope.key:
                 keys += declared_keys(manifest, manifest.tables[key])
-        declared = Declared(keys, policy, lambda: self.impacts.renames(key))
-        return TablePair(sides, scope, declared, self.connections)
+        declared = Declared(keys, policy, lambda: self.impacts.renames(key), self.evidence.doubt(key))
+        pair = TablePair(sides, scope, declared, self.connections)
+        return cut_off(pair, self.settings(key), self.until) if self.until else pair
 
     def _sides(self, key: str) -> Both[Side]:
         change = self.lineage.nodes[key].change
@@ -239,8 +249,8 @@ class Comparison:
             raise NotCompared(
                 f"both sides are the one relation {current.source}{'' if is_source else advice}"
             )
-        if reason := self.why_not_built(key):
-            raise NotCompared(reason)
+        if (doubt := self.evidence.doubt(key)) and doubt.is_unbuilt:
+            raise doubt.as_refusal()
         return Both(base, current)
 
     def _read_side(self, key: str, is_base: bool) -> Side:
@@ -257,9 +267,12 @@ class Comparison:
         try:
             return Side(warehouse, address, warehouse.columns(address))
         except MissingRelation:
-            deferred = not is_base and self._last_run and self._last_run.deferred
-            action = "deferred it, and did not build it" if deferred else "did not build it"
-            raise NotCompared(f"{who} {action}: there is no {relation}") from None
+            if is_base or self.lineage.nodes[key].type == "source":
+                raise NotCompared(f"{who} did not build it: there is no {relation}") from None
+            doubt = self.evidence.doubt(key)
+            cause = doubt.reason if doubt and doubt.is_unbuilt else "the branch did not build it"
+            missing = Doubt(f"{cause}: there is no {relation}", self.evidence.build_command(key))
+            raise missing.as_refusal() from None
         except OtherDatabase:
             option = "--base-target" if is_base else "--target"
             raise WarehouseError(

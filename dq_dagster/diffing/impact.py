@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dq_dagster.diffing.changes import changed_config
+from dq_dagster.diffing.changes import UNKNOWN, changed_config
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.results import Impact, ImpactKind
@@ -151,18 +151,15 @@ class Impacts:
         if node.change in ("added", "removed"):
             return _Effect(rows={key})
         if node.type in ("seed", "source"):
-            return (
-                _Effect()
-                if node.modified == ("config",) and self._is_harmless_config(key)
-                else _Effect(rows={key})
-            )
+            is_harmless = set(node.modified) <= {"config"} and self._is_harmless_config(key)
+            return _Effect() if is_harmless else _Effect(rows={key})
         parents = {parent: self._effects[parent] for parent in self._affected_parents(key)}
-        own = {key} if node.change == "modified" else set()
+        own = {key} if node.modified else set()
         effect = _Effect(
             rows=set().union(*(parent.rows for parent in parents.values())),
             unknown=set().union(*(parent.unknown for parent in parents.values())),
         )
-        if "config" in node.modified and not self._is_harmless_config(key):
+        if UNKNOWN in node.modified or ("config" in node.modified and not self._is_harmless_config(key)):
             effect.unknown.add(key)
         base, current = self.shapes(key)
         widened = set().union(*(causes for parent in parents.values() for causes in parent.added.values()))

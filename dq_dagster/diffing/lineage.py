@@ -1,7 +1,7 @@
 """Both manifests' graphs as one, with each node marked by what the branch did to it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from dq_dagster.diffing.changes import Changes
@@ -14,12 +14,14 @@ from dq_dagster.project.artifacts.selection import select_tables
 
 
 class Lineage:
-    """It needs no warehouse."""
+    """What changed between two builds, and what is downstream of it. It needs no warehouse."""
 
-    def __init__(self, builds: Both[Build]) -> None:
+    def __init__(self, builds: Both[Build], base_names: Mapping[str, str]) -> None:
+        """`base_names` holds, by id, what each renamed or moved table is called in the base."""
         self._current = builds.current.project
+        self._base_names = base_names
         self.manifests = builds.map(lambda build: build.manifest)
-        self.changes = Changes(self.manifests)
+        self.changes = Changes(builds)
         base, current = self.manifests
         self._merged = current.with_nodes(
             {key: base.tables[key] for key in base.tables.keys() - current.tables}
@@ -33,7 +35,7 @@ class Lineage:
                 self.children[parent].add(key)
         uses = Counter(map(display_name, self._merged.tables.values()))
         self.nodes = {key: self._graph_node(node, uses) for key, node in everything.items()}
-        #: Added, removed or modified.
+        #: Added, removed, renamed or modified.
         self.changed = {key for key, node in self.nodes.items() if node.change != "unchanged"}
         downstream = reachable(self.changed, self.children.__getitem__) - self.changed
         self.nodes |= {key: replace(self.nodes[key], change="downstream") for key in downstream}
@@ -55,6 +57,7 @@ class Lineage:
             if name in (node["name"], f"{node.get('source_name')}.{node['name']}")
             and node.get("version") == node.get("latest_version")
         ]
+        found = found or [key for key, base_name in self._base_names.items() if name == base_name]
         if not found:
             raise SettingsError(unknown("model", name, (node.name for node in tables)))
         if len(found) > 1:
@@ -102,14 +105,21 @@ class Lineage:
         change: Change = "modified" if modified else "unchanged"
         if in_base != in_current:
             change = "removed" if in_base else "added"
+        elif key in self._base_names:
+            change = "renamed"
+        kind, package = node["resource_type"], node["package_name"]
         return GraphNode(
-            key, name, node["resource_type"], node["package_name"], materialization(node), change, modified
+            key, name, kind, package, materialization(node), change, modified, self._base_names.get(key)
         )
 
     def _states(self) -> dict[str, set[str]]:
         def modified_in(*ways: str) -> set[str]:
             nodes = self.nodes.values()
-            return {node.id for node in nodes if node.change == "added" or set(ways) & set(node.modified)}
+            return {
+                node.id
+                for node in nodes
+                if node.change in ("added", "renamed") or set(ways) & set(node.modified)
+            }
 
         return {
             "modified": self.changed,

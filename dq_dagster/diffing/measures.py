@@ -11,8 +11,13 @@ T = TypeVar("T", covariant=True)
 U = TypeVar("U")
 
 Cell = str | int | float | bool | None
-#: Floating-point values this close, as a share of their size, are the same value.
-RELATIVE_TOLERANCE = 1e-9
+#: Summing in another order moves a floating-point total by up to this share of its size.
+NOISE_SHARE = 1e-9
+#: In a large total that share would cover whole cents. So a gap above LARGEST_NOISE is noise only within
+#: ROUNDING_SHARE, which is near the last digits that a double holds.
+LARGEST_NOISE, ROUNDING_SHARE = 0.001, 1e-12
+#: A double of this size or more holds no cents to be kept apart.
+SIZE_WITHOUT_CENTS = 1e15
 PRIVATE = "(private)"
 
 
@@ -105,6 +110,11 @@ class ValueDiff:
         return self.differing / (self.differing + self.unchanged) if self.differing else 0.0
 
     @property
+    def breaks_key(self) -> bool:
+        """Whether the key repeats on the branch, and either did not in the base or did far less."""
+        return self.duplicate_keys.current > 2 * self.duplicate_keys.base
+
+    @property
     def mismatched_columns(self) -> dict[str, ColumnMatch]:
         return {name: match for name, match in self.columns.items() if match.mismatched}
 
@@ -181,6 +191,11 @@ class TopKDiff:
         return (
             self.nulls.differ or self.others.differ or any(item.base != item.current for item in self.values)
         )
+
+
+def is_noise(one: float, other: float) -> bool:
+    may_be_cents = abs(one - other) > LARGEST_NOISE and abs(one) < SIZE_WITHOUT_CENTS
+    return math.isclose(one, other, rel_tol=ROUNDING_SHARE if may_be_cents else NOISE_SHARE)
 
 
 def as_cell(value: object) -> Cell:

@@ -1,7 +1,7 @@
 """What to look for in a table, and how."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dq_dagster.diffing.columns.histograms import DEFAULT_BINS
 from dq_dagster.diffing.columns.top_k import DEFAULT_K
@@ -21,6 +21,8 @@ class Scope:
     columns: tuple[str, ...] | None = None
     exclude_columns: tuple[str, ...] | None = None
     where: str | None = None
+    #: The name under which the user wrote `where`, for messages.
+    where_setting: str = field(default="where", compare=False)
     tolerance: float | None = None
     max_rows: float | None = None
     #: Whether profiles may estimate distinct counts and medians.

@@ -12,9 +12,10 @@ from dq_dagster.errors import DqError, SettingsError, unknown
 if TYPE_CHECKING:
     import pandas as pd
 
-Change = Literal["added", "removed", "modified", "downstream", "unchanged"]
+Change = Literal["added", "removed", "renamed", "modified", "downstream", "unchanged"]
 Verdict = Literal["error", "different", "not_compared", "same"]
 ImpactKind = Literal["rows", "unknown", "columns", "additive", "none"]
+NondeterminismKind = Literal["order", "clock", "random"]
 CheckStatus = Literal["error", "failed", "different", "not_compared", "passed", "same", "skipped"]
 
 #: Each from the worst to the best.
@@ -29,6 +30,41 @@ CHECK_STATUSES: tuple[CheckStatus, ...] = (
 class NotCompared(DqError):
     """There is nothing to compare, or it may not be compared. The message is the reason."""
 
+    #: The dbt command that would build what is missing.
+    build_command: str | None = None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a table may not hold what its side's code gives."""
+
+    reason: str
+    #: The dbt command that would settle it. There is none for a table of the base.
+    command: str | None = None
+    #: False for a model that the branch cannot have changed. Only a difference in it is doubtful.
+    forbids_same: bool = True
+    #: Whether dbt is known not to have built it, so that any table of its name is a leftover.
+    is_unbuilt: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.reason}; run `{self.command}`" if self.command else self.reason
+
+    def as_refusal(self) -> NotCompared:
+        refusal = NotCompared(self.text)
+        refusal.build_command = self.command
+        return refusal
+
+
+@dataclass(frozen=True)
+class Nondeterminism:
+    """An expression that can give another result each time that it runs."""
+
+    kind: NondeterminismKind
+    expression: str
+    #: The model in whose SQL it is.
+    model: str
+
 
 @dataclass(frozen=True)
 class GraphNode:
@@ -39,8 +75,11 @@ class GraphNode:
     package: str
     materialized: str | None
     change: Change
-    #: For a modified node: any of sql, data, macros, config, parents and compiled_sql.
+    #: For a modified node: any of sql, data, macros, config, parents and compiled_sql. It is only `unknown` for
+    #: one that may have been modified in a way that the manifests cannot show.
     modified: tuple[str, ...] = ()
+    #: What the base calls a renamed node.
+    base_name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +131,39 @@ class ModelDiff:
     modified: tuple[str, ...] = ()
     code_diff: str = ""
     impact: Impact | None = None
+    #: What the base calls a renamed model.
+    base_name: str | None = None
+    #: On a difference that was found in a table which may be stale, a sentence that says why.
+    caveat: str | None = None
+    #: The dbt command that would lift the caveat, or let the model be compared.
+    build_command: str | None = None
+    #: Whether every row that differs is newer than the base.
+    only_newer_rows: bool = False
+    nondeterministic: tuple[Nondeterminism, ...] = ()
+
+    @property
+    def breaks_key(self) -> bool:
+        return self.change != "added" and self.values is not None and self.values.breaks_key
+
+    @property
+    def is_unexplained(self) -> bool:
+        """Whether rows differ in a way that the changes to the SQL cannot account for."""
+        impact, values = self.impact or Impact("none"), self.values
+        if impact.kind in ("rows", "unknown") or not self.differing_rows:
+            return False
+        if values is None:
+            return True
+        expected = {*impact.columns, *impact.added_columns}
+        if not values.key or expected & {name.lower() for name in values.key}:
+            return not impact.columns or bool(self.rows and self.rows.differ)
+        return bool(values.added or values.removed) or any(
+            name.lower() not in expected for name in values.mismatched_columns
+        )
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether only those columns differ that the changes to the SQL can reach."""
+        return self.impact is not None and self.impact.kind == "columns" and not self.is_unexplained
 
     @property
     def differing_rows(self) -> int:
@@ -108,11 +180,12 @@ class ModelDiff:
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Sorts the worst first. What readers lose comes before what they gain."""
+        """Sorts the worst first: a broken key, then what readers lose, and then what they gain."""
         loses_columns = any(change.kind != "added" for change in self.schema)
         impact = IMPACT_KINDS.index(self.impact.kind) if self.impact else len(IMPACT_KINDS)
         verdict = VERDICTS.index(self.verdict)
-        return verdict, self.change == "added", not loses_columns, -self.differing_share, impact, self.name
+        harm = (not self.breaks_key, self.change == "added", not loses_columns, self.only_newer_rows)
+        return verdict, *harm, -self.differing_share, impact, self.name
 
     def to_dict(self) -> dict[str, Any]:
         return dict(to_jsonable_python(self))
@@ -139,6 +212,13 @@ class CheckResult:
     lineage: Graph | None = None
     #: `lapsed` if what was approved is another result than this one.
     approval: Literal["approved", "lapsed"] | None = None
+    #: That of the first of its models that has one.
+    caveat: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "caveat", next((model.caveat for model in self.models if model.caveat), None)
+        )
 
 
 @dataclass(frozen=True)
@@ -169,6 +249,8 @@ class DiffResult:
     shows_values: bool = False
     #: The dbt project's name.
     project: str = ""
+    #: What `--until` was given.
+    until: str | None = None
     #: The review page with these results inside, if it was asked for.
     page: str | None = field(default=None, repr=False)
 
@@ -181,7 +263,7 @@ class DiffResult:
 
     def __getitem__(self, name: str) -> ModelDiff:
         for model in self.models:
-            if name in (model.id, model.name):
+            if name in (model.id, model.name, model.base_name):
                 return model
         raise KeyError(unknown("model", name, (model.name for model in self.models)))
 
@@ -214,16 +296,17 @@ class DiffResult:
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each model."""
         counts = ("added", "removed", "changed", "unchanged")
-        names = ("id", "name", "change", "verdict", "reason", "base_rows", "current_rows", *counts)
+        names = ("id", "name", "change", "verdict", "reason", "base_rows", "current_rows", *counts, "caveat")
         rows = [
             (
                 *(model.id, model.name, model.change, model.verdict, model.reason),
                 *(model.rows or (None, None)),
                 *(getattr(model.values, name, None) for name in counts),
+                model.caveat,
             )
             for model in self.models
         ]
-        return _frame(rows, names).astype(dict.fromkeys(names[5:], "Int64"))
+        return _frame(rows, names).astype(dict.fromkeys(names[5:-1], "Int64"))
 
     def columns_to_pandas(self) -> "pd.DataFrame":
         """A row for each column whose values were compared."""
@@ -239,8 +322,3 @@ def _frame(rows: list[Any], names: tuple[str, ...]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(rows, columns=list(names))
-
-
-def plain(value: Any) -> Any:
-    """A result as JSON can hold it."""
-    return to_jsonable_python(value)

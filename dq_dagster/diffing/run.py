@@ -1,5 +1,6 @@
 """The whole diff of a branch: every affected model, several at a time, and then the checklist."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,11 +11,14 @@ from typing import Any
 from dq_dagster.diffing.checklist.checks import run_check
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
+from dq_dagster.diffing.newer_rows import with_newer_rows
 from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import BuildLabel, DiffResult, ModelDiff
 from dq_dagster.errors import SettingsError
 from dq_dagster.project.artifacts.manifest import Manifest
-from dq_dagster.warehouse.execution import DEFAULT_THREADS
+from dq_dagster.warehouse.execution import DEFAULT_THREADS, on_behalf_of
+
+logger = logging.getLogger(__name__)
 
 #: Takes how many are done, and how many there are.
 Progress = Callable[[int, int], None]
@@ -39,6 +43,9 @@ def run_diff(
     on_model: Callable[[ModelDiff], None] = lambda _: None,
 ) -> DiffResult:
     """`on_model` is given each model as soon as it is compared, which is before its impact is known."""
+    # sqlglot is slow to import, and the review page imports this module before it needs any SQL read.
+    from dq_dagster.diffing.determinism import Determinism
+
     lineage = comparison.lineage
     chosen = chosen_tables(comparison, selection)
     if chosen:
@@ -46,11 +53,27 @@ def run_diff(
         _ = comparison.connections
     named = set(" ".join(selection.select).split())
 
+    def scope_of(key: str) -> Scope:
+        return Scope(max_rows=math.inf if named & {key, lineage.nodes[key].name} else None)
+
     def one(key: str) -> ModelDiff:
-        is_named = named & {key, lineage.nodes[key].name}
-        model = comparison.model(key, request, Scope(max_rows=math.inf if is_named else None))
+        model = comparison.model(key, request, scope_of(key))
         on_model(model)
         return model
+
+    determinism = Determinism(comparison)
+
+    def explain(model: ModelDiff) -> ModelDiff:
+        if model.verdict != "different":
+            return model
+        try:
+            with on_behalf_of(model.id):
+                pair = comparison.table(model.id, scope_of(model.id))
+                return determinism.explain(with_newer_rows(model, pair, comparison.settings(model.id)))
+        except Exception:
+            # Any SQL at all is read here, and a fault in explaining a result must not cost the result.
+            logger.exception("Could not look for the cause of the difference in %s", model.name)
+            return model
 
     with ThreadPoolExecutor(threads, thread_name_prefix="dq") as pool:
         try:
@@ -58,6 +81,10 @@ def run_diff(
             # The SQL is read while the warehouse works.
             impacts = {key: comparison.impacts.of(key) for key in chosen & lineage.affected}
             _wait(compared, 0, len(chosen) + len(checks), progress)
+            results = (future.result() for future in compared)
+            models = list(
+                pool.map(explain, (replace(model, impact=impacts.get(model.id)) for model in results))
+            )
             # By now most of what the checks ask has been answered.
             checked = [pool.submit(run_check, comparison, check, request) for check in checks]
             _wait(checked, len(chosen), len(chosen) + len(checks), progress)
@@ -65,9 +92,6 @@ def run_diff(
             pool.shutdown(wait=False, cancel_futures=True)
             comparison.cancel()
             raise
-    models = [
-        replace(model, impact=impacts.get(model.id)) for model in (future.result() for future in compared)
-    ]
     is_narrowed = selection.select or selection.everything
     shown = (
         chosen
@@ -82,6 +106,7 @@ def run_diff(
         diffs=request.everywhere,
         shows_values=request.samples > 0,
         project=lineage.manifests.current.project_name,
+        until=str(comparison.until) if comparison.until else None,
     )
 
 

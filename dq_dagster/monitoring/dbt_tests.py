@@ -10,8 +10,8 @@ from typing import Any, Literal
 from dq_dagster.errors import ProjectError
 from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.model.finding import DbtTestFailed, Finding
+from dq_dagster.model.moments import UTC, parse_moment
 from dq_dagster.model.results import MonitorResult, TableResult
-from dq_dagster.monitoring.windows.calendar import UTC, parse_moment
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
 from dq_dagster.project.lineage.reach import upstream_of
 from dq_dagster.project.project import Project

@@ -13,11 +13,11 @@ from dq_dagster.history import Transaction
 from dq_dagster.history.section import adapter_for
 from dq_dagster.history.windows import StoredTable
 from dq_dagster.model import finding
+from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.results import as_frame
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.metrics.plan import definition_of
-from dq_dagster.monitoring.windows.calendar import Moment, parse_moment
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.config.tables import Table, monitored_tables
 from dq_dagster.project.context import RunContext

@@ -6,7 +6,6 @@ from datetime import date, datetime, timezone
 from typing import Any
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.monitoring.scan.time_filter import read_time_filter
 from dq_dagster.onboarding.time_columns import (
     DAY_SECONDS,
     TimeColumn,
@@ -19,6 +18,7 @@ from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, 
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import keys_on
 from dq_dagster.project.project import Project
+from dq_dagster.project.time_filter import read_time_filter
 from dq_dagster.warehouse.connection import MissingRelation, Warehouse
 from dq_dagster.warehouse.execution import on_behalf_of
 from dq_dagster.warehouse.types import TIMES, Column, Columns

@@ -1,8 +1,5 @@
 """What changed and what that can reach, from manifests that dbt wrote and from small ones made here."""
 
-import json
-import shutil
-
 import pytest
 
 import dq_dagster
@@ -69,7 +66,7 @@ def shop(tmp_path_factory):
 
     site.write("macros/tax.sql", (site.folder / "macros/tax.sql").read_text().replace("1.1", "1.2"))
     site.write("models/glue.sql", MODELS["glue"] + " where id > 0")
-    site.write("models/fresh.sql", "select 1 as id")
+    site.write("models/fresh.sql", "select 2 as n")
     site.write("seeds/codes.csv", "code\nB\n")
     (site.folder / "models/old.sql").unlink()
     site.configure(vars={"rate": 2}, models={"shop": {"by_config": {"+materialized": "table"}}})
@@ -177,40 +174,6 @@ def test_real_builds_on_postgres(postgres, tmp_path):
     assert (result["orders_v2"].modified, counts(result["orders_v2"])) == (("macros",), (0, 0, 1, 0))
     assert (result["by_var"].modified, result["glue"].verdict) == (("compiled_sql",), "not_compared")
     assert counts(result["by_var"]) == counts(query) == (1, 1, 0, 0)
-
-
-def test_a_deferred_model_is_not_compared_though_an_old_table_is_there(shop):
-    shop.dbt(
-        "run",
-        "--select",
-        "by_macro",
-        "--defer",
-        "--favor-state",
-        "--state",
-        "target-base",
-        "--target-path",
-        "slim",
-    )
-    result = dq_dagster.diff(project_dir=shop.folder, target_path="slim")
-
-    assert (result["by_macro"].modified, result["by_macro"].verdict) == (("macros",), "different")
-    assert (result["regions"].verdict, result["regions"].reason) == (
-        "not_compared",
-        "the branch deferred it, and did not build it",
-    )
-
-
-def test_a_model_that_dbt_failed_to_build_is_not_compared(shop, tmp_path):
-    shutil.copy(shop.folder / "target/manifest.json", tmp_path)
-    results = {
-        "args": {"which": "build"},
-        "results": [{"unique_id": "model.shop.by_config", "status": "error"}],
-    }
-    (tmp_path / "run_results.json").write_text(json.dumps(results))
-    result = dq_dagster.diff(project_dir=shop.folder, target_path=tmp_path, diffs="row_count")
-
-    assert result["by_config"].reason == "dbt failed to build it on the branch"
-    assert "may be older" in result["by_var"].notes[0]
 
 
 @pytest.mark.parametrize(

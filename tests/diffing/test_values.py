@@ -417,7 +417,7 @@ def test_the_most_trusted_key_wins(branch):
             node.update(fields, config={**node["config"], **(config or {})})
         return branch.diff()["t"].values.key
 
-    assert key_after(generic_test("unique", "t", column_name="lower(a)")) == ()
+    assert key_after(generic_test("unique", "t", column_name="lower(nothing)")) == ()
     assert key_after(
         generic_test("unique_combination_of_columns", "t", combination_of_columns=["a", "b"])
     ) == ("a", "b")

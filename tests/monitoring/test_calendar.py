@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dq_dagster import SettingsError
-from dq_dagster.monitoring.windows.calendar import Calendar, parse_moment
+from dq_dagster.model.moments import parse_moment
+from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.wording.windows import window_label
 
 UTC = timezone.utc

@@ -76,6 +76,8 @@ class Branch:
         self.site, self.base_site = site, base_site or site
         self.base_schema = "main" if base_site else "prod"
         self.base, self.current, self.exposures = {}, {}, {}
+        #: By id, what run_results.json says in place of a success. None leaves a model out of it.
+        self.statuses = {}
         self.base_site.sql("create schema if not exists prod")
         if base_site:
             outputs = {"dev": site.target, "base": base_site.target}
@@ -120,6 +122,7 @@ class Branch:
                 "exposures": self.exposures,
             }
             self.site.write(f"{folder}/manifest.json", json.dumps(manifest))
+        self.site.write("target/run_results.json", json.dumps(self._run_results()))
         base = {} if self.base_site is self.site else {"base_target": "base"}
         return {"project_dir": self.site.folder, **base}
 
@@ -142,6 +145,11 @@ class Branch:
     def dq(self, *arguments):
         base = ["--base-target", "base"] if "base_target" in self.options() else []
         return self.site.dq("diff", *base, *arguments)
+
+    def _run_results(self):
+        statuses = dict.fromkeys(self.current, "success") | self.statuses
+        results = [{"unique_id": key, "status": status} for key, status in statuses.items() if status]
+        return {"args": {"which": "build", "defer": False, "full_refresh": True}, "results": results}
 
     def _execute(self, in_base, in_branch):
         if self.base_site is self.site:

@@ -39,6 +39,12 @@ comparison_options = shared.options(
 @click.command(cls=shared.Command)
 @comparison_options
 @click.option(
+    "--until",
+    metavar="TIME",
+    help="Compare only rows before this time, in each model that has a time filter. "
+    "`auto` takes the newest time that the base has.",
+)
+@click.option(
     "--diffs",
     metavar="LIST",
     help="Any of schema,row_count,value,profile,histogram,top_k. [default: the first three, "

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.checklist.approvals import fingerprint, request_for
 from dq_dagster.diffing.checklist.file import QUERY_TYPES, BrokenCheck, Check, Expectation
 from dq_dagster.diffing.comparison import Comparison
@@ -80,7 +81,7 @@ def _on_lineage(comparison: Comparison, check: Check, heading: CheckResult) -> C
     chosen = _selected(comparison, check, lineage.changed_view())
     heading = replace(heading, lineage=lineage.graph(chosen))
     changed = [
-        f"{node.name} is {node.change}"
+        f"{node.name} {'may be' if node.modified == (UNKNOWN,) else 'is'} {node.change}"
         for key in sorted(chosen & lineage.changed)
         for node in [lineage.nodes[key]]
     ]
@@ -147,8 +148,8 @@ def _breaches(model: ModelDiff, expect: Expectation) -> Iterator[str]:
     )
     if over or (expect.is_same and model.verdict == "different"):
         yield f"{model.name} differs in {amount}" if model.differing_rows else f"{model.name} differs"
-    elif model.verdict == "not_compared" or model.gaps:
-        yield f"{model.name} could not be checked: {model.reason or model.gaps[0]}"
+    elif model.verdict == "not_compared" or model.gaps or model.caveat:
+        yield f"{model.name} could not be checked: {model.reason or model.caveat or model.gaps[0]}"
     elif lost := [
         name for name, why in (model.values.left_out if model.values else {}).items() if why == "removed"
     ]:

@@ -1,10 +1,9 @@
 """A column's statistics on each side."""
 
-import math
 from typing import Any
 
 from dq_dagster.diffing.compare.sides import SideColumn
-from dq_dagster.diffing.measures import RELATIVE_TOLERANCE, Both, Cell, ColumnProfile, ProfileDiff, as_cell
+from dq_dagster.diffing.measures import Both, Cell, ColumnProfile, ProfileDiff, as_cell, is_noise
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 
 _COUNTS = ("rows", "nulls", "distinct", "non_finite")
@@ -74,4 +73,4 @@ def _is_close(one: Cell, other: Cell, margin: float) -> bool:
         return one == other
     if isinstance(one, int) and isinstance(other, int):
         return abs(one - other) <= margin
-    return math.isclose(one, other, rel_tol=RELATIVE_TOLERANCE, abs_tol=margin)
+    return abs(one - other) <= margin or is_noise(one, other)

@@ -7,13 +7,13 @@ from typing import Literal
 from dq_dagster.diffing.measures import Both, ColumnChange
 from dq_dagster.warehouse.types import Column, Columns
 
-Evidence = Literal["case", "sql", "values"]
+RenameEvidence = Literal["case", "sql", "values"]
 
 
 @dataclass(frozen=True)
 class Pairing:
     #: Each with the evidence, if its name changed.
-    pairs: tuple[tuple[Both[Column], Evidence | None], ...]
+    pairs: tuple[tuple[Both[Column], RenameEvidence | None], ...]
     removed: tuple[Column, ...]
     added: tuple[Column, ...]
 
@@ -28,13 +28,13 @@ class Pairing:
             {column.name.lower(): column.name.lower() for column in pairing.added}, "case"
         )
 
-    def renaming(self, base_names: Mapping[str, str], evidence: Evidence) -> "Pairing":
+    def renaming(self, base_names: Mapping[str, str], evidence: RenameEvidence) -> "Pairing":
         """`base_names` is by current name. Both are lower-cased."""
         free = {column.name.lower(): column for column in self.removed}
         found = ((free.pop(base_names.get(column.name.lower(), ""), None), column) for column in self.added)
         return self.joining([Both(base, current) for base, current in found if base], evidence)
 
-    def joining(self, pairs: Sequence[Both[Column]], evidence: Evidence | None) -> "Pairing":
+    def joining(self, pairs: Sequence[Both[Column]], evidence: RenameEvidence | None) -> "Pairing":
         used = Both({pair.base for pair in pairs}, {pair.current for pair in pairs})
         return replace(
             self,

@@ -1,7 +1,8 @@
 """The keys that a dbt project declares for a table, the most trusted first."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dq_dagster.project.artifacts.manifest import Manifest, Node
@@ -11,6 +12,7 @@ _COMPOSITE_TESTS = {
     "unique_combination_of_columns": "combination_of_columns",
     "expect_compound_columns_to_be_unique": "column_list",
 }
+_EXPRESSION = re.compile(r"[(,+*]|\|\||::")
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,29 @@ class Key:
     source: str
     #: The user named it for diffs, so it is an error if it does not exist.
     is_explicit: bool = False
+
+    def taken_apart(self) -> "Key":
+        """The columns of a key that is written as an expression. If `concat(a, b)` is unique, so are a and b."""
+        written = ", ".join(self.columns)
+        if not _EXPRESSION.search(written):
+            return self
+        return replace(self, columns=tuple(dict.fromkeys(_columns_in(written))) or self.columns)
+
+
+def _columns_in(written: str) -> list[str]:
+    import sqlglot
+
+    def listed_names(call: re.Match[str]) -> str:
+        """A macro such as generate_surrogate_key takes its columns as a list of strings."""
+        names = re.findall(r"""['"]([A-Za-z_]\w*)['"]""", call[0])
+        return f"concat({', '.join(names) or 'null'})"
+
+    sql = re.sub(r"\{\{.*?\}\}", listed_names, written).replace("`", '"')
+    try:
+        tree = sqlglot.parse_one(f"select {sql}")
+    except sqlglot.errors.SqlglotError:
+        return []
+    return [column.name for column in tree.find_all(sqlglot.exp.Column, bfs=False)]
 
 
 def declared_keys(manifest: Manifest, node: Node) -> Iterator[Key]:
@@ -61,10 +86,6 @@ def _tested_columns(test: Node) -> tuple[str, ...]:
     arguments = metadata.get("kwargs") or {}
     arguments = {**arguments, **(arguments.get("arguments") or {})}
     given = arguments.get(_COMPOSITE_TESTS.get(metadata["name"], "column_name")) or test.get("column_name")
-    if isinstance(given, str) and "||" in given:
-        # A composite key is often tested as its parts joined by a separator.
-        parts = [part.strip() for part in given.strip("() ").split("||")]
-        return tuple(part for part in parts if not part.startswith("'"))
     return _names(given or ())
 
 

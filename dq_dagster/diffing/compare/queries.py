@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 import sqlglot
-from sqlglot import exp
 
 from dq_dagster.diffing.compare.keys import Key
 from dq_dagster.diffing.compare.query_sides import (
@@ -81,18 +81,19 @@ def run_on_one_side(
 ) -> ModelDiff:
     """The rows that a query gives on one side. Nothing is compared."""
 
+    query: QuerySide | None = None
+
     def make_pair() -> TablePair:
         nonlocal query
         query = _resolve(comparison, sql, is_base=is_base)
         return _run_pair(comparison, {is_base: query}, Scope(), request)
 
-    query: QuerySide | None = None
     model = comparison.judge(make_pair, request, heading)
     if not (query and model.verdict == "different" and model.rows and model.values):
         return model
     values = model.values
     if request.samples and (ordered := _keep_order(query, request.samples)):
-        kind = "removed" if is_base else "added"
+        kind: Literal["added", "removed"] = "removed" if is_base else "added"
         values = replace(values, samples=first_rows(ordered, query.private, kind, request.samples))
     reason = f"it runs on {side_name(is_base=is_base)} alone, and gives {counted(max(model.rows), 'row')}"
     return replace(model, verdict="not_compared", reason=reason, schema=(), values=values)
@@ -116,7 +117,9 @@ def _run_pair(
     sides = Both(True, False).map(lambda is_base: queries[is_base].side if is_base in queries else nothing)
     private = frozenset[str]().union(*(query.private for query in queries.values()))
     keys = [Key(scope.key, "the query's key", is_explicit=True)] if scope.key else []
-    declared = Declared(keys, TablePolicy(bool(private), private))
+    compared = {key for query in queries.values() for key in query.tables} if len(queries) > 1 else ()
+    doubt = comparison.evidence.doubt_about_query(compared)
+    declared = Declared(keys, TablePolicy(bool(private), private), doubt=doubt)
     pair = TablePair(sides, scope, declared, comparison.connections)
     try:
         # The pair remembers its answer. It is asked here, where a failure can be traced to its side.
@@ -140,7 +143,7 @@ def _keep_order(query: QuerySide, limit: int) -> Side | None:
     """The query's first rows, if it has an ORDER BY. Some engines ignore one in a subquery that has no limit."""
     dialect = query.side.warehouse.dialect
     try:
-        tree: exp.Expression = sqlglot.parse_one(query.sql, dialect=dialect.name)
+        tree = sqlglot.parse_one(query.sql, dialect=dialect.name)
     except sqlglot.ParseError:
         return query.side
     if not tree.args.get("order"):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import sqlglot
 
-from dq_dagster.diffing.changes import with_ids
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.comparison import Comparison
+from dq_dagster.diffing.recompiling import with_ids
 from dq_dagster.diffing.results import NotCompared
 from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.project.artifacts.builds import Build
@@ -45,13 +45,14 @@ def resolve_query(comparison: Comparison, template: str, *, is_base: bool) -> Qu
     # The other side's tables are known too, so that naming one is told apart from a misspelling.
     own_names = {node["name"] for node in build.manifest.tables.values()}
     others = _side_of(comparison, not is_base)[0].manifest.tables
-    others = {key: node for key, node in others.items() if node["name"] not in own_names}
+    # A renamed table has one id on both sides, and so answers to either of its names.
+    others = {f"other {key}": node for key, node in others.items() if node["name"] not in own_names}
     project = build.project.seen_through(build.manifest.with_nodes(others))
-    ids = {key: f'"{key}"' for key in project.manifest.tables}
+    ids = {key: f'"{node["unique_id"]}"' for key, node in project.manifest.tables.items()}
     sql = SqlRenderer(project, home, ids, run_query).render(template)
-    for key in others.keys() - build.manifest.tables.keys():
-        if ids[key] in sql:
-            raise OnOtherSide(f"Only {side_name(is_base=not is_base)} has {others[key]['name']}.")
+    for key, node in others.items():
+        if node["unique_id"] not in build.manifest.tables and ids[key] in sql:
+            raise OnOtherSide(f"Only {side_name(is_base=not is_base)} has {node['name']}.")
     return _resolve_ids(comparison, sql, is_base=is_base)
 
 

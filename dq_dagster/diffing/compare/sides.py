@@ -1,8 +1,8 @@
 """A table on one side, and two columns put in forms that can be compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dq_dagster.diffing.measures import RELATIVE_TOLERANCE, Both
+from dq_dagster.diffing.measures import LARGEST_NOISE, NOISE_SHARE, ROUNDING_SHARE, SIZE_WITHOUT_CENTS, Both
 from dq_dagster.warehouse.connection import Row, Warehouse
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
@@ -17,6 +17,9 @@ class Side:
 
     def rows(self, select: str, rest: str = "") -> list[Row]:
         return self.warehouse.query(f"select {select} from {self.source} as dq_side {rest}").rows
+
+    def where(self, condition: str) -> "Side":
+        return replace(self, source=f"(select * from {self.source} as dq_side where (\n{condition}\n))")
 
     def count(self) -> int:
         return int(self.rows("count(*)")[0][0])
@@ -55,7 +58,7 @@ class Compared:
     forms: Both[str]
     kind: Kind
     private: bool
-    #: Absolute, for numbers. Without it floating-point values match within RELATIVE_TOLERANCE.
+    #: Absolute, for numbers. Without it floating-point values match within their noise.
     tolerance: float | None
 
     @classmethod
@@ -93,8 +96,11 @@ class Compared:
         if self.tolerance is None:
             # Dividing, and only within one sign, can neither overflow nor underflow.
             share = f"abs({one} - {other}) / greatest(abs({one}), abs({other}))"
+            size = self.dialect.float_literal(SIZE_WITHOUT_CENTS)
+            may_be_cents = f"abs({one} - {other}) > {LARGEST_NOISE} and abs({one}) < {size}"
+            is_noise = f"{share} <= case when {may_be_cents} then {ROUNDING_SHARE} else {NOISE_SHARE} end"
             # Some engines take NaN to be larger than any number, and others fail every comparison with it.
-            near = f"when ({one} < 0) = ({other} < 0) then not ({share} <= {RELATIVE_TOLERANCE})"
+            near = f"when ({one} < 0) = ({other} < 0) then not ({is_noise})"
         else:
             margin = f"{self.tolerance:.18f}".rstrip("0") if self.tolerance < 1e-4 else repr(self.tolerance)
             near = f"when {self.dialect.is_within(one, other, margin, self.kind)} then false"

@@ -10,6 +10,7 @@ from dq_dagster.diffing.columns.renames import could_be_one, renamed_by_values
 from dq_dagster.diffing.columns.schema import Pairing
 from dq_dagster.diffing.columns.top_k import DEFAULT_K, top_k_diff
 from dq_dagster.diffing.compare.connections import Connections
+from dq_dagster.diffing.compare.filters import filter_sides
 from dq_dagster.diffing.compare.keys import Key
 from dq_dagster.diffing.compare.samples import changed_rows, sample_rows
 from dq_dagster.diffing.compare.sides import ColumnPair, Side, SideColumn
@@ -24,7 +25,7 @@ from dq_dagster.diffing.measures import (
     ValueDiff,
 )
 from dq_dagster.diffing.options import Scope
-from dq_dagster.diffing.results import NotCompared
+from dq_dagster.diffing.results import Doubt, NotCompared
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.warehouse.types import Column, Columns
@@ -40,6 +41,7 @@ class Declared:
     policy: TablePolicy = field(default_factory=TablePolicy)
     #: Base name by current name. It is asked only if a column went and another came.
     renames: Callable[[], Mapping[str, str]] = field(default=dict)
+    doubt: Doubt | None = None
 
 
 class TablePair:
@@ -52,7 +54,13 @@ class TablePair:
         self._named = Pairing.by_name(sides.map(lambda side: side.columns))
         if self._named.is_open:
             self._named = self._named.renaming(declared.renames(), "sql")
-        self.sides = self._filtered(sides, scope.where) if scope.where else sides
+        renamed = {pair.current.name: pair.base.name for pair, why in self._named.pairs if why == "sql"}
+        self.sides = filter_sides(sides, scope.where, scope.where_setting, renamed) if scope.where else sides
+        #: Why the tables may not hold what their code gives, if there is a reason to think so.
+        self.doubt = declared.doubt
+        #: Whether some rows were left out by their time.
+        self.is_restricted = False
+        self.notes: tuple[str, ...] = ()
         self._only = None if scope.columns is None else self._existing(scope.columns, "columns")
         self._excluded = set(filter(None, map(self._spelling, scope.exclude_columns or ())))
         # Not cached_property, which before Python 3.12 lets one instance compute at a time.
@@ -61,6 +69,22 @@ class TablePair:
         self._matcher = cache(self._make_matcher)
         self._values = cache(self._value_diff)
         self._copies = cache(self._download)
+
+    def restricted(self, conditions: Both[str]) -> "TablePair":
+        """The same comparison, of only those rows of each side that meet its condition."""
+        sides = Both(*map(Side.where, self.sides, conditions))
+        part = TablePair(sides, replace(self.scope, where=None), self._declared, self._connections)
+        part.is_restricted = True
+        return part
+
+    def noting(self, note: str) -> "TablePair":
+        self.notes += (note,)
+        return self
+
+    def name_in_base(self, name: str) -> str:
+        """What the base calls one of the branch's columns. Anything else comes back as it is."""
+        spelling = self._spelling(name)
+        return next((pair.base.name for pair, _ in self._named.pairs if pair.current.name == spelling), name)
 
     def schema(self) -> tuple[ColumnChange, ...]:
         return tuple(self.pairing().changes(one_engine=self._connections.share_an_engine))
@@ -185,7 +209,8 @@ class TablePair:
         by_name = {
             column.name: pair for at in (0, 1) for pair in pairs for column in [tuple(pair.columns)[at]]
         }
-        for key in self._declared.keys:
+        for declared in self._declared.keys:
+            key = declared if all(map(self._spelling, declared.columns)) else declared.taken_apart()
             if key.is_explicit:
                 self._existing(key.columns, key.source)
             names = [self._spelling(name) or "" for name in key.columns]
@@ -277,23 +302,6 @@ class TablePair:
             if not self._spelling(name):
                 raise SettingsError(f"{setting}: {unknown('column', name, known)}")
         return {str(self._spelling(name)) for name in names}
-
-    def _filtered(self, sides: Both[Side], where: str) -> Both[Side]:
-        """The filter is written for the branch, so the base's renamed columns answer to their new names too."""
-        for warehouse in {side.warehouse for side in sides}:
-            warehouse.confine(f"select 1 where (\n{where}\n)")
-        quote = sides.base.warehouse.dialect.quote
-        aliases = [
-            f"{quote(pair.base.name)} as {quote(pair.current.name)}"
-            for pair, why in self._named.pairs
-            if why == "sql"
-        ]
-        base = replace(
-            sides.base, source=f"(select {', '.join(['*', *aliases])} from {sides.base.source} as dq_side)"
-        )
-        return Both(base, sides.current).map(
-            lambda side: replace(side, source=f"(select * from {side.source} as dq_side where (\n{where}\n))")
-        )
 
 
 def absent(like: Side) -> Side:

@@ -22,7 +22,7 @@ _FIELDS = {"profile": "profiles", "histogram": "histograms", "top_k": "top_k"}
 
 def compare(pair: TablePair, request: DiffRequest, heading: ModelDiff) -> ModelDiff:
     """`heading` with the findings filled in. After a failed query it keeps those that were made before."""
-    model = heading
+    model = replace(heading, notes=(*heading.notes, *pair.notes))
     try:
         if "schema" in request.everywhere:
             model = replace(model, schema=pair.schema())
@@ -33,10 +33,17 @@ def compare(pair: TablePair, request: DiffRequest, heading: ModelDiff) -> ModelD
         model = _with_column_diffs(model, pair, request)
     except DqError as error:
         return replace(model, verdict="error", reason=str(error))
+    doubt = pair.doubt
     if _differs(model, pair):
-        return replace(model, verdict="different")
-    if pair.scope.where and model.rows and not any(model.rows):
-        model = replace(model, gaps=(*model.gaps, "diff_where matches no row on either side"))
+        if doubt is None:
+            return replace(model, verdict="different")
+        caveat = f"This may be stale: {doubt.text}"
+        return replace(model, verdict="different", caveat=caveat, build_command=doubt.command)
+    if (pair.scope.where or pair.is_restricted) and not any(pair.row_counts()):
+        cause = "--until leaves" if pair.is_restricted else "diff_where matches"
+        model = replace(model, gaps=(*model.gaps, f"{cause} no row on either side"))
+    if doubt and doubt.forbids_same:
+        model = replace(model, gaps=(*model.gaps, doubt.text), build_command=doubt.command)
     if model.gaps:
         return replace(model, verdict="not_compared", reason="; ".join(model.gaps))
     return replace(model, verdict="same")

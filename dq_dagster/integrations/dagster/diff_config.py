@@ -22,6 +22,9 @@ class DiffConfig(dg.Config):
     select: str | None = Field(default=None, description="Models to compare, in dbt's syntax.")
     exclude: str | None = Field(default=None, description="Models to leave out, in dbt's syntax.")
     all: bool | None = Field(default=None, description="Compare every model, not only the affected ones.")
+    until: str | None = Field(
+        default=None, description="Compare only rows before this time. `auto` takes the base's newest."
+    )
     diffs: str | None = Field(
         default=None, description="Any of schema,row_count,value,profile,histogram,top_k."
     )

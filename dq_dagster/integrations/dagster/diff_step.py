@@ -10,11 +10,10 @@ from dq_dagster.api.diffs import BaseOptions, DiffOptions, diff_build, selection
 from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult, ModelDiff
 from dq_dagster.errors import DqError, ProjectError
+from dq_dagster.integrations.dagster.diff_build import deployed_build
 from dq_dagster.integrations.dagster.diff_config import DiffConfig
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.github import PullRequest, token_in_environment
-from dq_dagster.project.artifacts.builds import Build, RunResults
-from dq_dagster.project.deployment import branch_deployment
 from dq_dagster.project.files import replace_file
 from dq_dagster.rendering.diff.markdown import diff_markdown, model_markdown
 from dq_dagster.rendering.diff.sentences import headline
@@ -34,8 +33,7 @@ def run_diff_step(context: dg.OpExecutionContext, setup: Setup, config: DiffConf
     context.log.info(headline(result))
     metadata: dict[str, Any] = {
         "verdict": result.verdict,
-        # Dagster would show the graph's source rather than draw it.
-        "summary": dg.MetadataValue.md(diff_markdown(result, with_graph=False)),
+        "summary": dg.MetadataValue.md(diff_markdown(result, for_github=False)),
     }
     try:
         metadata |= _written_page(context, setup, config, str(result.page))
@@ -55,11 +53,12 @@ def _diff(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> D
         BaseOptions(_base_manifest(setup, config), config.base_target, None, bool(config.allow_download)),
         selection_of(config.select, config.exclude, None, bool(config.all)),
         DiffRequest(diff_names(config.diffs), config.samples or 0),
+        until=config.until,
         checklist=config.checklist or True,
         with_page=True,
     )
     run = setup.run_context()
-    return diff_build(run, Build(run.project, _built_in_branch_deployment(context, setup)), options)
+    return diff_build(run, deployed_build(context.instance, setup, run.project), options)
 
 
 def _written_page(
@@ -91,16 +90,6 @@ def _base_manifest(setup: Setup, config: DiffConfig) -> Path:
     )
 
 
-def _built_in_branch_deployment(context: dg.OpExecutionContext, setup: Setup) -> RunResults | None:
-    """A branch's database is often a clone of production's, in which a model that was never built looks the same."""
-    if branch_deployment() is None:
-        return None
-    keys = {table_id: spec.key for table_id, (spec, _) in setup.specs.items()}
-    latest = context.instance.get_latest_materialization_events(keys.values())
-    built = (key for key in setup.loaded.manifest.tables if key not in keys or latest.get(keys[key]))
-    return RunResults(dict.fromkeys(built, "success"), deferred=True)
-
-
 def _pull_request(context: dg.OpExecutionContext, config: DiffConfig) -> PullRequest | None:
     if config.comment is False or not (config.comment or token_in_environment()):
         return None
@@ -115,8 +104,9 @@ def _pull_request(context: dg.OpExecutionContext, config: DiffConfig) -> PullReq
 
 def _model_metadata(model: ModelDiff, result: DiffResult) -> dict[str, Any]:
     metadata: dict[str, Any] = {"dq_diff/verdict": model.verdict, "dq_diff/change": model.change}
-    if model.reason:
-        metadata["dq_diff/reason"] = model.reason
+    for name in ("reason", "caveat", "build_command", "base_name"):
+        if text := getattr(model, name):
+            metadata[f"dq_diff/{name}"] = text
     if model.rows:
         metadata |= {"dq_diff/base_rows": model.rows.base, "dq_diff/current_rows": model.rows.current}
     if model.values:

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from dq_dagster.monitoring.windows.calendar import Calendar, parse_moment
+from dq_dagster.model.moments import parse_moment
+from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.project.config.settings import TableSettings
 
 _CRON = {

@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 from dq_dagster.errors import SettingsError
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, METRICS, Metric, MetricInput, percentage
 from dq_dagster.monitoring.scan.time_axis import DatedRows, TimeAxis
-from dq_dagster.monitoring.scan.time_filter import TimeFilter, enclosed
-from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.project.config.settings import PREFIXES
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import MacroCall, Macros
 from dq_dagster.project.jinja.templates import REQUIRED
+from dq_dagster.project.time_filter import TimeFilter, enclosed
 from dq_dagster.warehouse.types import Column, Columns, Kind
 
 #: Stands for any window where a macro's SQL is rendered only to tell whether it has changed.

@@ -8,10 +8,10 @@ from dq_dagster.errors import DqError
 from dq_dagster.history import History
 from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.monitoring.scan.samples import fetch_rows
-from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import Project
+from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.execution import on_behalf_of

@@ -10,8 +10,8 @@ from typing import Any
 
 from dq_dagster.model.sample import JsonRows
 from dq_dagster.monitoring.metrics.plan import Plan
-from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.types import Column, Kind
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.scan.time_filter import TimeFilter, read_time_filter
 from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.project.time_filter import TimeFilter, read_time_filter
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.types import Columns, Kind
 

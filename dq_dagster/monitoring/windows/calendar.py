@@ -1,23 +1,22 @@
 """Cutting time into windows at a gradient's calendar edges, in a time zone."""
 
-import re
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import SettingsError
+from dq_dagster.model.moments import UTC as UTC
+from dq_dagster.model.moments import Moment as Moment
+from dq_dagster.model.moments import parse_moment as parse_moment
 from dq_dagster.model.window import Window
 
 MAX_WINDOWS = 50_000
-UTC = timezone.utc
 
 _DAYS = {"day": 1, "week": 7}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _TYPICAL_DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.44, "quarter": 91.31, "year": 365.25}
 _HOUR, _QUARTER_HOUR = timedelta(hours=1), timedelta(minutes=15)
-
-Moment = datetime | date | str
 
 
 @dataclass(frozen=True)
@@ -82,25 +81,3 @@ class Calendar:
         quarter = moment.replace(minute=moment.minute // 15 * 15, second=0, microsecond=0)
         shifted = on_the_hour(quarter, -_QUARTER_HOUR) + periods * _HOUR
         return on_the_hour(shifted, _QUARTER_HOUR if periods > 0 else -_QUARTER_HOUR)
-
-
-def parse_moment(given: Moment, zone: tzinfo, name: str) -> datetime:
-    """A date or a timestamp in UTC, to the second. One without an offset is read in `zone`."""
-    if isinstance(given, str):
-        # Python 3.10 reads neither Z nor an offset without a colon.
-        text = re.sub(r"\s*(Z|UTC)$", "+00:00", given.strip(), flags=re.IGNORECASE)
-        text = re.sub(
-            r"(:\d\d)(?:\.\d+)?\s*([+-]\d\d):?(\d\d)?$", lambda m: f"{m[1]}{m[2]}:{m[3] or '00'}", text
-        )
-        try:
-            given = datetime.fromisoformat(text)
-        except ValueError:
-            raise SettingsError(
-                f"{name} '{given}' is not a date or a timestamp. Write it like 2026-01-31 or 2026-01-31T09:00+01:00."
-            ) from None
-    if not isinstance(given, datetime):
-        given = datetime.combine(given, time())
-    if not 1900 <= given.year < 3000:
-        raise SettingsError(f"{name} '{given}' is not between the years 1900 and 2999.")
-    # Made anew, as a subclass has arithmetic of its own: pendulum's loses this zone.
-    return datetime.fromtimestamp(given.replace(tzinfo=given.tzinfo or zone, microsecond=0).timestamp(), UTC)

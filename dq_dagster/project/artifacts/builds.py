@@ -1,48 +1,71 @@
 """The two builds of a project that a diff compares, each known by the artifacts that dbt left."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError
-from dq_dagster.project.artifacts.manifest import Manifest
+from dq_dagster.project.artifacts.attempts import BuildAttempt, DbtLog, RunFiles, RunResults, creates_table
+from dq_dagster.project.artifacts.code import Code
+from dq_dagster.project.artifacts.manifest import Manifest, materialization
 from dq_dagster.project.project import PathLike, Project
 
 DEFAULT_BASE = "target-base"
-#: The status of a table whose file is newer than its build.
-EDITED = "edited"
-_BUILDING_COMMANDS = ("build", "run", "seed", "snapshot", "retry")
-
-
-@dataclass(frozen=True)
-class RunResults:
-    """What run_results.json says of the last dbt command. One that builds nothing has no statuses."""
-
-    statuses: Mapping[str, str] = field(default_factory=dict)
-    deferred: bool = False
 
 
 @dataclass(frozen=True)
 class Build:
-    """A project as one deployment has it."""
+    """A project as one deployment has it, with what is known of how its tables were built."""
 
     project: Project
-    last_run: RunResults | None = None
+    #: Gives dbt's last attempt at a table, by its id, if there is a record of one.
+    last_attempt: Callable[[str], BuildAttempt | None] = field(default=lambda _: None)
+    #: The last dbt command's, if they are known.
+    run_results: RunResults | None = None
+    #: The --vars that go with the manifest, if they are known.
+    vars: Mapping[str, Any] | str | None = None
+    #: Whether a table that was not built may have been read from the base instead.
+    may_have_deferred: bool = False
+    #: Whether the manifest is meant to describe the files that are in the project's folder now.
+    is_checked_out: bool = False
 
     @classmethod
     def last_of(cls, project: Project) -> "Build":
         """The build whose artifacts dbt left in the target path. The project is not parsed again."""
         file = project.manifest_path
-        if not file.is_file() and file.parent == project.target_path:
+        is_in_target_path = file == project.target_path / "manifest.json"
+        if is_in_target_path and not file.is_file():
             _ = project.file
             raise ProjectError(
                 f"There is no manifest at {file}. Build the branch with dbt first, "
                 "or name its artifacts with --target-path or --manifest."
             )
-        built = cls(project.with_options(manifest=file))
-        return cls(built.project, built._read_last_run())
+        return cls.from_artifacts(project, file, is_checked_out=is_in_target_path)
+
+    @classmethod
+    def from_artifacts(cls, project: Project, manifest: Path, *, is_checked_out: bool = False) -> "Build":
+        """The build that a manifest and the files beside it describe."""
+        project = project.with_options(manifest=manifest)
+        results = RunResults.read(manifest.with_name("run_results.json"))
+        given = (
+            results.arguments.get("vars")
+            if results and _are_of_one_command(project.manifest, results)
+            else None
+        )
+        return cls(
+            project,
+            cache(_Records(project, results).last_attempt),
+            results,
+            vars=given if isinstance(given, Mapping) else None,
+            may_have_deferred=bool(results and results.may_have_deferred),
+            is_checked_out=is_checked_out,
+        )
+
+    @cached_property
+    def code(self) -> Code:
+        return Code(self.manifest)
 
     @property
     def manifest(self) -> Manifest:
@@ -73,7 +96,7 @@ class Build:
             )
         if file.samefile(self.manifest_path):
             raise ProjectError(f"{file} is the branch's own manifest. Give production's with --base.")
-        base = Build(self.project.with_options(manifest=file))
+        base = Build.from_artifacts(self.project, file)
         if base.manifest.project_name != self.manifest.project_name:
             raise ProjectError(
                 f"{file} is a manifest of the project '{base.manifest.project_name}', not of "
@@ -81,27 +104,37 @@ class Build:
             )
         return base
 
-    def _read_last_run(self) -> RunResults | None:
-        try:
-            results: dict[str, Any] = json.loads(
-                self.manifest_path.with_name("run_results.json").read_bytes()
-            )
-            if results["args"]["which"] not in _BUILDING_COMMANDS:
-                return RunResults()
-            statuses = {result["unique_id"]: result["status"] for result in results["results"]}
-        except (OSError, ValueError, LookupError, TypeError):
+
+class _Records:
+    """What dbt wrote down while building: run_results.json where that has the table, and otherwise its log."""
+
+    def __init__(self, project: Project, results: RunResults | None) -> None:
+        self._project, self._results = project, results
+        self._run_files = RunFiles(project.manifest_path.parent)
+        log_path = results.arguments.get("log_path") if results else None
+        self._log = DbtLog(project.directory / (log_path or "logs"))
+
+    def last_attempt(self, key: str) -> BuildAttempt | None:
+        manifest, results = self._project.manifest, self._results
+        node = manifest.tables[key]
+        if results and (outcome := results.outcome(key)):
+            at = results.started_at(key)
+            is_of_manifest = _are_of_one_command(manifest, results)
+            is_full_refresh = bool(results.arguments.get("full_refresh"))
+        elif (written := self._run_files.written_at(node)) and (outcome := self._log.outcome(key, written)):
+            at, is_of_manifest, is_full_refresh = written, False, False
+        else:
             return None
-        if results.get("metadata", {}).get("invocation_id") != self.manifest.raw["metadata"].get(
-            "invocation_id"
-        ):
-            # The project has been parsed since, so the manifest may describe code that was never built.
-            built_at = self.manifest_path.with_name("run_results.json").stat().st_mtime
-            for key, node in self.manifest.tables.items():
-                file = self.directory / node.get("original_file_path", "")
-                if (
-                    file.suffix in (".sql", ".py", ".csv")
-                    and file.is_file()
-                    and file.stat().st_mtime > built_at
-                ):
-                    statuses[key] = EDITED
-        return RunResults(statuses, bool(results["args"].get("defer")))
+        statements = self._run_files.statements(node, since=at)
+        is_refreshed = is_full_refresh and node["config"].get("full_refresh") is not False
+        return BuildAttempt(
+            outcome,
+            at,
+            used_this_code=is_of_manifest or Code(manifest).parsed_at(key) <= at,
+            made_all_rows=materialization(node) != "incremental" or is_refreshed or creates_table(statements),
+            sql="\n".join([node.get("compiled_code") or "" if is_of_manifest else "", *statements]),
+        )
+
+
+def _are_of_one_command(manifest: Manifest, results: RunResults | None) -> bool:
+    return results is not None and results.invocation_id == manifest.raw["metadata"].get("invocation_id")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.results import Graph, GraphNode, ModelDiff
 from dq_dagster.wording import percent
 
@@ -12,6 +13,7 @@ _STYLES = {
     "added": "stroke:#1a7f37,stroke-width:3px",
     "removed": "stroke:#cf222e,stroke-width:3px,stroke-dasharray:5",
     "modified": "stroke:#bf8700,stroke-width:3px",
+    "renamed": "stroke:#bf8700,stroke-width:3px",
     "unchanged": "opacity:0.6",
 }
 
@@ -45,15 +47,21 @@ def flowchart(graph: Graph, models: Mapping[str, ModelDiff]) -> tuple[str, int]:
 
 
 def _status(node: GraphNode, model: ModelDiff | None) -> str:
-    change = node.change if node.change in ("added", "removed", "modified") else ""
+    change = "" if node.change in ("downstream", "unchanged") else node.change
+    if change == "modified" and node.modified == (UNKNOWN,):
+        change = "possibly modified"
     if model is None or change in ("added", "removed"):
         return change or (node.type if node.type in ("exposure", "source") else "")
     found = model.verdict.replace("_", " ")
-    if model.verdict == "different" and model.differing_rows:
+    if model.breaks_key:
+        found = "key no longer unique"
+    elif model.only_newer_rows and not model.schema:
+        found = "newer rows differ"
+    elif model.verdict == "different" and model.differing_rows:
         found = f"{percent(model.differing_share)} of rows differ"
     elif model.verdict == "different" and model.schema:
         found = "schema differs"
-    return f"{change}, {found}" if change else found
+    return ", ".join(filter(None, (change, found, model.caveat and "possibly stale")))
 
 
 def _text(text: str) -> str:

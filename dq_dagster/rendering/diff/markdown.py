@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dq_dagster.diffing.results import CHECK_STATUSES, DiffResult, Graph, ModelDiff
+from dq_dagster.diffing.results import CHECK_STATUSES, CheckResult, DiffResult, Graph, ModelDiff
 from dq_dagster.rendering.diff.graph import flowchart
 from dq_dagster.rendering.diff.sentences import (
     change_label,
@@ -12,8 +12,10 @@ from dq_dagster.rendering.diff.sentences import (
     context,
     facts,
     headline,
+    leading_facts,
     row_counts,
     schema_change,
+    short_name,
 )
 from dq_dagster.rendering.diff.tables import TextTable, column_table, sample_table
 from dq_dagster.rendering.markdown import escape
@@ -36,16 +38,23 @@ _LONGEST_CELL, _MOST_CODE_LINES = 400, 80
 _OVERVIEW_BYTES, _CHECKLIST_BYTES, _TABLE_BYTES = 14_000, 8_000, 5_000
 
 
-def diff_markdown(result: DiffResult, *, with_graph: bool = True) -> str:
+def mark(found: ModelDiff | CheckResult) -> str:
+    status = found.verdict if isinstance(found, ModelDiff) else found.status
+    return MARKS[status] + ", possibly stale" * bool(found.caveat)
+
+
+def diff_markdown(result: DiffResult, *, for_github: bool = True) -> str:
+    """Dagster draws no Mermaid graph and drops HTML with its text, so it is given neither."""
     parts = [
         f"## Data diff: {markdown_text(headline(result))}",
         *overview(result.models),
         *_checklist(result),
     ]
-    if with_graph and result.lineage.nodes:
+    if for_github and result.lineage.nodes:
         parts += ["### Lineage", graph_markdown(result.lineage, result.models)]
-    footer = [f"<sub>{markdown_text(about)}</sub>"] if (about := context(result)) else []
-    sections = list(_sections(result))
+    about = markdown_text(context(result))
+    footer = [f"<sub>{about}</sub>" if for_github else about] if about else []
+    sections = list(_sections(result, are_folded=for_github))
     room = MOST_BYTES - _size([*parts, *footer]) - 200
     for at, section in enumerate(sections):
         room -= _size([section])
@@ -61,7 +70,7 @@ def diff_markdown(result: DiffResult, *, with_graph: bool = True) -> str:
 def graph_markdown(graph: Graph, models: Sequence[ModelDiff] = ()) -> str:
     chart, left_out = flowchart(graph, {model.id: model for model in models})
     more = f"\n\nThe graph leaves out {counted(left_out, 'more node')}." if left_out else ""
-    return _fenced(chart, "mermaid") + more
+    return fenced(chart, "mermaid") + more
 
 
 def model_markdown(model: ModelDiff, *, names_values: bool = False) -> str:
@@ -72,13 +81,13 @@ def model_markdown(model: ModelDiff, *, names_values: bool = False) -> str:
     if (columns := column_table(model, names_values=names_values)).rows:
         parts.append(markdown_table(columns, _TABLE_BYTES))
     if names_values and model.values and model.values.samples:
-        parts.append(markdown_table(sample_table(model.values.samples), _TABLE_BYTES))
+        parts.append(markdown_table(sample_table(model.values), _TABLE_BYTES))
     if model.code_diff:
         lines = [line[:200] for line in model.code_diff.splitlines()]
         more = (
             [f"… and {len(lines) - _MOST_CODE_LINES:,} more lines"] if len(lines) > _MOST_CODE_LINES else []
         )
-        parts.append(_fenced("\n".join([*lines[:_MOST_CODE_LINES], *more]), "diff"))
+        parts.append(fenced("\n".join([*lines[:_MOST_CODE_LINES], *more]), "diff"))
     return "\n\n".join(filter(None, parts))
 
 
@@ -97,7 +106,7 @@ def overview(models: Sequence[ModelDiff]) -> Iterator[str]:
             (
                 model.name,
                 change_label(model),
-                MARKS[model.verdict],
+                mark(model),
                 row_counts(model),
                 *counts,
                 _findings(model),
@@ -106,13 +115,13 @@ def overview(models: Sequence[ModelDiff]) -> Iterator[str]:
     if rows:
         headings = ("model", "change", "result", "rows", "changed", "added", "removed", "findings")
         yield markdown_table(TextTable(headings, rows))
-    if same := [model.name for model in models if model.verdict == "same"]:
+    if same := [short_name(model) for model in models if model.verdict == "same"]:
         yield f"{MARKS['same']}: {markdown_text(listed(same, 30), 2000)}"
 
 
 def _findings(model: ModelDiff) -> str:
     if model.reason or model.change in ("added", "removed"):
-        return model.reason or ""
+        return model.reason or model.caveat or ""
     mismatched = model.values.mismatched_columns if model.values else {}
     parts = [
         *map(schema_change, model.schema),
@@ -124,22 +133,20 @@ def _findings(model: ModelDiff) -> str:
     parts[4:] = [f"{len(parts) - 4:,} more"] if len(parts) > 5 else parts[4:]
     if model.values and not model.values.key:
         parts.append("no key, so whole rows were compared")
-    return "; ".join([*parts, *model.gaps])
+    return "; ".join([*(text for _, text in leading_facts(model)), *parts, *model.gaps])
 
 
 def _checklist(result: DiffResult) -> Iterator[str]:
     checks = sorted(result.checks, key=lambda check: CHECK_STATUSES.index(check.status))
     if checks:
-        rows = [
-            (check.name, MARKS[check.status], check_outcome(check), check.description) for check in checks
-        ]
+        rows = [(check.name, mark(check), check_outcome(check), check.description) for check in checks]
         yield "### Checklist"
         yield markdown_table(
             TextTable(("check", "result", "findings", "description"), rows), _CHECKLIST_BYTES
         )
 
 
-def _sections(result: DiffResult) -> Iterator[str]:
+def _sections(result: DiffResult, *, are_folded: bool) -> Iterator[str]:
     titled = [
         (model.name, model)
         for model in result.models
@@ -156,7 +163,10 @@ def _sections(result: DiffResult) -> Iterator[str]:
     for at, (title, model) in enumerate(titled):
         body = model_markdown(model, names_values=result.shows_values)
         summary = re.sub(r"[^\w .,:()-]", lambda match: f"&#{ord(match[0])};", title[:200])
-        yield f"<details{'' if at else ' open'}><summary><b>{summary}</b></summary>\n\n{body}\n\n</details>"
+        folded = (
+            f"<details{'' if at else ' open'}><summary><b>{summary}</b></summary>\n\n{body}\n\n</details>"
+        )
+        yield folded if are_folded else f"#### {markdown_text(title)}\n\n{body}"
 
 
 def markdown_table(table: TextTable, most_bytes: int = _OVERVIEW_BYTES) -> str:
@@ -164,13 +174,16 @@ def markdown_table(table: TextTable, most_bytes: int = _OVERVIEW_BYTES) -> str:
         _row(heading.capitalize() for heading in table.headings),
         _row("--:" if heading in _RIGHT_ALIGNED else "---" for heading in table.headings),
     ]
+    unlisted = table.unlisted
     for at, row in enumerate(table.rows):
         line = _row(map(markdown_text, row))
         most_bytes -= _size([line])
         if most_bytes < 0:
-            lines.append(_row([f"and {len(table.rows) - at:,} more", *[""] * (len(row) - 1)]))
+            unlisted += len(table.rows) - at
             break
         lines.append(line)
+    if unlisted:
+        lines.append(_row([f"and {unlisted:,} more", *[""] * (len(table.headings) - 1)]))
     return "\n".join(lines)
 
 
@@ -183,7 +196,7 @@ def markdown_text(text: str, most: int = _LONGEST_CELL) -> str:
     return escape(text[:most] + "…" * (len(text) > most)).replace("@", "@&#8288;")
 
 
-def _fenced(code: str, language: str) -> str:
+def fenced(code: str, language: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
     return f"{fence}{language}\n{code}\n{fence}"
 

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.measures import ColumnChange, ValueDiff
+from dq_dagster.diffing.newer_rows import AUTO
 from dq_dagster.diffing.options import TABLE_DIFFS
 from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, Impact, ModelDiff
 from dq_dagster.wording import counted, listed, percent
@@ -19,6 +21,11 @@ SYMBOLS = {
 }
 _WAYS = {"sql": "SQL", "compiled_sql": "compiled SQL", "data": "seed file"}
 _APPROVALS = {None: "", "approved": "approved", "lapsed": "approval lapsed, as the result has changed"}
+_NONDETERMINISM = {
+    "order": "leaves the order of some rows undetermined",
+    "clock": "reads the clock",
+    "random": "gives random values",
+}
 _MOST_NAMES = 6
 
 
@@ -28,6 +35,9 @@ def headline(result: DiffResult) -> str:
     failed = sum(check.status == "failed" for check in result.checks)
     broken = sum(check.status == "error" for check in result.checks)
     lapsed = sum(check.approval == "lapsed" for check in result.checks)
+    broken_keys = [model.name for model in result.models if model.breaks_key]
+    stale = sum(bool(model.caveat) for model in result.models)
+    newer = sum(model.only_newer_rows for model in result.models)
     subject = result.models[0].name if total == 1 else ""
     if not total:
         lead = "No changed model to compare"
@@ -43,6 +53,9 @@ def headline(result: DiffResult) -> str:
         lead = "Nothing could be compared"
     parts = [
         lead,
+        broken_keys and f"the key is no longer unique in {listed(broken_keys)}",
+        stale and f"{stale:,} possibly stale",
+        newer and f"in {newer:,} the only rows that differ are newer than the base",
         counts["error"] and f"{counts['error']:,} could not be queried",
         counts["not_compared"] and f"{counts['not_compared']:,} not compared",
         failed and f"{counted(failed, 'expectation')} failed",
@@ -64,12 +77,31 @@ def context(result: DiffResult) -> str:
         parts.append(f"Base: {labels.base}. Branch: {labels.current}.")
     if not set(TABLE_DIFFS) <= set(result.diffs):
         parts.append(f"Compared by {listed([name.replace('_', ' ') for name in result.diffs], 6)} only.")
+    if result.until:
+        limit = "up to the base's newest" if result.until == AUTO else f"before {result.until}"
+        parts.append(f"Models with a time filter were compared only in rows {limit}.")
     return " ".join(parts)
 
 
+def verdict_label(found: ModelDiff | CheckResult) -> str:
+    """A verdict or a status in words, with its caveat."""
+    status = found.verdict if isinstance(found, ModelDiff) else found.status
+    return status.replace("_", " ") + ", possibly stale" * bool(found.caveat)
+
+
+def short_name(model: ModelDiff) -> str:
+    """For a list in which a model has nothing but its name."""
+    return (
+        f"{model.name} (was {model.base_name})" if model.base_name not in (None, model.name) else model.name
+    )
+
+
 def change_label(model: ModelDiff) -> str:
-    ways = ", ".join(_WAYS.get(way, way) for way in model.modified)
-    return "" if model.id.startswith("query") else f"{model.change} ({ways})" if ways else model.change
+    if model.id.startswith("query"):
+        return ""
+    change = f"renamed from {model.base_name}" if model.base_name else model.change
+    ways = ", ".join(_WAYS.get(way, way) for way in model.modified if way != UNKNOWN)
+    return f"{change} ({ways})" if ways else "possibly modified" if change == "modified" else change
 
 
 def row_counts(model: ModelDiff) -> str:
@@ -83,10 +115,27 @@ def row_counts(model: ModelDiff) -> str:
     return f"{base:,} → {current:,} ({'+' if step > 0 else '-'}{amount})"
 
 
+def leading_facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
+    """What a reader has to know before any figure, the gravest first."""
+    if model.values and model.breaks_key:
+        base, current = model.values.duplicate_keys
+        before = f", up from {base:,}" if base else ""
+        repeated = f"{counted(current, 'value')} of {' + '.join(model.values.key)} repeated{before}"
+        yield "key", f"the key is no longer unique, with {repeated}"
+    if model.caveat:
+        yield "caveat", model.caveat
+    if model.only_newer_rows:
+        yield "newer", "the rows that differ are all newer than the base; --until auto leaves them out"
+    for found in model.nondeterministic:
+        place = "" if found.model == model.name else f" in {found.model}"
+        yield "why", f"it is not deterministic: {found.expression}{place} {_NONDETERMINISM[found.kind]}"
+
+
 def facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
     """Labelled lines about a model, none of which holds a value from a row."""
     if model.reason:
         yield "error" if model.verdict == "error" else "reason", model.reason
+    yield from leading_facts(model)
     if model.rows:
         yield "rows", row_counts(model)
     if model.change in ("added", "removed"):
@@ -126,8 +175,9 @@ def check_outcome(check: CheckResult) -> str:
             for model in differing
         ]
         found = listed(parts) if parts else "no difference"
+    caveat = None if check.caveat and check.caveat in (found or "") else check.caveat
     expected = f"expected {check.expectation}" if check.expectation and check.status != "skipped" else ""
-    return "; ".join(filter(None, (found or "no change", expected, _APPROVALS[check.approval])))
+    return "; ".join(filter(None, (found or "no change", expected, _APPROVALS[check.approval], caveat)))
 
 
 def _value_counts(values: ValueDiff) -> str:
@@ -140,7 +190,7 @@ def _value_counts(values: ValueDiff) -> str:
 def _explanation(model: ModelDiff, impact: Impact) -> Iterator[tuple[str, str]]:
     causes = listed(impact.causes) if impact.causes else ""
     origin = " and ".join(
-        filter(None, ("its own change" * (model.change == "modified"), causes and f"the change to {causes}"))
+        filter(None, ("its own change" * bool(model.modified), causes and f"the change to {causes}"))
     )
     columns = listed(impact.columns, _MOST_NAMES) if impact.columns else ""
     effects = {
@@ -148,29 +198,16 @@ def _explanation(model: ModelDiff, impact: Impact) -> Iterator[tuple[str, str]]:
         "unknown": "anything; its effect cannot be told from the SQL",
         "columns": columns,
     }
-    if model.change in ("modified", "downstream"):
+    if model.change in ("modified", "renamed", "downstream"):
         if impact.kind in effects:
             yield "why", f"{origin} can alter {effects[impact.kind]}"
         elif impact.kind == "additive":
             yield "why", f"{origin} only adds {listed(impact.added_columns, _MOST_NAMES)}"
-        if _is_unexplained(model, impact):
+        if model.is_unexplained and not (model.only_newer_rows or model.nondeterministic or model.caveat):
             yield "why", "the SQL does not explain all of this; the sides may have been built from other data"
     reached = [*_reached(impact.reaches), *(f"exposure {name}" for name in impact.exposures)]
     if reached:
         yield "reaches", ", ".join(_some(reached, 2 * _MOST_NAMES))
-
-
-def _is_unexplained(model: ModelDiff, impact: Impact) -> bool:
-    if impact.kind in ("rows", "unknown") or not model.differing_rows:
-        return False
-    expected, values = {*impact.columns, *impact.added_columns}, model.values
-    if values is None:
-        return True
-    if not values.key or expected & {name.lower() for name in values.key}:
-        return not impact.columns or bool(model.rows and model.rows.differ)
-    return bool(values.added or values.removed) or any(
-        name.lower() not in expected for name in values.mismatched_columns
-    )
 
 
 def _reached(reaches: Mapping[str, tuple[str, ...]]) -> Iterator[str]:

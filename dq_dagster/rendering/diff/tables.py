@@ -1,10 +1,10 @@
 """A model's columns and sample rows as tables of plain text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from dq_dagster.diffing.measures import Both, Cell, HistogramDiff, ProfileDiff, SampleRow, TopKDiff
+from dq_dagster.diffing.measures import Both, Cell, HistogramDiff, ProfileDiff, TopKDiff, ValueDiff
 from dq_dagster.diffing.results import ModelDiff
 from dq_dagster.wording import counted, percent
 
@@ -28,6 +28,12 @@ STATISTICS = {
 class TextTable:
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
+    #: How many rows there are in all, where `rows` holds only some of them.
+    total: int | None = None
+
+    @property
+    def unlisted(self) -> int:
+        return max((self.total or 0) - len(self.rows), 0)
 
 
 def column_table(model: ModelDiff, *, names_values: bool) -> TextTable:
@@ -49,9 +55,9 @@ def column_table(model: ModelDiff, *, names_values: bool) -> TextTable:
     return _without_empty_columns(("column", "mismatched", "matched", "profile", "histogram"), rows)
 
 
-def sample_table(samples: Sequence[SampleRow]) -> TextTable:
+def sample_table(values: ValueDiff) -> TextTable:
     rows = []
-    for sample in samples:
+    for sample in values.samples:
         key = ", ".join(f"{name}={cell_text(value)}" for name, value in sample.key.items())
         if sample.base is not None and sample.current is not None:
             cells = [f"{name}: {_change(value, sample.current[name])}" for name, value in sample.base.items()]
@@ -68,7 +74,10 @@ def sample_table(samples: Sequence[SampleRow]) -> TextTable:
                 ", ".join(cells),
             )
         )
-    return _without_empty_columns(("row", "key", "values"), rows)
+    # One line stands for all the copies of a row.
+    copies = sum(sample.copies - 1 for sample in values.samples)
+    total = values.changed + values.added + values.removed - copies
+    return replace(_without_empty_columns(("row", "key", "values"), rows), total=total)
 
 
 def _change(before: Cell, after: Cell) -> str:

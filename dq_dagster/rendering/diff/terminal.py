@@ -8,7 +8,15 @@ from rich.table import Table
 from rich.text import Text
 
 from dq_dagster.diffing.results import CHECK_STATUSES, DiffResult, ModelDiff
-from dq_dagster.rendering.diff.sentences import SYMBOLS, change_label, check_outcome, context, facts, headline
+from dq_dagster.rendering.diff.sentences import (
+    SYMBOLS,
+    change_label,
+    check_outcome,
+    context,
+    facts,
+    headline,
+    short_name,
+)
 from dq_dagster.rendering.diff.tables import TextTable, column_table, sample_table
 from dq_dagster.rendering.text import printable
 from dq_dagster.wording import counted, listed
@@ -26,7 +34,7 @@ def diff_summary(result: DiffResult, *, with_code: bool = False) -> RenderableTy
             parts += [*_model(model, with_code), ""]
         else:
             detail = f"not compared: {model.reason}" if model.reason else "same"
-            alike.setdefault((model.verdict, detail), []).append(model.name)
+            alike.setdefault((model.verdict, detail), []).append(short_name(model))
     parts += [_line(verdict, listed(names, 12), detail) for (verdict, detail), names in alike.items()]
     parts += [""] if alike else []
     if result.checks:
@@ -42,7 +50,8 @@ def _warnings(model: ModelDiff) -> list[str]:
 
 
 def _model(model: ModelDiff, with_code: bool) -> Iterator[RenderableType]:
-    yield _line(model.verdict, model.name, change_label(model))
+    labels = (change_label(model), model.caveat and "possibly stale")
+    yield _line(model.verdict, model.name, ", ".join(filter(None, labels)))
     lines = Table.grid(padding=(0, 2))
     lines.add_column(style="dim", no_wrap=True, min_width=7)
     lines.add_column(overflow="fold")
@@ -67,7 +76,10 @@ def _details(model: ModelDiff, above: int = 1) -> Iterator[RenderableType]:
         more = counted(len(columns.rows) - _MOST_COLUMNS, "more column")
         yield _indented(Text(f"and {more}; --json has them all", "dim"))
     if model.values and model.values.samples:
-        yield _indented(_table(sample_table(model.values.samples), None), above)
+        samples = sample_table(model.values)
+        yield _indented(_table(samples, None), above)
+        if samples.unlisted:
+            yield _indented(Text(f"and {counted(samples.unlisted, 'more row')}", "dim"))
 
 
 def _checks(result: DiffResult) -> Iterator[RenderableType]:

@@ -1,5 +1,6 @@
 """The diff op, job and sensor, on a real dbt project."""
 
+import shutil
 from pathlib import Path
 
 import dagster as dg
@@ -74,6 +75,10 @@ def test_each_models_result_is_shown_on_its_own_asset(deployment):
     assert (orders["verdict"], orders["changed_rows"], orders["base_rows"]) == ("different", 6, 10)
     assert "| nut | 6 | 40% |" in orders["details"]
     assert "pecan" not in str(result.all_events)
+    [output] = [event for event in result.all_events if event.is_successful_output]
+    summary = output.step_output_data.metadata["summary"].value
+    assert "### Details\n\n#### orders\n" in summary
+    assert "<summary" not in summary
 
 
 def test_a_branch_deployment_keeps_its_comment_and_trusts_no_clone(deployment, monkeypatch):
@@ -146,3 +151,53 @@ def test_the_op_writes_the_review_page(deployment, tmp_path):
     assert '"samples":[]' in usual.read_text(encoding="utf-8")
     assert '"current":{"nut":"pecan"}' in (tmp_path / "review.html").read_text(encoding="utf-8")
     assert "Could not write" in failure(run(deployment, html=str(tmp_path)))
+
+
+def test_the_op_goes_by_the_builds_that_dagster_made(duck, instance):
+    """Each dbt command of Dagster's has a folder of its own, which a later run's machine may not have."""
+    table = "{{ config(materialized='table') }}"
+    duck.write("models/orders.sql", f"{table} select 1 as id")
+    duck.write("models/fees.sql", table + "select {{ var('rate', 1) }} as fee")
+    duck.dbt("build", "--target", "prod", "--target-path", "state")
+    duck.write("models/orders.sql", f"{table} select 1 as id where true")
+
+    def deploy():
+        duck.dbt("parse")
+        project = DbtProject(duck.folder, state_path="state")
+
+        @dbt_assets(manifest=project.manifest_path, project=project)
+        def models(context: dg.AssetExecutionContext, dbt: DbtCliResource):
+            yield from dbt.cli(["build", "--vars", "{rate: 2}"], context=context).stream()
+
+        return {"project": project, "dbt_assets": [models]}
+
+    def build(arguments, selection):
+        dbt = DbtCliResource(arguments["project"], dbt_executable=str(PROGRAMS / "dbt"))
+        dg.materialize(
+            arguments["dbt_assets"], selection=selection, resources={"dbt": dbt}, instance=instance
+        )
+
+    def verdicts(arguments):
+        found = observed(run((arguments, instance, None)))
+        return {name: (metadata["verdict"], "caveat" in metadata) for name, metadata in found.items()}
+
+    def remove_artifacts():
+        for folder in (duck.folder / "target").glob("models-*"):
+            shutil.rmtree(folder)
+
+    deployed = deploy()
+    assert verdicts(deployed) == {"orders": ("not_compared", False)}
+
+    build(deployed, "orders")
+    build(deployed, "fees")
+    built = {"orders": ("same", False), "fees": ("different", False)}
+    assert verdicts(deployed) == built
+    shutil.copytree(duck.folder / "target", duck.folder / "kept")
+    remove_artifacts()
+    assert verdicts(deployed) == built
+
+    duck.write("models/orders.sql", f"{table} select cast('x' as int) as id")
+    deployed = deploy()
+    assert verdicts(deployed)["orders"] == ("not_compared", False)
+    shutil.copytree(duck.folder / "kept", duck.folder / "target", dirs_exist_ok=True)
+    assert verdicts(deployed) == {**built, "orders": ("not_compared", False)}

@@ -1,37 +1,11 @@
 """Ways in which a diff could call something the same that is not."""
 
-import json
-import os
-
 import pytest
 
 from dq_dagster import ProjectError
 from tests.support.branch import counts
 
 pytest_plugins = ["tests.support.branch"]
-
-
-def last_command(branch, which, **metadata):
-    results = [{"unique_id": "model.shop.t", "status": "success"}]
-    document = {"metadata": metadata, "args": {"which": which}, "results": results}
-    branch.site.write("target/run_results.json", json.dumps(document))
-
-
-def test_a_model_that_was_edited_and_parsed_after_its_build_is_not_compared(duck_branch):
-    duck_branch.tables("id int", [(1,)], [(1,)], node={"original_file_path": "models/t.sql"})
-    duck_branch.site.write("models/t.sql", "select 2")
-    last_command(duck_branch, "build", invocation_id="an earlier one")
-    os.utime(duck_branch.site.folder / "target" / "run_results.json", (0, 0))
-    model = duck_branch.diff()["t"]
-
-    assert (model.verdict, model.reason) == ("not_compared", "its file was edited after the last dbt build")
-
-
-def test_after_a_command_that_builds_nothing_the_table_may_be_old(duck_branch):
-    duck_branch.tables("id int", [(1,)], [(1,)])
-    last_command(duck_branch, "compile")
-
-    assert "may be older than the branch's code" in duck_branch.diff()["t"].notes[0]
 
 
 def test_the_branch_is_not_its_own_base(duck_branch):
@@ -78,3 +52,35 @@ def test_128_bit_integers(duck_branch):
     )
 
     assert counts(model) == (0, 0, 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("base", "current", "changed"),
+    [
+        (50_000_000.00, 50_000_000.04, 1),
+        (-5_000_000_000.00, -5_000_000_000.01, 1),
+        (1e-20, 2e-20, 1),
+        (0.3, 0.1 + 0.2, 0),
+        # Ten million times 0.1, added up one by one and in pairs.
+        (999999.9998389754, 1000000.0, 0),
+        (4.2e13, 4.2e13 + 0.5, 0),
+    ],
+)
+def test_cents_in_a_large_total_differ_and_the_noise_of_summing_does_not(branch, base, current, changed):
+    model = branch.compare("id int, n float8", [(1, base)], [(1, current)], diff_key="id")
+    keyless = branch.compare("n float8", [(base,)], [(current,)])
+    profile = branch.diff(diffs="profile")["t"]
+
+    assert counts(model) == (0, 0, changed, 1 - changed)
+    assert keyless.verdict == profile.verdict == ("different" if changed else "same")
+
+
+@pytest.mark.parametrize(("written", "change"), [("raw_v2", "modified"), ("{{ target.name }}", "unchanged")])
+def test_a_source_that_is_pointed_elsewhere_has_changed(duck_branch, written, change):
+    duck_branch.tables(
+        "id int", [(1,)], [(2,)], sql="select 1", node={"resource_type": "source", "source_name": "raw"}
+    )
+    duck_branch.base["model.shop.t"].update(schema="prod", unrendered_schema=written.removesuffix("_v2"))
+    duck_branch.current["model.shop.t"].update(schema="main", unrendered_schema=written)
+
+    assert duck_branch.diff(select="t")["t"].change == change

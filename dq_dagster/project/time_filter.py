@@ -1,0 +1,136 @@
+"""A table's time filter: from windows to SQL, and from its values back to instants.
+
+Window edges are worked out in Python and written in the column's own terms. So the warehouse
+needs no time zone rules, and the bare column is compared with literals, which keeps partition pruning.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta, tzinfo
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+from dq_dagster.errors import SettingsError, WarehouseError, unknown
+from dq_dagster.model.moments import UTC
+from dq_dagster.model.window import Window
+from dq_dagster.project.config.settings import TableSettings
+from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.dialect import Dialect
+from dq_dagster.warehouse.types import TIMES, Columns, Kind
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class TimeFilter:
+    dialect: Dialect
+    #: A quoted column, or an expression in parentheses.
+    sql: str
+    kind: Kind
+    #: The zone in which the column's values are read.
+    zone: tzinfo
+
+    def edge(self, instant: datetime) -> datetime:
+        """The column's first possible value at or after the instant, without a zone."""
+        wall = instant.astimezone(self.zone).replace(tzinfo=None)
+        if self.kind is not Kind.DATE:
+            return wall
+        midnight = datetime.combine(wall.date(), time())
+        # Not a comparison of wall clocks, as some days begin at 01:00.
+        has_passed = midnight.replace(tzinfo=self.zone).astimezone(UTC) < instant
+        return midnight + timedelta(days=has_passed)
+
+    def literal(self, instant: datetime) -> str:
+        edge = self.edge(instant)
+        return self.dialect.time_literal(
+            edge.replace(tzinfo=UTC) if self.kind is Kind.TIMESTAMP_TZ else edge, self.kind
+        )
+
+    def before(self, instant: datetime) -> str:
+        return f"{self.sql} < {self.literal(instant)}"
+
+    def within(self, windows: Sequence[Window]) -> str:
+        ranges = [
+            f"{self.sql} >= {self.literal(start)} and {self.before(end)}" for start, end in joined(windows)
+        ]
+        return ranges[0] if len(ranges) == 1 else "(" + " or ".join(f"({item})" for item in ranges) + ")"
+
+    def position(self, windows: Sequence[Window]) -> str:
+        """SQL for the index of a row's window. Each run of equally long windows takes one division."""
+        edges = [(self._seconds(window.start), self._seconds(window.end)) for window in windows]
+        branches = []
+        for (length, _), members in groupby(
+            enumerate(edges),
+            lambda item: (item[1][1] - item[1][0], item[1][0] - item[0] * (item[1][1] - item[1][0])),
+        ):
+            (first, (start, _)), *others = members
+            steps = self.dialect.floor(f"({self.dialect.epoch(self.sql)} - ({start})) / {length}")
+            index = f"{first} + {steps}" if others and length else str(first)
+            branches.append((self.before(windows[first + len(others)].end), index))
+        *earlier, (_, last) = branches
+        cases = " ".join(f"when {test} then {index}" for test, index in earlier)
+        return f"case {cases} else {last} end" if earlier else last.removeprefix("0 + ")
+
+    def newest(self, condition: str | None = None) -> str:
+        value = f"case when {condition} then {self.sql} end" if condition else self.sql
+        return self.dialect.epoch(f"max({value})")
+
+    def instant(self, epoch: float) -> float:
+        """The true seconds since 1970 of a value that `newest` gave, or NaN."""
+        if not math.isfinite(epoch) or self.kind is Kind.TIMESTAMP_TZ:
+            return epoch
+        try:
+            return (
+                (_EPOCH + timedelta(seconds=epoch))
+                .replace(tzinfo=self.zone, fold=self.kind is not Kind.DATE)
+                .timestamp()
+            )
+        except OverflowError:
+            return epoch
+
+    def _seconds(self, instant: datetime) -> int:
+        return int((self.edge(instant) - _EPOCH).total_seconds())
+
+
+def read_time_filter(
+    settings: TableSettings, relation: str, columns: Columns, warehouse: Warehouse
+) -> TimeFilter | None:
+    written = (settings.time_filter or "").strip()
+    if not written:
+        return None
+    if column := columns.find(written):
+        sql, kind = warehouse.dialect.quote(column.name), column.kind
+    else:
+        sql = enclosed(written)
+        try:
+            kind = warehouse.kind_of(sql, relation)
+        except WarehouseError as error:
+            is_name = re.fullmatch(r'\w+|"[^"]+"|`[^`]+`', written)
+            problem = unknown("column", written.strip('"`'), columns.names) if is_name else error
+            raise SettingsError(f"time_filter: {problem}") from None
+    if kind not in TIMES:
+        raise SettingsError(
+            f"time_filter {written} is {column.type if column else kind.value}, not a date or a timestamp. "
+            f"Convert it, as in cast({written} as timestamp)."
+        )
+    zones = {Kind.DATE: settings.time_zone, Kind.TIMESTAMP: settings.column_time_zone}
+    return TimeFilter(warehouse.dialect, sql, kind, ZoneInfo(zones[kind]) if kind in zones else UTC)
+
+
+def joined(windows: Sequence[Window]) -> list[Window]:
+    """Sorted windows, with those that touch made into one."""
+    ranges: list[Window] = []
+    for window in windows:
+        if ranges and ranges[-1].end == window.start:
+            ranges[-1] = Window(ranges[-1].start, window.end)
+        else:
+            ranges.append(window)
+    return ranges
+
+
+def enclosed(sql: str) -> str:
+    """A user's SQL in parentheses, safe from a comment on its last line."""
+    sql = sql.strip().rstrip(";")
+    return f"({sql}\n)" if "--" in sql else f"({sql})"
