@@ -9,12 +9,12 @@ from dq_dagster.alerting.tracking import Locate, Tracker
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import History, Transaction
 from dq_dagster.model.ending import Ending
-from dq_dagster.model.finding import Finding
-from dq_dagster.model.incident import Incident, IncidentTable, Problem
+from dq_dagster.model.finding import DBT_KINDS, Finding
+from dq_dagster.model.incident import DbtTestNote, Incident, IncidentTable, Member, Problem
 from dq_dagster.model.notice import Notice
 from dq_dagster.model.results import TableResult
 from dq_dagster.model.window import Window
-from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.artifacts.manifest import Node, meta_of
 from dq_dagster.project.config.owners import Owners, written_setting
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import monitored_tables
@@ -61,15 +61,15 @@ class Recorder(ExitStack):
             tracker.follow_measurement(result, self.context.clock)
             self._write(tx, tracker)
 
-    def record_tests(
+    def record_dbt(
         self, tx: Transaction, table_id: str, name: str, outcomes: Mapping[str, Finding | None]
     ) -> None:
-        """`outcomes` has one table's tests that ran, by id, with None for a pass."""
+        """`outcomes` is as `Tracker.follow_dbt` takes it."""
         self._keep_owners(tx, table_id)
         known = tx.incidents.concerning(table_id)
         if known or any(outcomes.values()):
             tracker = self._tracker(table_id, name, known)
-            tracker.follow_tests(outcomes)
+            tracker.follow_dbt(outcomes, self._note_on_test)
             tracker.close(self._why_test_is_unwatched)
             self._write(tx, tracker)
 
@@ -87,13 +87,22 @@ class Recorder(ExitStack):
     def _why_unwatched(self, table_id: str, problem: Problem) -> Ending | None:
         if self._node(table_id) is None:
             return "left_project"
-        if problem.finding.kind == "test":
+        if problem.finding.kind in DBT_KINDS:
             return self._why_test_is_unwatched(problem)
         return None if table_id in self._measured or table_id in self._monitored else "unmonitored"
 
     def _why_test_is_unwatched(self, problem: Problem) -> Ending | None:
         is_gone = problem.finding.kind == "test" and not any(map(self._node, problem.keys))
         return "test_removed" if is_gone else None
+
+    def _note_on_test(self, test_id: str) -> DbtTestNote | None:
+        test = self._node(test_id)
+        if test is None:
+            return None
+        owners: tuple[Member, ...] = ()
+        with suppress(SettingsError):
+            owners = self.owners.of_test(test)
+        return DbtTestNote(owners, str(test.get("description") or meta_of(test).get("description") or ""))
 
     def _keep_owners(self, tx: Transaction, table_id: str) -> None:
         if self._asset_owners is not None:

@@ -47,11 +47,14 @@ class Router:
         moved: dict[int, Incident] = {}
         for message in (message for message in waiting if message.address in failing):
             incidents = self._tx.incidents.read(ids=message.incident_ids)
-            now_at = [self._destination.addresses(incident.subject) for incident in incidents]
+            now_at = [self._addresses(incident) for incident in incidents]
             if all(addresses and message.address not in addresses for addresses in now_at):
                 self._tx.outbox.discard(message)
                 moved |= {incident.id: incident for incident in incidents if not incident.resolved_at}
         self._post([_as_it_stands(incident) for incident in moved.values()], only_untold=True)
+
+    def _addresses(self, incident: Incident) -> Sequence[str]:
+        return self._destination.addresses(incident.subject.told_of(incident.problems or incident.ended))
 
     def _starting_position(self) -> Position:
         """A new destination hears of what is open, and of nothing that is over."""
@@ -94,7 +97,7 @@ class Router:
 
     def _catch_up(self, owed: Sequence[Incident], position: Position) -> list[Incident]:
         wanted = [incident for incident in owed if incident.status in ("open", "muted")]
-        ready = [i for i in wanted if not i.is_muted and self._destination.addresses(i.subject)]
+        ready = [i for i in wanted if not i.is_muted and self._addresses(i)]
         self._post([_as_it_stands(incident) for incident in ready])
         position.owed = {incident.id for incident in wanted} - {incident.id for incident in ready}
         return [incident for incident in wanted if incident.id in position.owed and not incident.is_muted]

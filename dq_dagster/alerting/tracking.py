@@ -12,7 +12,7 @@ from dq_dagster.alerting.changes import IncidentChange
 from dq_dagster.alerting.evidence import Showing, key_of, what_window_shows
 from dq_dagster.model.ending import Ending
 from dq_dagster.model.finding import ColumnChanged, Finding
-from dq_dagster.model.incident import DagsterCheck, Incident, IncidentTable, Problem, now
+from dq_dagster.model.incident import DagsterCheck, DbtTestNote, Incident, IncidentTable, Problem, now
 from dq_dagster.model.results import TableResult, WindowResult
 from dq_dagster.model.story import Story, group_into_stories
 from dq_dagster.model.window import Baseline, Window
@@ -25,6 +25,7 @@ Locate = Callable[[Finding], DagsterCheck | None]
 _WINDOWS_TO_LAST = 3
 #: After this long, readers have adapted to a table's new columns, and going back is a change of its own.
 _TIME_TO_RESTORE_COLUMNS = timedelta(days=30)
+_ENDINGS_BY_DBT: dict[str, Ending] = {"build": "built", "stale_source": "fresh"}
 
 
 class Tracker:
@@ -65,13 +66,18 @@ class Tracker:
         if self._open:
             self._open.remind()
 
-    def follow_tests(self, outcomes: Mapping[str, Finding | None]) -> None:
-        """`outcomes` has the tests that ran, by id, with None for a pass."""
-        for test_id, finding in outcomes.items():
+    def follow_dbt(
+        self,
+        outcomes: Mapping[str, Finding | None],
+        note_on: Callable[[str], DbtTestNote | None] = lambda test_id: None,
+    ) -> None:
+        """`outcomes` has what dbt checked, by a test's id or else by the kind of finding, with None for a pass."""
+        for key, finding in outcomes.items():
             if finding:
-                self._add(Story(finding), {test_id}, None)
-        passed = {test_id for test_id, finding in outcomes.items() if finding is None}
-        self._end([problem for problem in self._problems if problem.keys <= passed], "tests_pass")
+                self._add(Story(finding), {key}, None).test = note_on(key)
+        for key in (key for key, finding in outcomes.items() if finding is None):
+            passed = [problem for problem in self._problems if problem.keys == {key}]
+            self._end(passed, _ENDINGS_BY_DBT.get(key, "tests_pass"))
 
     def close(self, why_unwatched: Callable[[Problem], Ending | None]) -> None:
         """End the problems that no check will ever look at again."""

@@ -1,8 +1,9 @@
 """Measuring tables, and reading what was measured."""
 
 import logging
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ from dq_dagster.project.project import PathLike, Project
 from dq_dagster.warehouse.execution import DEFAULT_THREADS
 
 if TYPE_CHECKING:
-    from dq_dagster.history.dbt_tests import DbtTestResult
+    from dq_dagster.monitoring.dbt_tests import DbtResult
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def monitor(
     incremental: bool = False,
     as_of: Moment | None = None,
     dry_run: bool = False,
-    run_results: PathLike | None = None,
+    run_results: PathLike | Sequence[PathLike] | None = None,
     threads: int = DEFAULT_THREADS,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
@@ -65,7 +66,8 @@ def monitor(
         incremental: Go back `incremental_time_window_periods` instead of `time_window_periods`.
         as_of: The time that the run takes for now.
         dry_run: Only say what would be read, in each table's `scan` and `sql`.
-        run_results: A run_results.json from which to take dbt's test results.
+        run_results: dbt's run_results.json or sources.json, or several. Failed tests and builds, and stale
+            sources, become findings.
         threads: How many queries may run at once.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
@@ -205,18 +207,21 @@ def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> 
     )
 
 
-def _test_results(project: Project, given: PathLike | None, options: ProjectOptions) -> list["DbtTestResult"]:
+def _test_results(
+    project: Project, given: PathLike | Sequence[PathLike] | None, options: ProjectOptions
+) -> list["DbtResult"]:
     last_build = project.target_path / "run_results.json"
     if not given and not (project.settings.save_test_history and last_build.is_file()):
         return []
     from dq_dagster.monitoring.dbt_tests import read_run_results
 
     if given:
-        return read_run_results(project, Path(given))
+        paths = dict.fromkeys(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
+        return [result for path in paths for result in read_run_results(project, path)]
     try:
         by_default = options.copy()
         by_default["target"] = None
-        return read_run_results(project, last_build, default_target=Project(**by_default).environment)
+        return read_run_results(project, last_build, default_target=Project(**by_default).target_name)
     except ProjectError as error:
         logger.warning("dbt's test results were left out: %s", error)
         return []

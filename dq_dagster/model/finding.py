@@ -19,7 +19,11 @@ from pydantic import (
 from dq_dagster.wording.findings import word_finding
 from dq_dagster.wording.numbers import Unit
 
-FindingKind = Literal["anomaly", "rule", "missing_window", "restated", "schema_change", "test", "error"]
+FindingKind = Literal[
+    "anomaly", "rule", "missing_window", "restated", "schema_change", "test", "build", "stale_source", "error"
+]
+#: The kinds that dbt finds. Only dbt's next result can end them.
+DBT_KINDS = ("test", "build", "stale_source")
 #: What a band was matched on, so that a finding can say "usual for a Monday".
 RhythmName = Literal["weekday", "hour", "hour_of_week", "day_of_month", "holiday"]
 #: Written with "+00:00" in JSON, since Python 3.10 cannot read pydantic's "Z".
@@ -130,6 +134,14 @@ class DbtTestFailed:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DbtStepFailed:
+    """A build or a source's freshness check. The finding's `value` is the source's age in seconds."""
+
+    type: Literal["dbt_step_failed"] = "dbt_step_failed"
+    status: Literal["warn", "fail", "partial", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Failure:
     """The table could not be measured."""
 
@@ -163,6 +175,7 @@ Detail = Annotated[
     | Restated
     | ColumnChanged
     | DbtTestFailed
+    | DbtStepFailed
     | Failure
     | StoredSentence
     | Withheld,
@@ -176,7 +189,8 @@ class Finding:
 
     Attributes:
         id: The same text whenever the same table, window, kind, series and segment are found again.
-        kind: `anomaly`, `rule`, `missing_window`, `restated`, `schema_change`, `test` or `error`.
+        kind: `anomaly`, `rule`, `missing_window`, `restated`, `schema_change`, `test`, `build`,
+            `stale_source` or `error`.
         severity: `warn` or `error`.
         window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
         dimension: The segment, as a value for each dimension column. None for the table's total.

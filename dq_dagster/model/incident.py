@@ -37,6 +37,13 @@ class DagsterCheck(NamedTuple):
     name: str | None = None
 
 
+class DbtTestNote(NamedTuple):
+    """What the project says of a dbt test."""
+
+    owners: tuple[Member, ...]
+    description: str
+
+
 class IncidentTable(NamedTuple):
     """What a message needs to know of a table, as it was at the table's last run."""
 
@@ -48,6 +55,15 @@ class IncidentTable(NamedTuple):
     exposures: tuple[str, ...] = ()
     time_zone: str = "UTC"
     muted: bool = False
+    #: In a notice, the owners of the dbt tests that it tells of. They are told besides the table's own.
+    test_owners: tuple[Member, ...] = ()
+
+    @property
+    def every_owner(self) -> tuple[Member, ...]:
+        return tuple({member.identifier: member for member in (*self.owners, *self.test_owners)}.values())
+
+    def told_of(self, problems: Iterable["Problem"]) -> "IncidentTable":
+        return self._replace(test_owners=tuple(m for p in problems if p.test for m in p.test.owners))
 
 
 @dataclass
@@ -80,6 +96,7 @@ class Problem:
     #: None while it goes on.
     ending: Ending | None = None
     check: DagsterCheck | None = None
+    test: DbtTestNote | None = None
     baseline: Baseline | None = None
 
     @property
@@ -187,7 +204,7 @@ class Incident:
 
     @property
     def owners(self) -> list[str]:
-        return [member.identifier for member in self.subject.owners]
+        return [member.identifier for member in self.subject.told_of(self.problems or self.ended).every_owner]
 
     @property
     def findings(self) -> list[Finding]:

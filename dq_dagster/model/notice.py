@@ -41,7 +41,7 @@ class Notice:
             incident_id=incident.id,
             incident_key=incident.key,
             event=event,
-            subject=incident.subject,
+            subject=incident.subject.told_of(problems),
             problems=problems,
             written_at=now(),
             run_id=run_id,

@@ -13,7 +13,17 @@ _ABSENCE = ("nulls_percent", "missing_percent", "nulls_count", "missing_count")
 _VOLUME = ("row_count", "repeated_rows_percent", "freshness", "distinct_table_rows")
 #: The metrics that say most plainly what happened, and so lead a story.
 _PLAINEST = ("repeated_rows_percent", "row_count", *_ABSENCE, "avg", "avg_length", "sum", "max", "min")
-_KINDS = ("error", "missing_window", "rule", "test", "restated", "schema_change", "anomaly")
+_KINDS = (
+    "error",
+    "build",
+    "stale_source",
+    "missing_window",
+    "rule",
+    "test",
+    "restated",
+    "schema_change",
+    "anomaly",
+)
 _MOST_SEGMENTS_NAMED = 4
 
 

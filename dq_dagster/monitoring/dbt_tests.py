@@ -1,15 +1,16 @@
-"""dbt's test results, from a run_results.json or one at a time, as history and as findings."""
+"""dbt's results for tests, builds and sources, from its files or one at a time, as history and as findings."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from dq_dagster.errors import ProjectError
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.model.finding import DbtTestFailed, Finding
+from dq_dagster.model.dbt_outcome import DbtOutcome
+from dq_dagster.model.finding import DbtStepFailed, DbtTestFailed, Finding
 from dq_dagster.model.moments import UTC, parse_moment
 from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
@@ -21,45 +22,78 @@ _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", 
 _FAILURES: dict[str, Literal["fail", "warn", "error"]] = {"fail": "fail", "warn": "warn", "error": "error"}
 #: Other commands also list tests, as a success, without having run them.
 _TESTING_COMMANDS = ("test", "build", "retry")
+_BUILDING_COMMANDS = ("run", "build", "seed", "snapshot", "retry")
+#: dbt's statuses as those of a `DbtOutcome`. A table that dbt skipped has no outcome.
+_OUTCOMES: dict[str, dict[str, Any]] = {
+    "build": {"success": "pass", "error": "fail", "partial success": "partial"},
+    "stale_source": {"pass": "pass", "warn": "warn", "error": "fail", "runtime error": "error"},
+}
+
+DbtResult = DbtTestResult | DbtOutcome
 
 
-def read_run_results(
-    project: Project, path: Path, *, default_target: str | None = None
-) -> list[DbtTestResult]:
-    """The results of the project's data tests. Unit tests, and tests that are gone since, are left out.
+def read_run_results(project: Project, path: Path, *, default_target: str | None = None) -> list[DbtResult]:
+    """What a run_results.json or a sources.json says of the project's data tests, builds and sources.
 
     With the profile's `default_target`, the file counts only if dbt ran with the project's own target.
     """
     try:
         document = json.loads(path.read_bytes())
         metadata, arguments = document["metadata"], document.get("args") or {}
-        if arguments.get("which", arguments.get("command", "test")) not in _TESTING_COMMANDS:
-            return []
         # dbt Core leaves out a target that was not given, but always writes `defer`. Fusion writes neither.
         names_target = "target" in arguments or "defer" in arguments
         if (
             default_target
             and names_target
-            and (arguments.get("target") or default_target) != project.environment
+            and (arguments.get("target") or default_target) != project.target_name
         ):
             return []
+        command = arguments.get("which") or arguments.get("command") or "build"
         # Python 3.10 reads neither the Z nor more than microseconds.
         run_at = parse_moment(metadata["generated_at"].removesuffix("Z")[:26], UTC, "generated_at")
+        readers: list[Callable[..., DbtResult | None]] = [
+            *([result_of] if command in _TESTING_COMMANDS else []),
+            *([_outcome_of] if command in _BUILDING_COMMANDS else []),
+        ]
         found = [
-            result_of(project.manifest, entry, metadata["invocation_id"], run_at)
+            (entry, result)
             for entry in document["results"]
+            for read in readers
+            if (result := read(project.manifest, entry, metadata["invocation_id"], run_at))
         ]
     except OSError as error:
         raise ProjectError(f"Could not read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise ProjectError(f"{path} is not the run_results.json that dbt test or dbt build writes.") from None
-    results = [result for result in found if result]
-    if _tested_other_tables(project.manifest, results):
         raise ProjectError(
-            f"{path} tested other tables than those of the target '{project.environment}'. "
+            f"{path} is not the run_results.json or the sources.json that dbt writes."
+        ) from None
+    if _is_of_other_tables(project.manifest, found):
+        raise ProjectError(
+            f"{path} built or tested other tables than those of the target '{project.target_name}'. "
             "Name the target that dbt ran with in --target."
         )
-    return results
+    return [result for _, result in found]
+
+
+def _outcome_of(
+    manifest: Manifest, entry: Mapping[str, Any], invocation_id: str, run_at: datetime
+) -> DbtOutcome | None:
+    table = manifest.tables.get(entry["unique_id"])
+    if table is None:
+        return None
+    kind: Final = "stale_source" if table["resource_type"] == "source" else "build"
+    status = _OUTCOMES[kind].get(str(entry["status"]).lower())
+    if status is None:
+        return None
+    return DbtOutcome(
+        kind=kind,
+        table_id=table["unique_id"],
+        table_name=display_name(table),
+        invocation_id=invocation_id,
+        run_at=run_at,
+        status=status,
+        age_seconds=entry.get("max_loaded_at_time_ago_in_s"),
+    )
 
 
 def result_of(
@@ -108,10 +142,20 @@ def table_under_test(manifest: Manifest, test: Node) -> Node:
     )
 
 
-def finding_of(result: DbtTestResult) -> Finding | None:
+def finding_of(result: DbtResult) -> Finding | None:
     """dbt's own message is not used: it may quote a row."""
-    if result.status in ("pass", "skipped"):
+    if result.status == "pass" or result.status == "skipped":
         return None
+    if isinstance(result, DbtOutcome):
+        return Finding(
+            table=result.table_name,
+            table_id=result.table_id,
+            kind=result.kind,
+            severity="warn" if result.status == "warn" else "error",
+            metric="freshness" if result.age_seconds else None,
+            value=result.age_seconds,
+            detail=DbtStepFailed(status=result.status),
+        )
     count = result.failures_count if result.has_failing_rows else None
     return Finding(
         table=result.table_name,
@@ -125,8 +169,8 @@ def finding_of(result: DbtTestResult) -> Finding | None:
     )
 
 
-def with_test_findings(result: MonitorResult, tests: Sequence[DbtTestResult]) -> MonitorResult:
-    """A table that is not monitored joins the result if a test of it failed."""
+def with_test_findings(result: MonitorResult, tests: Sequence[DbtResult]) -> MonitorResult:
+    """A table that is not monitored joins the result if dbt found fault with it."""
     tables = {table.id: table for table in result.tables}
     for finding in filter(None, map(finding_of, tests)):
         table = tables.get(finding.table_id) or TableResult(finding.table_id, finding.table)
@@ -134,13 +178,14 @@ def with_test_findings(result: MonitorResult, tests: Sequence[DbtTestResult]) ->
     return MonitorResult(tuple(tables.values()))
 
 
-def _tested_other_tables(manifest: Manifest, results: list[DbtTestResult]) -> bool:
-    """The file need not name its target, but the tests' SQL names their tables."""
+def _is_of_other_tables(manifest: Manifest, found: Sequence[tuple[Mapping[str, Any], DbtResult]]) -> bool:
+    """The file need not name its target, but it names what was built, and a test's SQL names its tables."""
     matches: dict[str, list[bool]] = {}
-    for result in results:
+    for entry, result in found:
         table = manifest.tables.get(result.table_id, {})
-        if table.get("relation_name") and result.compiled_sql:
+        text = result.compiled_sql if isinstance(result, DbtTestResult) else entry.get("relation_name")
+        if table.get("relation_name") and text:
             # Targets often share their sources, so those decide only where nothing else was tested.
             kind = "source" if table["resource_type"] == "source" else "built"
-            matches.setdefault(kind, []).append(table["relation_name"] in result.compiled_sql)
+            matches.setdefault(kind, []).append(table["relation_name"] in text)
     return not any(matches.get("built") or matches.get("source") or [True])

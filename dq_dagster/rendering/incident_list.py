@@ -24,7 +24,7 @@ def incident_list(incidents: Sequence[Incident], target: str | None) -> Renderab
 
 def _incident(incident: Incident, target: str | None) -> Iterator[RenderableType]:
     colour = _COLOURS.get(incident.ended_as or incident.severity, "default")
-    owners = ", ".join(member.label for member in incident.subject.owners)
+    owners = ", ".join(member.label for member in incident.subject.told_of(incident.problems).every_owner)
     facts = [
         f"opened {incident.opened_at:{_TIME}}",
         *_state(incident),

@@ -48,7 +48,7 @@ class Section:
 
     @property
     def subject(self) -> IncidentTable:
-        return self.notices[-1].subject
+        return self.notices[-1].subject.told_of(self.problems)
 
     @property
     def name(self) -> str:
@@ -205,7 +205,7 @@ class Message:
     def text(self) -> str:
         lines = [self.title]
         for section in self.sections:
-            owners = ", ".join(member.label for member in section.subject.owners)
+            owners = ", ".join(member.label for member in section.subject.every_owner)
             details = [
                 *section.lines(),
                 *section.remarks,
@@ -228,6 +228,8 @@ def describe(problem: Problem, zone: ZoneInfo) -> str:
     if (when := _when(finding, zone)) and not problem.is_schema_change:
         further = problem.windows - 1 if finding is problem.finding else 0
         text = f"{when} and {counted(further, 'more window')}: {text}" if further else f"{when}: {text}"
+    if problem.test and problem.test.description:
+        text += f". {shortened(problem.test.description, _LONGEST_LINE // 2)}"
     for latest in later:
         text += f". Last, {_when(latest, zone)}: {latest.message}"
     return shortened(text, _LONGEST_LINE)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         BeyondBound,
         ChangedTooMuch,
         ColumnChanged,
+        DbtStepFailed,
         DbtTestFailed,
         Dead,
         Finding,
@@ -46,6 +47,8 @@ def word_finding(finding: Finding) -> str:
             return _word_column_change(finding, detail)
         case "dbt_test_failed":
             return _word_dbt_test(finding, detail)
+        case "dbt_step_failed":
+            return _word_dbt_step(finding, detail)
         case "withheld":
             text = _word_withheld(finding)
         case "unusual":
@@ -182,7 +185,9 @@ def _word_restated(finding: Finding, detail: Restated) -> str:
 def _word_withheld(finding: Finding) -> str:
     if finding.kind == "error":
         return "the reason is left out, as it may hold a private value"
-    what = {"rule": "broke a rule", "restated": "was restated"}.get(finding.kind, "was unusual")
+    what = {"rule": "broke a rule", "restated": "was restated", "stale_source": "failed dbt's check"}.get(
+        finding.kind, "was unusual"
+    )
     label = series_label(finding.column, finding.metric)
     return f"{label} {what}; the values are left out, as they may be private"
 
@@ -191,6 +196,15 @@ def _word_column_change(finding: Finding, detail: ColumnChanged) -> str:
     if detail.change in ("added", "removed"):
         return f"column {finding.column} was {detail.change} ({detail.after or detail.before})"
     return f"column {finding.column} changed from {detail.before} to {detail.after}"
+
+
+def _word_dbt_step(finding: Finding, detail: DbtStepFailed) -> str:
+    if finding.kind == "build":
+        return f"dbt failed to build {'some of its batches' if detail.status == 'partial' else 'it'}; see dbt's log"
+    if detail.status == "error":
+        return "dbt could not check how fresh the source is; see dbt's log"
+    age = f": its newest row was {number(finding.value, Unit.SECONDS)} old" if finding.value else ""
+    return f"dbt found the source stale{age}"
 
 
 def _word_dbt_test(finding: Finding, detail: DbtTestFailed) -> str:

@@ -19,6 +19,8 @@ _REASONS = {
     "measured_right": "it passed when measured again",
     "measurable": "it could be measured again",
     "tests_pass": "no dbt test fails any more",
+    "built": "dbt has built it",
+    "fresh": "dbt finds the source fresh again",
     "columns_restored": "the columns are as they were before",
     "expected": "{by} marked it expected",
     "resolved": "{by} marked it resolved",
@@ -65,10 +67,10 @@ def word_remarks(ending: Ending | None, problems: Sequence[Problem], zone: ZoneI
 
 def _word_lesson(problem: Problem) -> str | None:
     """What follows from calling a problem expected."""
-    if problem.finding.kind in ("rule", "test", "error"):
-        return "It will be reported again if it happens again."
-    if problem.finding.kind not in ("anomaly", "missing_window"):
+    if problem.finding.kind in ("restated", "schema_change"):
         return None
+    if problem.finding.kind not in ("anomaly", "missing_window"):
+        return "It will be reported again if it happens again."
     if not problem.is_new_level:
         return "It counts as a one-off, so what is usual stays as it was."
     if problem.windows == 1:

@@ -10,8 +10,8 @@ from dagster_dbt import DbtCliResource, DbtProject, dbt_assets
 
 import dq_dagster
 from dq_dagster import DqResource, ProjectError, build_dq_definitions
-from tests.support.alerts import notify
-from tests.support.site import PROGRAMS, Site
+from tests.support.alerts import failed_test, notify, ruled, run
+from tests.support.site import PROGRAMS, Site, day
 
 HISTORY = {"dq:save_test_history": True, "dq:test_history_failures_limit": 2}
 ROWS = [
@@ -168,6 +168,7 @@ def test_dagsters_events_give_alerts_history_and_failing_rows(shop, web, instanc
         [only_tests], instance=instance, resources={"dbt": dbt}, raise_on_error=False
     ).success
     sensor = next(sensor for sensor in defs.sensors if sensor.name == "dq_alerts")
+    job = next(job for job in sensor.jobs if job.name == "dq_test_history")
     [request], later = (sensor(dg.build_sensor_context(instance)).run_requests for _ in range(2))
 
     [alert] = web.pages
@@ -180,7 +181,7 @@ def test_dagsters_events_give_alerts_history_and_failing_rows(shop, web, instanc
         name: result.status for name, result in history(shop).items() if result.status != "pass"
     } == FAILING
 
-    shown = sensor.job.execute_in_process(request.run_config, instance=instance)
+    shown = job.execute_in_process(request.run_config, instance=instance)
     observed = shown.asset_observations_for_node("dq_test_history_op")
     metadata = {each.description: each.metadata for each in observed if each.asset_key.path == ["orders"]}
     rows = metadata["Rows that fail the dbt test unique_orders_id."]["failing rows (JSON)"]
@@ -193,7 +194,67 @@ def test_dagsters_events_give_alerts_history_and_failing_rows(shop, web, instanc
         shutil.rmtree(folder)
     send_to(DQ_STORE=f"sqlite:///{tmp_path}/elsewhere.db")
     [request] = sensor(dg.build_sensor_context(instance)).run_requests
-    sensor.job.execute_in_process(request.run_config, instance=instance)
+    job.execute_in_process(request.run_config, instance=instance)
     found = history(shop)
     assert len(found["not_null_orders_amount"].failing_rows) == 2
     assert "store_failures" in found["unique_orders_id"].note
+
+
+def test_results_that_name_no_target_count_for_the_tables_that_they_tested(duck):
+    ruled(duck, "t", [9])
+    file = failed_test(duck, "t", day(1))
+    duck.write(
+        "target/run_results.json", json.dumps({**json.loads(file.read_text()), "args": {"command": "test"}})
+    )
+
+    found = duck.run(target="prod", vars=HISTORY, as_of=day(1)).findings
+    assert [finding.kind for finding in found] == ["test"]
+
+
+def test_a_tests_own_owner_is_told_too_with_its_description(duck, web, mailbox, send_to):
+    teams = {
+        "billing": [{"type": "slack", "identifier": "#billing"}, {"type": "email", "identifier": "b@x.io"}]
+    }
+    duck.configure(vars={"dq:owners_config": teams})
+    ruled(duck, "t", [9, 1], owners=["core@x.io"])
+    file = failed_test(duck, "t", day(1))
+    duck.nodes["test.shop.small_t"] |= {"description": "Invoices rest on this.", "meta": {"owner": "billing"}}
+    send_to(web.variables("bot"), mailbox.variables())
+    run(duck, 0, run_results=file)
+    notify(duck)
+
+    assert mailbox.recipients == ["b@x.io", "core@x.io"]
+    assert [post["channel"] for post in web.posts] == ["#data", "#billing"]
+    assert (
+        "small_t failed on 2 rows. Invoices rest on this." in mailbox.mails[0].get_body("plain").get_content()
+    )
+    run(duck, 1)
+    notify(duck)
+    assert mailbox.recipients == ["b@x.io", "core@x.io", "core@x.io"]
+
+
+def test_a_failed_build_and_a_stale_source_are_findings_until_dbt_says_otherwise(duck, pager, web):
+    freshness = {"loaded_at_field": "loaded", "freshness": {"error_after": {"count": 1, "period": "day"}}}
+    source = {"name": "raw", "schema": "main", "tables": [{"name": "events", "config": freshness}]}
+    duck.write("models/sources.yml", {"sources": [source]})
+    duck.write("models/orders.sql", "select cast(code as int) as id from {{ source('raw', 'events') }}")
+    for name, row in {"bad": ("secret", "2020-01-01"), "good": ("1", "2999-01-01")}.items():
+        duck.table("events", "code text, loaded timestamp", [row])
+        for command, file in {("source", "freshness"): "sources", ("run",): "run_results"}.items():
+            subprocess.run([PROGRAMS / "dbt", *command], cwd=duck.folder, capture_output=True, check=False)
+            shutil.copy(duck.folder / f"target/{file}.json", duck.folder / f"{name}_{file}.json")
+    duck.options = lambda: {"project_dir": duck.folder, "manifest": duck.folder / "target/manifest.json"}
+
+    def take_in(name):
+        files = [f"--run-results={duck.folder}/{name}_{file}.json" for file in ("sources", "run_results")]
+        finished = duck.dq("run", "--json", *files)
+        return finished.returncode, [finding["kind"] for finding in json.loads(finished.stdout)["findings"]]
+
+    assert take_in("bad") == (1, ["stale_source", "build"])
+    assert pager() == [[("events", "opened"), ("orders", "opened")]]
+    assert "dbt failed to build it" in web.pages[0]["text"]
+    assert "secret" not in web.pages[0]["text"]
+    assert take_in("good") == (0, [])
+    take_in("bad")
+    assert pager() == [[("events", "resolved"), ("orders", "resolved")]]
+    assert web.pages[1]["title"] == "[dev] events and orders recovered"

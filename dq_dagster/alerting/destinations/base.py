@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.model.incident import IncidentTable, now
+from dq_dagster.model.incident import IncidentTable, Member, MemberKind, now
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message
 
@@ -62,6 +62,10 @@ class Preview(Destination):
 
     def send(self, envelope: Envelope) -> None:
         raise Undelivered("a preview cannot be sent")
+
+
+def identifiers(members: Sequence[Member], kind: MemberKind) -> list[str]:
+    return [member.identifier for member in members if member.kind == kind]
 
 
 def parse_url(url: str, setting: str, schemes: Sequence[str], example: str) -> SplitResult:

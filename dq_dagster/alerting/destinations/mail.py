@@ -13,6 +13,7 @@ from dq_dagster.alerting.destinations.base import (
     Destination,
     Envelope,
     Undelivered,
+    identifiers,
     parse_url,
     secrets_of,
 )
@@ -50,11 +51,11 @@ class Mail(Destination):
             raise SettingsError("DQ_MAIL_TO must be email addresses with commas between them.")
 
     def addresses(self, subject: IncidentTable) -> Sequence[str]:
-        own, default = (
-            [member.identifier for member in members if member.kind == "email"]
-            for members in (subject.owners, subject.default_owners)
+        own, default, of_tests = (
+            identifiers(members, "email")
+            for members in (subject.owners, subject.default_owners, subject.test_owners)
         )
-        return own or default or self._fallback
+        return list(dict.fromkeys([*(own or default or self._fallback), *of_tests]))
 
     def probe(self) -> str:
         with self._session():

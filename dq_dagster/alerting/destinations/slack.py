@@ -16,6 +16,7 @@ from dq_dagster.alerting.destinations.base import (
     FailureScope,
     Undelivered,
     http_failure,
+    identifiers,
     parse_url,
     secrets_of,
 )
@@ -106,7 +107,8 @@ class SlackBot(Destination):
         self._seconds_for_lookups = _SECONDS_FOR_LOOKUPS
 
     def addresses(self, subject: IncidentTable) -> Sequence[str]:
-        return [m.identifier for m in subject.owners if m.kind == "slack_channel"] or [self._channel]
+        own = identifiers(subject.owners, "slack_channel") or [self._channel]
+        return list(dict.fromkeys([*own, *identifiers(subject.test_owners, "slack_channel")]))
 
     def probe(self) -> str:
         try:

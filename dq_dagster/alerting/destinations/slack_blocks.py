@@ -89,7 +89,7 @@ def _link(section: Section) -> list[str]:
 
 def _mentions(sections: Iterable[Section], look_up: LookUp) -> list[str]:
     """The end of an incident wakes nobody."""
-    members = {m: None for section in sections if not section.is_ending for m in section.subject.owners}
+    members = {m: None for section in sections if not section.is_ending for m in section.subject.every_owner}
     return list(
         dict.fromkeys(_mention(member, look_up) for member in members if member.kind != "slack_channel")
     )

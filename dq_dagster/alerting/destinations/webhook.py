@@ -105,7 +105,7 @@ def _news(notice: Notice, section: Section) -> _NewsJson:
         one_off=all(problem.is_schema_change for problem in notice.problems),
         table=notice.subject.name,
         table_id=notice.subject.id,
-        owners=[member.identifier for member in notice.subject.owners],
+        owners=[member.identifier for member in notice.subject.every_owner],
         probably_follows=notice.origin[1] if notice.origin else None,
         exposures=notice.subject.exposures,
         resolution=notice.resolution,

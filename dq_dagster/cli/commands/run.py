@@ -22,7 +22,9 @@ from dq_dagster.cli import shared
 @click.option(
     "--run-results",
     metavar="FILE",
-    help="Take in dbt's test results from this run_results.json. With save_test_history, the last build's are.",
+    multiple=True,
+    help="Take in dbt's run_results.json or sources.json. May be repeated. With save_test_history, the last "
+    "build's results are taken anyway.",
 )
 @shared.measuring_options
 @shared.project_options

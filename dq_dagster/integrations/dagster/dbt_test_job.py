@@ -92,7 +92,8 @@ def _results_on_disk(project: Project, run_id: str) -> Iterator[DbtTestResult]:
     folders = [project.target_path, *project.target_path.glob(f"*-{run_id[:7]}-*")]
     for folder in folders:
         with suppress(DqError):
-            yield from read_run_results(project, folder / "run_results.json")
+            results = read_run_results(project, folder / "run_results.json")
+            yield from (result for result in results if isinstance(result, DbtTestResult))
 
 
 def _observations(key: dg.AssetKey, history: Sequence[DbtTestResult]) -> Iterator[dg.AssetObservation]:

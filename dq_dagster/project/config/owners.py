@@ -47,6 +47,11 @@ class Owners:
         members = members or self._inherited(node)
         return members if any(member.kind != "name" for member in members) else (*members, *self.default)
 
+    def of_test(self, test: Node) -> tuple[Member, ...]:
+        """Those that a dbt test's own meta names."""
+        meta = meta_of(test)
+        return self._members(_names([meta.get("owner"), meta.get("owners")]))
+
     def team_of(self, member: Member, names: Iterable[str]) -> str | None:
         """The first of these owners, or else of the default ones, that has the member."""
         candidates = (*names, *self._project.settings.default_owners)
