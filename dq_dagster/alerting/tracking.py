@@ -141,7 +141,10 @@ class Tracker:
 
     def _is_comparable(self, problem: Problem) -> bool:
         """A window with another filter or grain holds other rows, and says nothing of those that were wrong."""
-        return not (problem.is_about_rows and problem.baseline) or problem.baseline == self._baseline
+        old, new = problem.baseline, self._baseline
+        if not (problem.is_about_rows and old and new):
+            return True
+        return (old.grain, old.definition) == (new.grain, new.definition)
 
     def _mark_right(self, window: WindowResult) -> None:
         span = _span(window)

@@ -237,6 +237,7 @@ def test_a_failed_build_and_a_stale_source_are_findings_until_dbt_says_otherwise
     freshness = {"loaded_at_field": "loaded", "freshness": {"error_after": {"count": 1, "period": "day"}}}
     source = {"name": "raw", "schema": "main", "tables": [{"name": "events", "config": freshness}]}
     duck.write("models/sources.yml", {"sources": [source]})
+    duck.configure(models={"+materialized": "table"})
     duck.write("models/orders.sql", "select cast(code as int) as id from {{ source('raw', 'events') }}")
     for name, row in {"bad": ("secret", "2020-01-01"), "good": ("1", "2999-01-01")}.items():
         duck.table("events", "code text, loaded timestamp", [row])

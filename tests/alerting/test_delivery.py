@@ -321,3 +321,25 @@ def test_a_200_that_is_not_slacks_ok_is_no_delivery(failing, web, send_to, answe
     web.errors["hook"] = [(200, answer, {})]
 
     assert [states(notify(failing)) for _ in range(2)] == [["failed"], ["sent"]]
+
+
+@pytest.mark.parametrize(("longest_blocks", "has_blocks"), [(4000, True), (100, False)])
+def test_an_alert_that_slack_refuses_as_too_long_goes_in_a_shorter_form(
+    duck, web, send_to, longest_blocks, has_blocks
+):
+    duck.table("t", ", ".join(f"{'long_name_' * 20}{at} int" for at in range(10)), [[1] * 10])
+    for name in "abcd":
+        duck.monitor(
+            name, node={"relation_name": "t"}, metrics_groups=[], rules=[{"metric": "max", "max": 0}]
+        )
+    send_to(web.variables("hook", "bot"))
+    notify(duck)
+    duck.run(exclude="d")
+    duck.run(select="d")
+    web.longest_blocks = longest_blocks
+
+    assert states(notify(duck)) == ["sent"] * 4
+    for large, later in (web.hook, web.posts):
+        assert ("blocks" in large, "a and 2 more tables" in large["text"]) == (has_blocks, True)
+        assert "dq incidents" in (words(large).splitlines()[-1] if has_blocks else large["text"])
+        assert "d needs attention" in later["text"]

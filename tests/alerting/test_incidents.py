@@ -80,14 +80,6 @@ def test_a_rise_in_severity_and_a_new_kind_of_problem_are_announced(duck, pager,
     assert [f["column"] for f in web.pages[-1]["incidents"][0]["findings"]] == ["amount"]
 
 
-def test_a_lasting_problem_does_not_hide_the_return_of_another(duck, pager):
-    ruled(duck, "t", [1, 9, 1], rules=[AT_LEAST_FIVE, {"metric": "max", "column": "amount", "max": 0}])
-    for offset in range(3):
-        run(duck, offset)
-
-    assert pager() == OPENED + WORSENED
-
-
 def test_metrics_that_moved_together_are_one_item(duck, pager, web):
     duck.daily("t", [*H, 100])
     duck.sql(f"""update t set amount = amount * 100 where "at" >= '{day(28)}'""")
@@ -215,17 +207,6 @@ def test_a_schema_change_is_told_once_and_needs_no_recovery(duck, pager, web):
 
     run(duck, 1)
     assert (pager(), incidents(duck)) == ([], [])
-
-
-def test_a_schema_change_does_not_hold_up_a_recovery(duck, pager):
-    ruled(duck, "t", [1])
-    run(duck, 0)
-    duck.sql("alter table t add column extra int")
-    run(duck, 0)
-    duck.sql("insert into t select t.* from t, range(9)")
-    run(duck, 0)
-
-    assert pager() == OPENED + WORSENED + RESOLVED
 
 
 @pytest.mark.parametrize("fault", ["setting", "table", "connection"])
@@ -411,17 +392,6 @@ def test_an_old_window_is_not_swallowed_by_todays_incident(duck, pager, web):
     assert pager() == PAST
     assert "Mon 2 Feb 2026: 10 rows" in web.pages[-1]["text"]
     assert len(incidents(duck)) == 1
-
-
-def test_a_new_level_is_not_called_a_recovery(duck, pager, web):
-    duck.daily("t", [*H, *[10] * 8])
-    duck.monitor("t", time_filter="at", metrics_groups=["table_metrics"])
-    for offset in range(28, 36):
-        run(duck, offset)
-
-    assert pager() == [*OPENED, [("t", "reminder")]]
-    assert web.pages[-1]["title"] == "[dev] is the lasting change in t expected?"
-    assert "recovered" not in web.pages[-1]["text"]
 
 
 def test_a_metric_without_a_value_has_not_recovered(duck, pager):

@@ -17,11 +17,13 @@ from aiosmtpd.smtp import AuthResult
 HOOK_KEY, TOKEN, PAGER_KEY, PASSWORD = "k3yOfTheHook", "xoxb-not-a-real-token", "k3yOfThePager", "p@ss w0rd"
 
 
-def block_kit_error(payload):
+def block_kit_error(payload, longest_blocks):
     """What Slack would reject a message for."""
     blocks = payload.get("blocks", [])
     if not payload.get("text") or len(payload["text"]) > 40_000:
         return "msg_too_long"
+    if len(json.dumps(blocks)) > longest_blocks:
+        return "msg_blocks_too_long"
     longest = {"header": 150, "section": 3000}
     fits = all(
         0 < len(block["text"]["text"].encode("utf-16-le")) / 2 <= longest[block["type"]] for block in blocks
@@ -45,6 +47,8 @@ class Web(ThreadingHTTPServer):
         #: Called with each request's target before it is answered. It may return an error.
         self.on_request = lambda target: None
         self.members = {}
+        #: In characters of JSON. Slack states no such limit, but has one.
+        self.longest_blocks = 13_000
         #: Off unless a test sets it, so that the others need not wait.
         self.seconds_between_messages = 0
         self._last_message = {}
@@ -85,8 +89,8 @@ class Web(ThreadingHTTPServer):
         if time.monotonic() - self._last_message.get(target, float("-inf")) < self.seconds_between_messages:
             return 429, {"ok": False, "error": "ratelimited"}, {"Retry-After": "1"}
         self._last_message[target] = time.monotonic()
-        if code := block_kit_error(fields):
-            return (400, "invalid_payload", {}) if target == "hook" else slack_error(code)
+        if code := block_kit_error(fields, self.longest_blocks):
+            return (400, code, {}) if target == "hook" else slack_error(code)
         if target == "hook":
             self.hook.append(fields)
             return 200, "ok", {}
