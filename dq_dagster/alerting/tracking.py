@@ -158,7 +158,9 @@ class Tracker:
             if is_concerned and (showing := self._showing(window, problem)) in ("right", "reassessed"):
                 problem.mark_right(stretch)
                 problem.is_reassessed |= showing == "reassessed"
-                if not problem.wrong and problem.ending == "moved_on":
+                # A window that was never checked has not recovered if it turns out to be wrong.
+                is_sound = problem.is_about_rows or not window.findings or not change.incident.resolved_at
+                if is_sound and not problem.wrong and problem.ending == "moved_on":
                     problem.ending = _ending_once_right(problem)
                     self._settle(change)
 

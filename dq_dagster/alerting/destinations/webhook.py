@@ -1,6 +1,9 @@
 """A JSON document, for pagers and other programs."""
 
+import logging
 import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -36,23 +39,43 @@ class Webhook(Destination):
     def send(self, envelope: Envelope) -> None:
         # Left to itself, requests trusts its own list of authorities, which lacks a company's private one.
         trusted = ssl.get_default_verify_paths()
-        with requests.post(
-            self._url,
-            json=_document(envelope.message).model_dump(mode="json"),
-            headers={"User-Agent": "dq-dagster", "Idempotency-Key": envelope.message.key},
-            auth=self._login,
-            verify=trusted.cafile or trusted.capath or True,
-            timeout=REQUEST_SECONDS,
-            # A redirect would be followed with a GET, which succeeds without delivering anything.
-            allow_redirects=False,
-            stream=True,
-        ) as response:
+        with (
+            _kept_out_of_logs(self.secrets),
+            requests.post(
+                self._url,
+                json=_document(envelope.message).model_dump(mode="json"),
+                headers={"User-Agent": "dq-dagster", "Idempotency-Key": envelope.message.key},
+                auth=self._login,
+                verify=trusted.cafile or trusted.capath or True,
+                timeout=REQUEST_SECONDS,
+                # A redirect would be followed with a GET, which succeeds without delivering anything.
+                allow_redirects=False,
+                stream=True,
+            ) as response,
+        ):
             if response.status_code >= 300:
                 answer = next(response.iter_content(_LONGEST_ANSWER), b"").decode(errors="replace")
                 # The service may echo the login as it was sent.
                 for login in str(response.request.headers.get("Authorization", "")).split()[1:]:
                     answer = answer.replace(login, "***")
                 raise http_failure(response.status_code, answer, response.headers)
+
+
+@contextmanager
+def _kept_out_of_logs(secrets: Sequence[str]) -> Iterator[None]:
+    """urllib3 logs the path of each request, which often holds the key."""
+
+    def has_no_secret(record: logging.LogRecord) -> bool:
+        return not any(secret and secret in record.getMessage() for secret in secrets)
+
+    loggers = [logging.getLogger(f"urllib3.{name}") for name in ("connection", "connectionpool")]
+    for logger in loggers:
+        logger.addFilter(has_no_secret)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(has_no_secret)
 
 
 class _NewsJson(BaseModel):
