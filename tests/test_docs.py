@@ -82,7 +82,7 @@ def test_the_commands_run(shop, pager):
         if shlex.join(words).startswith(ONLY_PARSED):
             dq.commands[words[1]].make_context(words[1], list(words[2:]))
             continue
-        if words[1] == "incidents":
+        if words[1] == "incidents" and "12" in words:
             words = about_an_open_incident(words)
         result = CliRunner().invoke(dq, words[1:], catch_exceptions=False)
         assert result.exit_code in (0, 1), f"{place}: {shlex.join(words)}\n{result.output}"
