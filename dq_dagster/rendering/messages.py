@@ -78,11 +78,12 @@ class Section:
 
     @cached_property
     def problems(self) -> list[Problem]:
-        """What goes on comes first, worst first; then what has ended, newest first."""
+        """What goes on comes first, worst first; then what has ended, newest first, and what is mended last."""
 
-        def rank(problem: Problem) -> tuple[bool, float, bool]:
+        def rank(problem: Problem) -> tuple[bool, bool, float, bool]:
             start, is_over = problem.finding.window_start, problem.ending is not None
-            return is_over, -start.timestamp() if start and is_over else 0, problem.severity != "error"
+            age = -start.timestamp() if start and is_over else 0
+            return problem.ended_as == "mended", is_over, age, problem.severity != "error"
 
         return sorted((problem for notice in self.notices for problem in notice.problems), key=rank)
 
@@ -104,8 +105,7 @@ class Section:
 
     def lines(self, most: int = MOST_LINES) -> list[str]:
         most = min(most, 2) if self.is_ending else most
-        before = "Was: " if self.topic == "mended" else ""
-        lines = [before + describe(problem, self._zone) for problem in self.problems[:most]]
+        lines = [describe(problem, self._zone) for problem in self.problems[:most]]
         if left_out := len(self.problems[most:]):
             lines.append(f"and {counted(left_out, 'more problem')}")
         return [self._resolution, *lines] if self.is_ending else lines
@@ -225,14 +225,18 @@ def describe(problem: Problem, zone: ZoneInfo) -> str:
     text = finding.message.removeprefix(f"{finding.table}: ")
     text = f"could not be measured: {text}" if finding.kind == "error" else text
     text += f" ({problem.also.text})" if problem.also and finding is problem.finding else ""
-    if (when := _when(finding, zone)) and not problem.is_schema_change:
-        further = problem.windows - 1 if finding is problem.finding else 0
+    further = problem.windows - 1 if finding is problem.finding else 0
+    if finding.detail.type == "restated":
+        # Its sentence names the window.
+        text += f". {counted(further, 'more window')} changed too" if further else ""
+        later = []
+    elif (when := _when(finding, zone)) and not problem.is_schema_change:
         text = f"{when} and {counted(further, 'more window')}: {text}" if further else f"{when}: {text}"
     if problem.test and problem.test.description:
         text += f". {shortened(problem.test.description, _LONGEST_LINE // 2)}"
     for latest in later:
         text += f". Last, {_when(latest, zone)}: {latest.message}"
-    return shortened(text, _LONGEST_LINE)
+    return shortened(f"Was: {text}" if problem.ended_as == "mended" else text, _LONGEST_LINE)
 
 
 def _when(finding: Finding, zone: ZoneInfo) -> str | None:

@@ -52,10 +52,11 @@ def word_ending(ended: Incident | Notice, problems: Sequence[Problem]) -> str | 
 
 def word_remarks(ending: Ending | None, problems: Sequence[Problem], zone: ZoneInfo) -> list[str]:
     """What a reader must know besides the findings and the reason for the ending."""
-    is_lasting = any(problem.is_lasting for problem in problems)
+    is_lasting = any(problem.is_lasting and problem.ending == ending for problem in problems)
     if ending is None:
         left_behind = word_still_wrong([problem for problem in problems if problem.ending], zone)
-        held = [f"New loads are fine; {'; '.join(left_behind)}."] if left_behind else []
+        opening = "New loads are fine;" if all(problem.ending for problem in problems) else "Besides,"
+        held = [f"{opening} {'; '.join(left_behind)}."] if left_behind else []
         return [*held, _LASTING] if is_lasting else held
     if ending == "expected":
         lessons = (_word_lesson(problem) for problem in problems if problem.ending == "expected")
