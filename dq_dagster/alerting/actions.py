@@ -18,7 +18,7 @@ Wanted = Sequence[int | str]
 
 #: As far as anyone knows, a problem with one of these endings is still in new windows.
 _GOING_ON = (None, "resolved")
-_UNMENDED = (*_GOING_ON, "moved_on")
+_UNMENDED = (*_GOING_ON, "moved_on", "settled")
 _BY_HAND = ("expected", "resolved")
 
 

@@ -19,7 +19,7 @@ from dq_dagster.project.config.tables import BrokenTable, Table, monitored_table
 from dq_dagster.project.context import RunContext
 
 if TYPE_CHECKING:
-    from dq_dagster.history.dbt_tests import DbtTestResult
+    from dq_dagster.monitoring.dbt_tests import DbtResult
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def monitor_tables(
     tables: Sequence[Table | BrokenTable],
     request: WindowRequest,
     *,
-    tests: Sequence["DbtTestResult"] = (),
+    tests: Sequence["DbtResult"] = (),
     repeat_known_tests: bool = False,
     dry_run: bool = False,
     progress: Progress | None = None,
@@ -43,7 +43,7 @@ def monitor_tables(
         context: The project, with this run's clock, history and warehouse.
         tables: The tables to monitor. A broken one is recorded as a failure.
         request: Which of their windows to judge.
-        tests: Results of dbt's tests, which are recorded with the run.
+        tests: Results of dbt's tests, builds and freshness checks, which are recorded with the run.
         repeat_known_tests: Whether a failed test is a finding even if an earlier run has recorded it.
         dry_run: Only say what would be read.
         progress: Is called with the number of tables that are done, and their total.

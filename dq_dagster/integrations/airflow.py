@@ -104,7 +104,7 @@ class DqMonitorOperator(_DqOperator):
         end: The end of that range, which is exclusive.
         use_data_interval: If false, the periods settings count back from the clock, as in `dq run`.
         incremental: Whether `incremental_time_window_periods` applies.
-        run_results: dbt's run_results.json, whose failed tests become findings.
+        run_results: dbt's run_results.json or sources.json, or several, whose failures become findings.
         fail_on: The lowest severity that fails the task.
         threads: The most queries that run at once.
         **kwargs: `project_dir`, `profiles_dir`, `profile`, `target`, `target_path`, `vars`, `manifest`, `store`
@@ -130,7 +130,7 @@ class DqMonitorOperator(_DqOperator):
         end: datetime | str | None = None,
         use_data_interval: bool = True,
         incremental: bool = False,
-        run_results: FilePath = None,
+        run_results: FilePath | Sequence[str | Path] = None,
         fail_on: Literal["warn", "error", "never"] = "error",
         threads: int = DEFAULT_THREADS,
         **kwargs: Any,
@@ -168,7 +168,7 @@ class DqMonitorOperator(_DqOperator):
             "troubled": {table.name: table.status for table in troubled[:_MOST_NAMES]},
         }
         # Each is reported only by the run that stores it, so a retry would succeed as if it had not happened.
-        told_once = ("schema_change",) if self.run_results else ("schema_change", "test")
+        told_once = ("schema_change",) if self.run_results else ("schema_change", "test", "build")
         is_final = any(item.kind in told_once and item.reaches(self.fail_on) for item in result.findings)
         return _TaskResult(result.exit_code(self.fail_on), listed(told) if told else "", summary, is_final)
 

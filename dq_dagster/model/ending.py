@@ -13,6 +13,8 @@ Ending = Literal[
     "fresh",
     "columns_restored",
     "moved_on",
+    # Only in a history of format 0003, whose detector accepted a lasting change by itself.
+    "settled",
     "expected",
     "resolved",
     "joined",
@@ -31,6 +33,7 @@ ENDINGS: dict[Ending, EndedAs] = {
     "fresh": "mended",
     "columns_restored": "mended",
     "moved_on": "moved_on",
+    "settled": "moved_on",
     "expected": "expected",
     "resolved": "closed",
     "joined": "closed",

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.model.finding import Failure
+from dq_dagster.model.finding import DBT_KINDS, Failure
 from dq_dagster.model.finding import Finding as Finding
 from dq_dagster.model.finding import FindingKind as FindingKind
 from dq_dagster.model.result_json import RunJson, TableJson
@@ -148,7 +148,7 @@ class TableResult:
     def evidence(self) -> list[Evidence]:
         """What the run found apart from the windows' verdicts."""
         found = [
-            Evidence(status_of(f.severity), None, (f,), "dbt_tests" if f.kind == "test" else "measurement")
+            Evidence(status_of(f.severity), None, (f,), "dbt_tests" if f.kind in DBT_KINDS else "measurement")
             for f in self.table_findings
             if f.kind != "error"
         ]

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from dq_dagster.history import History, Transaction
 from dq_dagster.history.dbt_tests import DbtTestRun
 from dq_dagster.history.periods import Extent
+from dq_dagster.model.finding import DBT_KINDS
 from dq_dagster.model.incident import Incident, Problem
 from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.model.state import Evidence, LastRun, TableState, WindowVerdict, status_of, table_state
@@ -192,9 +193,9 @@ def _incident_evidence(incident: Incident, problem: Problem, measured: TableStat
         status_of(problem.severity),
         f"Incident {incident.id} is {state}.",
         tuple(problem.findings) if goes_on and not is_told else (),
-        source="dbt_tests" if kind == "test" else "incident",
+        source="dbt_tests" if kind in DBT_KINDS else "incident",
         # Acknowledging an incident keeps it open after new loads are sound, and must not stop those loads.
-        blocks=goes_on and kind not in ("test", "schema_change"),
+        blocks=goes_on and kind not in (*DBT_KINDS, "schema_change"),
     )
 
 

@@ -31,6 +31,7 @@ _HEADLINES = {
     "reminder": ("is the lasting change in {} expected?", "are the lasting changes in {} expected?"),
     "past": ("{} had trouble in earlier windows",) * 2,
     "moved_on": ("new loads of {} are fine, but earlier ones are not",) * 2,
+    "settled": ("{} stays at a new level", "{} stay at a new level"),
     "mended": ("{} recovered",) * 2,
     "expected": ("the change in {} is expected", "the changes in {} are expected"),
     "closed": ("the incident of {} is closed", "the incidents of {} are closed"),
@@ -65,8 +66,11 @@ class Section:
     @property
     def topic(self) -> str:
         """A key of `_HEADLINES`."""
+        if self.is_ending:
+            last = self.notices[-1]
+            return str(last.ending if last.ending in _HEADLINES else last.ended_as)
         if self.is_over:
-            return str(self.notices[-1].ended_as) if self.is_ending else "past"
+            return "past"
         return "reminder" if all(notice.event == "reminder" for notice in self.notices) else "alert"
 
     @property

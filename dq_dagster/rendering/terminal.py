@@ -33,7 +33,13 @@ _WORDS = {
     "skipped": "skipped",
 }
 #: Findings of these kinds are listed under a word, and all others under their window.
-_KIND_LABELS = {"schema_change": "schema", "test": "tests", "restated": "restated"}
+_KIND_LABELS = {
+    "schema_change": "schema",
+    "test": "tests",
+    "build": "build",
+    "stale_source": "source",
+    "restated": "restated",
+}
 _MOST_LABELS, _MOST_UNDER_A_LABEL, _MOST_NOTES = 14, 6, 4
 
 

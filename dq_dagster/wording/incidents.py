@@ -22,6 +22,7 @@ _REASONS = {
     "built": "dbt has built it",
     "fresh": "dbt finds the source fresh again",
     "columns_restored": "the columns are as they were before",
+    "settled": "it lasted, and the earlier version took it as the usual level",
     "expected": "{by} marked it expected",
     "resolved": "{by} marked it resolved",
     "joined": "{by} reopened it, and it goes on in the table's open incident",

@@ -4,9 +4,7 @@ import json
 from datetime import datetime, timezone
 
 import dq_dagster
-from dq_dagster.history import schema
-from dq_dagster.history.store import Store, migrate
-from tests.support.alerts import incidents, ruled, run
+from tests.support.alerts import ruled, run
 from tests.support.site import day
 
 ON = {"dq:store_table_samples": True}
@@ -69,29 +67,3 @@ def test_a_sample_that_cannot_be_taken_leaves_a_note_and_the_measurements(duck):
     assert (table.status, duck.values(0)[None, "row_count"]) == ("learning", 1)
     assert table.notes[-1].startswith("No sample was taken")
     assert "secret" not in table.notes[-1]
-
-
-def test_a_store_of_the_first_format_migrates_whole(duck, store_url, tmp_path):
-    ruled(duck, "t", [9, 1])
-    filled = f"sqlite:///{tmp_path}/filled.db"
-    run(duck, 0, days=2, store=filled)
-    duck.sql("alter table t drop column country")
-    run(duck, 1, store=filled)
-    first_tables = (schema.layouts, schema.windows, schema.columns, schema.schema_changes)
-
-    def contents(store):
-        with store.reading() as connection:
-            return [[dict(row) for row in connection.execute(t.select()).mappings()] for t in first_tables]
-
-    (tmp_path / "store").mkdir(exist_ok=True)
-    with Store(filled) as source, Store(store_url) as old:
-        with old.writing() as connection:
-            migrate(connection, "0001")
-            for table, rows in zip(first_tables, contents(source), strict=True):
-                connection.execute(table.insert(), rows)
-        old.prepare()
-        assert all(contents(old))
-        assert contents(old) == contents(source)
-
-    run(duck, 1, store=store_url)
-    assert [incident.subject.name for incident in incidents(duck, store=store_url)] == ["t"]

@@ -33,6 +33,7 @@ def with_failing_rows(
         return list(results)
     try:
         with closing(connect(context.credentials.used_by("run"))) as warehouse:
+            history.require_warehouse(warehouse.location)
             privacy = Privacy.in_warehouse(project, warehouse, history)
             limit = project.settings.test_history_failures_limit
             fetched = {result.test_id: _fetch(result, warehouse, privacy, limit) for result in wanted}
