@@ -1,26 +1,22 @@
 """Passwords and private values are planted, every door is opened, and nothing that comes out holds one."""
 
-import base64
 import json
 import logging
 import os
 import random
-import re
 import struct
 import traceback
-import zlib
 from urllib.parse import quote
 
 import dagster as dg
 import pytest
-from click.testing import CliRunner
 from sqlalchemy import select
 
 import dq_dagster
 from dq_dagster import DqError, DqResource
-from dq_dagster.cli import dq
 from dq_dagster.history import schema
 from dq_dagster.history.store import Store
+from tests.privacy.doors import dagster_events, printed, published, unpacked
 from tests.support import postgres as postgres_server
 from tests.support import services
 from tests.support.alerts import failed_test
@@ -87,9 +83,7 @@ def shop(tmp_path, postgres, web, mailbox, send_to):
 
 def command(site, name, *arguments, code=None):
     """What it prints, plainly and as JSON."""
-    words = site.command(name, *arguments)[1:]
-    words = [word for word in words if name != "diff" or not word.startswith("--manifest")]
-    results = [CliRunner().invoke(dq, [*words, *more], catch_exceptions=False) for more in ([], ["--json"])]
+    results = printed(site, name, *arguments)
     assert_clean(*(result.output for result in results))
     assert code in (None, results[0].exit_code), results[0].output
     return results[0].output
@@ -110,14 +104,6 @@ def assert_store_is_clean(site):
         rows = [row for table in schema.metadata.sorted_tables for row in connection.execute(select(table))]
     assert_clean(*(cell for row in rows for cell in row))
     return str(rows)
-
-
-def unpacked(file):
-    """A page with its compressed blocks."""
-    page = file.read_bytes()
-    return page + b"".join(
-        zlib.decompress(base64.b64decode(block)) for block in re.findall(rb'"(eF[\w+/=]+)"', page)
-    )
 
 
 def test_monitoring_alerts_the_report_and_publishing(shop, web, mailbox):
@@ -150,10 +136,8 @@ def test_monitoring_alerts_the_report_and_publishing(shop, web, mailbox):
     assert_clean(unpacked(report))
 
     command(site, "publish", code=0)
-    tables = site.sql("select table_name from information_schema.tables where table_schema = 'main_re'")
-    published = [site.sql(f"select * from main_re.{name}") for (name,) in tables]
-    assert "Chile" in str(published)
-    assert_clean(published)
+    assert "Chile" in published(site)
+    assert_clean(published(site))
     assert "Chile" in assert_store_is_clean(site)
 
 
@@ -204,9 +188,9 @@ def test_dagster(shop, instance, web):
         raise_on_error=False,
     )
     runs = instance.get_runs()
-    events = [dg.serialize_value(event) for run in runs for event in instance.all_logs(run.run_id)]
-    assert all(word in str(events) for word in ("Chile", "invalid input syntax", "dq_diff/"))
-    assert_clean(tick, *events, *map(dg.serialize_value, runs), web.hook, web.posts, web.pages)
+    events = dagster_events(instance)
+    assert all(word in events for word in ("Chile", "invalid input syntax", "dq_diff/"))
+    assert_clean(tick, events, *map(dg.serialize_value, runs), web.hook, web.posts, web.pages)
     assert_clean(*(dg.serialize_value(instance.get_job_snapshot(run.job_snapshot_id)) for run in runs))
 
 
