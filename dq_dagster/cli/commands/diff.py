@@ -32,18 +32,18 @@ comparison_options = shared.options(
     click.option(
         "--checklist", metavar="FILE", help="Saved diffs to rerun. [default: dq_checklist.yml and recce.yml]"
     ),
+    click.option(
+        "--until",
+        metavar="TIME",
+        help="Compare only rows before this time, in each model that has a time filter. "
+        "`auto` takes the newest time that the base has.",
+    ),
     shared.threads_option,
 )
 
 
 @click.command(cls=shared.Command)
 @comparison_options
-@click.option(
-    "--until",
-    metavar="TIME",
-    help="Compare only rows before this time, in each model that has a time filter. "
-    "`auto` takes the newest time that the base has.",
-)
 @click.option(
     "--diffs",
     metavar="LIST",

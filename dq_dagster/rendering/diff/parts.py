@@ -1,43 +1,44 @@
 """Markdown for one result at a time, as the review page copies it."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from dq_dagster.diffing.checklist.file import Check
-from dq_dagster.diffing.measures import Both, HistogramDiff, TopKDiff
+from dq_dagster.diffing.measures import Both, HistogramDiff, TopKDiff, ValueDiff
 from dq_dagster.diffing.results import CheckResult, ModelDiff
 from dq_dagster.rendering.diff.markdown import (
-    MARKS,
+    fenced,
     graph_markdown,
+    mark,
     markdown_table,
     markdown_text,
     model_markdown,
     overview,
 )
-from dq_dagster.rendering.diff.sentences import check_outcome
+from dq_dagster.rendering.diff.sentences import check_outcome, short_name
 from dq_dagster.rendering.diff.tables import ROW_VALUES, STATISTICS, TextTable, cell_text, figure, told_apart
+
+_MOST_COPIES = 100
 
 
 def model_parts(model: ModelDiff, *, names_values: bool) -> dict[str, str]:
     """By the kind of diff, or for a distribution by "kind:column". Without `names_values` they name no value."""
-    bare = ModelDiff(model.id, model.name, model.change, model.verdict, model.reason)
+    bare = ModelDiff(model.id, model.name, model.change, model.verdict, model.reason, caveat=model.caveat)
     whole = replace(model, code_diff="", profiles={}, histograms={}, top_k={})
     bodies = {"diff": model_markdown(whole, names_values=names_values)}
     if model.values:
-        values = replace(bare, rows=model.rows, values=model.values, notes=model.notes, gaps=model.gaps)
-        bodies["value"] = model_markdown(values, names_values=names_values)
+        bodies["value"] = model_markdown(replace(whole, schema=(), impact=None), names_values=names_values)
     if model.rows:
         bodies["row_count"] = model_markdown(replace(bare, rows=model.rows))
-    if model.profiles:
-        bodies["profile"] = markdown_table(_profiles(model, names_values))
-    for name, histogram in model.histograms.items():
-        bodies[f"histogram:{name}"] = markdown_table(_histogram(histogram))
-    for name, top in model.top_k.items():
-        bodies[f"top_k:{name}"] = markdown_table(_top_k(top, names_values))
+    for part, table in _column_tables(model, names_values):
+        bodies[part] = "\n\n".join(filter(None, (model_markdown(bare), markdown_table(table))))
 
     def title(part: str) -> str:
-        return markdown_text(".".join(filter(None, (model.name, part.partition(":")[2]))))
+        column = part.partition(":")[2]
+        return markdown_text(f"{model.name}.{column}" if column else short_name(model))
 
-    return {part: f"**{title(part)}**\n\n{body or MARKS[model.verdict]}\n" for part, body in bodies.items()}
+    return {part: f"**{title(part)}**\n\n{body or mark(model)}\n" for part, body in bodies.items()}
 
 
 def code_markdown(name: str, code_diff: str) -> str:
@@ -51,17 +52,55 @@ def check_heading(check: Check) -> str:
     )
 
 
-def check_markdown(result: CheckResult, *, names_values: bool) -> str:
-    parts = [f"{MARKS[result.status]}: {markdown_text(check_outcome(result))}"]
+def check_markdown(result: CheckResult, params: Mapping[str, Any], *, names_values: bool) -> str:
+    """A check's result after what it asked, so that it can be read without the page."""
+    parts = [f"{mark(result)}: {markdown_text(check_outcome(result), 1500)}", *_question(params)]
     if result.lineage:
         parts.append(graph_markdown(result.lineage))
-    if len(result.models) == 1:
+    if result.type in ("query", "query_base"):
+        answers = (model.values for model in result.models if model.values and model.values.samples)
+        parts += (markdown_table(_answer(values)) for values in answers if names_values)
+    elif len(result.models) == 1:
         found = model_parts(result.models[0], names_values=names_values)
         by_column = [text for part, text in found.items() if part not in ("diff", "value", "row_count")]
         parts += by_column or [found["diff"]]
     else:
         parts += overview(result.models)
     return "\n\n".join(part.rstrip() for part in parts) + "\n"
+
+
+def _question(params: Mapping[str, Any]) -> Iterator[str]:
+    settings = [
+        f"{name}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in params.items()
+        if not name.endswith("sql_template")
+    ]
+    if settings:
+        yield markdown_text(" · ".join(settings), 1500)
+    if base_sql := params.get("base_sql_template"):
+        yield from ("On the base:", fenced(base_sql, "sql"), "On the branch:")
+    if sql := params.get("sql_template"):
+        yield fenced(sql, "sql")
+
+
+def _answer(values: ValueDiff) -> TextTable:
+    """The rows of a query that ran on one side."""
+    rows = [sample.current or sample.base or {} for sample in values.samples]
+    lines = [
+        tuple(map(cell_text, row.values()))
+        for row, sample in zip(rows, values.samples, strict=True)
+        for _ in range(min(sample.copies, _MOST_COPIES))
+    ]
+    return TextTable(tuple(map(markdown_text, rows[0])), lines, total=values.added + values.removed)
+
+
+def _column_tables(model: ModelDiff, names_values: bool) -> Iterator[tuple[str, TextTable]]:
+    if model.profiles:
+        yield "profile", _profiles(model, names_values)
+    for name, histogram in model.histograms.items():
+        yield f"histogram:{name}", _histogram(histogram)
+    for name, top in model.top_k.items():
+        yield f"top_k:{name}", _top_k(top, names_values)
 
 
 def _profiles(model: ModelDiff, names_values: bool) -> TextTable:

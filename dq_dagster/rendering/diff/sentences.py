@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.measures import ColumnChange, ValueDiff
-from dq_dagster.diffing.newer_rows import AUTO
+from dq_dagster.diffing.newer_rows import AUTO, Until
 from dq_dagster.diffing.options import TABLE_DIFFS
 from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, Impact, ModelDiff
 from dq_dagster.wording import counted, listed, percent
@@ -77,10 +77,12 @@ def context(result: DiffResult) -> str:
         parts.append(f"Base: {labels.base}. Branch: {labels.current}.")
     if not set(TABLE_DIFFS) <= set(result.diffs):
         parts.append(f"Compared by {listed([name.replace('_', ' ') for name in result.diffs], 6)} only.")
-    if result.until:
-        limit = "up to the base's newest" if result.until == AUTO else f"before {result.until}"
-        parts.append(f"Models with a time filter were compared only in rows {limit}.")
-    return " ".join(parts)
+    return " ".join(filter(None, (*parts, until_in_words(result.until))))
+
+
+def until_in_words(until: Until | None) -> str:
+    limit = "up to the base's newest" if until == AUTO else f"before {until}"
+    return f"Models with a time filter were compared only in rows {limit}." if until else ""
 
 
 def verdict_label(found: ModelDiff | CheckResult) -> str:

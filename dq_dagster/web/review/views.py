@@ -21,7 +21,7 @@ from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, Mode
 from dq_dagster.diffing.run import Selection, build_label
 from dq_dagster.rendering.diff.markdown import diff_markdown, markdown_text
 from dq_dagster.rendering.diff.parts import check_heading, check_markdown, code_markdown, model_parts
-from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline
+from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline, leading_facts, until_in_words
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 from dq_dagster.web.page import document
 
@@ -46,11 +46,13 @@ def review_page(
     places = {key: at for at, key in enumerate(sorted(lineage.nodes))}
     project = lineage.manifests.current.project_name
     base, branch = map(_build_in_words, lineage.manifests.map(build_label))
-    origin = f"{project}: the base is {base}, and the branch is {branch}."
+    limit = until_in_words(comparison.until)
+    origin = f"{project}: the base is {base}, and the branch is {branch}. {limit}".strip()
     data = {
         "project": project,
         "builds": to_jsonable_python(lineage.manifests.map(build_label)),
         "origin": {"text": origin, "markdown": f"<sub>{markdown_text(origin)}</sub>\n"},
+        "limit": limit,
         "nodes": [vars(lineage.nodes[key]) for key in places],
         "parents": [sorted(places[parent] for parent in lineage.parents[key]) for key in places],
         "changed": sorted(places[key] for key in lineage.changed_view()),
@@ -75,12 +77,14 @@ def summary_view(result: DiffResult) -> View:
 
 
 def model_view(model: ModelDiff, diffs: Iterable[str], *, names_values: bool = True) -> View:
+    warnings = list(leading_facts(model))
     return {
         **_exact(model.to_dict()),
         "code_diff": None,
         "diffs": list(diffs),
         "differing_share": model.differing_share,
-        "facts": list(facts(model)),
+        "facts": [fact for fact in facts(model) if fact not in warnings],
+        "warnings": [text for _, text in warnings],
         "markdown": model_parts(model, names_values=names_values),
     }
 
@@ -124,11 +128,12 @@ def run_view(spec: View, result: CheckResult, *, names_values: bool = True) -> V
         "spec": spec,
         "is_trial": not _CHOOSING.issuperset(spec["params"]),
         "status": result.status,
+        "caveat": result.caveat,
         "expectation": result.expectation,
         "outcome": check_outcome(result),
         "models": [model_view(model, diffs, names_values=names_values) for model in result.models],
         "lineage": to_jsonable_python(result.lineage),
-        "markdown": check_markdown(result, names_values=names_values),
+        "markdown": check_markdown(result, spec["params"], names_values=names_values),
     }
 
 

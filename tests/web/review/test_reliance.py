@@ -176,6 +176,41 @@ def test_a_copy_counts_all_the_rows_that_it_leaves_out(local_branch, serve):
     assert f"{10_910 - shown:,} more" in found["markdown"]
 
 
+def test_a_model_that_was_not_built_is_nowhere_shown_as_equal(duck_branch, visit, page):
+    duck_branch.tables("id int, amount int", [(1, 5)], [(1, 5)], name="equal", diff_key="id")
+    duck_branch.checklist({"type": "row_count_diff", "params": {"node_names": ["equal", "t"]}})
+    duck_branch.statuses = {"model.shop.equal": None, "model.shop.t": None}
+    client = visit(**one_model(duck_branch))
+    expect(node(page, "equal").locator(".badge")).to_have_text(["rows ?", "cols ?", "values ?"])
+    expect(node(page, "t").locator(".badge")).to_have_text(["rows ?", "cols ?", "values 50%"])
+    expect(page.get_by_role("button", name="Open equal")).to_contain_text("dbt build")
+    expect(page.get_by_role("button", name="Open t")).to_contain_text("different, possibly stale")
+
+    node(page, "t").click()
+    for name, title in (("Row count", "Row count"), ("Values", "Values"), ("Profile", "Profile")):
+        tab(page, name)
+        expect(card(page, f"{title} of t")).to_contain_text("dbt build")
+        assert "dbt build" in copied_text(page, card(page, f"{title} of t"))
+    tab(page, "Checklist")
+    expect(card(page, "check 0").locator(".badge")).to_have_text(["? not compared"] * 3)
+
+    answer = client.run("query_diff", sql_template="select * from {{ ref('equal') }}")
+    assert (answer["status"], "dbt build" in answer["markdown"]) == ("not_compared", True)
+
+
+def test_a_renamed_model_and_a_cut_off_are_named(duck_branch, visit, page):
+    duck_branch.build("old", "select 1 as id, date '2026-01-01' as day", time_filter="day")
+    moved = duck_branch.current.pop("model.shop.old")
+    duck_branch.current["model.shop.new"] = {**moved, "unique_id": "model.shop.new", "name": "new"}
+    visit(**duck_branch.options(), until="auto")
+    node(page, "new").click()
+    expect(page.get_by_role("complementary", name="Node details")).to_contain_text("renamed from old")
+    expect(page.locator(".banner")).to_contain_text("up to the base's newest")
+    tab(page, "Values")
+    copied = copied_text(page, card(page, "Values of new"))
+    assert ("new (was old)" in copied.replace("\\", ""), "base's newest" in copied) == (True, True), copied
+
+
 def test_no_page_scrolls_sideways_on_a_phone(duck_branch, visit, page):
     duck_branch.checklist({"type": "value_diff", "params": {"model": "t"}})
     page.set_viewport_size({"width": 360, "height": 740})

@@ -67,7 +67,7 @@ function item(entry) {
     h(
       "span.row",
       h("strong.grow.clip", entry.name),
-      isWaiting(entry) ? spinner() : status ? statusBadge(status) : badge("quiet", "not run"),
+      isWaiting(entry) ? spinner() : status ? statusBadge(resultOf(entry) ?? { status }) : badge("quiet", "not run"),
     ),
     h("span.row", h("span.small.muted.grow", typeOf(entry)), approvalBadge(entry)),
   ];
@@ -139,7 +139,7 @@ function details(entry) {
   ];
   return card({
     title: entry.name,
-    status: result?.status,
+    outcome: result,
     actions: isLive ? controls(entry) : approvalBadge(entry),
     isBusy: isRunning(entry.run),
     body,

@@ -99,6 +99,7 @@ const header = h(
 document.body.append(
   header,
   region(h("div", { role: "alert" }), () => [view.trouble, outdated()], trouble),
+  data.limit && h("div.banner.info", data.limit),
   h("main", Object.values(pages)),
   toasts,
 );

@@ -7,6 +7,7 @@ export const CHANGES = {
   added: { symbol: "+", tone: "good" },
   removed: { symbol: "−", tone: "bad" },
   modified: { symbol: "Δ", tone: "warn" },
+  renamed: { symbol: "→", tone: "warn" },
   downstream: { symbol: "↳", tone: "info" },
   unchanged: { symbol: "·", tone: "quiet" },
 };
@@ -21,8 +22,30 @@ const STATUSES = {
   skipped: ["quiet", "– skipped"],
 };
 
-export const statusBadge = (status) => badge(...STATUSES[status]);
+/** The badge of a model's result, which has a verdict, or of a check's, which has a status. */
+export function statusBadge({ verdict, status = verdict, caveat }) {
+  const [tone, text] = STATUSES[status];
+  return badge(caveat && tone === "good" ? "info" : tone, text, caveat && ", possibly stale");
+}
+
 export const statusTone = (status) => STATUSES[status][0];
+
+const WAYS = { sql: "SQL", compiled_sql: "compiled SQL", data: "seed file" };
+
+/** What changed in a node's code, in words. It is empty if that cannot be told. */
+const ways = ({ modified }) =>
+  modified
+    .filter((way) => way !== "unknown")
+    .map((way) => WAYS[way] ?? way)
+    .join(", ");
+
+export function changeLabel(node) {
+  const change = node.base_name ? `renamed from ${node.base_name}` : node.change;
+  return ways(node) ? `${change}: ${ways(node)}` : change === "modified" ? "possibly modified" : change;
+}
+
+/** Equal figures show that a model is unchanged only if its tables are known to hold what their code gives. */
+export const isConclusive = ({ verdict, caveat }) => verdict === "same" || (verdict === "different" && !caveat);
 
 export const changeMark = (change) =>
   h("span.mark", { class: CHANGES[change].tone, title: change, "aria-hidden": true }, CHANGES[change].symbol);
@@ -60,7 +83,8 @@ export function finding(kind, node) {
   if (!model)
     return compared.has(node) && isRunning("overview") && { tone: "waiting", short: "…", text: "waiting" };
   const found = FINDINGS[kind](model);
-  if (found) return found.short ? { tone: "warn", ...found } : { tone: "quiet", short: "=", ...found };
+  if (found?.short) return { tone: "warn", ...found, text: found.text + (model.caveat ? ", possibly stale" : "") };
+  if (found && isConclusive(model)) return { tone: "quiet", short: "=", ...found };
   return model.verdict === "error"
     ? { tone: "bad", short: "✕", text: "error" }
     : { tone: "info", short: "?", text: "not compared" };

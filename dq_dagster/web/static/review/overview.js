@@ -46,10 +46,10 @@ function item(model) {
     .filter(([, match]) => match.mismatched)
     .map(([name]) => name);
   const schema = model.facts.find(([label]) => label === "schema")?.[1];
-  const detail =
-    model.reason ?? [schema, columns.length && `${columns.join(", ")} changed`].filter(Boolean).join("; ");
+  const changed = columns.length && `${columns.join(", ")} changed`;
+  const detail = model.reason ?? [...model.warnings, schema, changed].filter(Boolean).join("; ");
   const parts = [
-    h("span.row", changeMark(node.change), h("strong.grow.clip", node.name), statusBadge(model.verdict)),
+    h("span.row", changeMark(node.change), h("strong.grow.clip", node.name), statusBadge(model)),
     model.verdict === "different" && h("span.findings", findingBadges(node)),
     detail && h("span.small.muted.detail", detail),
   ];

@@ -2,7 +2,7 @@
 
 import { badge, h } from "../dom.js";
 import { atAGlance, columnList, columnsOf, pathList } from "./columns.js";
-import { CHANGES, changeMark } from "./marks.js";
+import { CHANGES, changeLabel, changeMark } from "./marks.js";
 import { openQuery } from "./query.js";
 import { card, progress, specCard, stateOf } from "./result.js";
 import { act, run } from "./server.js";
@@ -24,7 +24,6 @@ import { codeDiff } from "./tables.js";
 import { sampleRows } from "./values.js";
 import { button, memo, openDialog, region, segments, tabs } from "./widgets.js";
 
-const WAYS = { sql: "SQL", compiled_sql: "compiled SQL", data: "seed file" };
 /** The keys that the reader chose, by node. */
 const keys = new Map();
 
@@ -213,11 +212,9 @@ function code(node) {
   if (["downstream", "unchanged"].includes(node.change)) return h("p.empty", "Its code did not change.");
   return (
     (!found && progress(`table/${node.id}`)) ||
-    h("p.empty", `Changed: ${ways(node) || node.change}. There is no code to show for that.`)
+    h("p.empty", `It is ${changeLabel(node)}. There is no code to show for that.`)
   );
 }
-
-const ways = (node) => node.modified.map((way) => WAYS[way] ?? way).join(", ");
 
 function heading(node, close) {
   const kind = [node.type, node.type === "model" && node.materialized, node.package]
@@ -234,7 +231,7 @@ function heading(node, close) {
       "div.row.title",
       changeMark(node.change),
       h("div.grow", h("h2", node.name), h("p.small.muted", kind)),
-      badge(CHANGES[node.change].tone, node.change, ways(node) && `: ${ways(node)}`),
+      badge(CHANGES[node.change].tone, changeLabel(node)),
       isLive && hasTable(node) && button("Query", () => openQuery(node)),
       button("✕", close, { class: "plain", "aria-label": "Close the panel" }),
     ),

@@ -71,7 +71,7 @@ export function queryPage() {
       "div.split",
       h(
         "div.main.stack",
-        result && card({ title: "Query diff", status: result.status, body, markdown: result.markdown }),
+        result && card({ title: "Query diff", outcome: result, body, markdown: result.markdown }),
       ),
     );
   }

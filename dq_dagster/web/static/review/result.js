@@ -19,9 +19,9 @@ export function stateOf(spec) {
   return { id, result: board.get(`run/${id}`), job: jobOf(id), entry };
 }
 
-/** `markdown` is text, and the card can be copied once there is some. */
-export function card({ title, status, actions, body, markdown, isBusy }) {
-  const heading = h("div.row", h("h3.grow", title), status && statusBadge(status));
+/** `outcome` is the result whose badge is shown. The card can be copied once it has some `markdown`. */
+export function card({ title, outcome, actions, body, markdown, isBusy }) {
+  const heading = h("div.row", h("h3.grow", title), outcome && statusBadge(outcome));
   const content = h("div.result.stack", { class: isBusy && "busy" }, heading, body);
   const copying =
     markdown &&
@@ -64,7 +64,7 @@ export function specCard(title, spec, { known, render, open, drill } = {}) {
     h("p.empty", isLive ? "Not run yet." : "This file does not hold that diff. dq review runs any diff.");
   return card({
     title,
-    status: result?.status,
+    outcome: result,
     actions,
     isBusy,
     body: [
@@ -138,9 +138,10 @@ function modelFindings(model, { type, params }, drill) {
 const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
 /** Why something is missing from a result, and how to read the rest. */
-function remarks({ verdict, reason, gaps, notes }, withNotes = false) {
+function remarks({ verdict, reason, warnings, gaps, notes }, withNotes = false) {
   return [
     reason && notice(verdict === "error" ? "bad" : "info", verdict === "error" ? reason : sentence(reason)),
+    warnings.map((text) => notice("warn", sentence(text))),
     [...(reason ? [] : gaps), ...(withNotes ? notes : [])].map((text) => notice("info", sentence(text))),
   ];
 }

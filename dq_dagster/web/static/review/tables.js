@@ -1,7 +1,7 @@
 // Results as tables: schema, row counts, profiles and code.
 
 import { badge, cell, h, number, percent } from "../dom.js";
-import { changeMark, statusBadge, step } from "./marks.js";
+import { changeMark, isConclusive, statusBadge, step } from "./marks.js";
 import { table } from "./widgets.js";
 
 export const oldAndNew = (before, after) =>
@@ -81,7 +81,9 @@ export function rowCounts({ rows }) {
 export function modelsTable(models, open) {
   const has = (kind) => models[0].diffs.includes(kind);
   const name = (model) => (open ? h("button.link", { onclick: () => open(model) }, model.name) : model.name);
-  const moved = ({ base, current }) => (base === current ? "=" : badge("warn", step(base, current)));
+  const moved = ({ base, current }, model) =>
+    base !== current ? badge("warn", step(base, current)) : isConclusive(model) ? "=" : "?";
+  const why = ({ reason, caveat }) => (reason || caveat) && h("div.small.muted", reason || caveat);
   const changes = ({ schema }) =>
     schema.map((change) =>
       h("div", schemaBadge(change), " ", h("span.mono", columnName(change.column, [change]))),
@@ -90,11 +92,11 @@ export function modelsTable(models, open) {
     ["Model", (model) => h("span.row", changeMark(model.change), name(model))],
     has("row_count") && ["#Base", ({ rows }) => number(rows?.base)],
     has("row_count") && ["#Branch", ({ rows }) => number(rows?.current)],
-    has("row_count") && ["#Change", ({ rows }) => rows && moved(rows)],
+    has("row_count") && ["#Change", (model) => model.rows && moved(model.rows, model)],
     has("schema") && ["Columns", changes],
     has("value") && ["#Differing", ({ values, differing_share: share }) => values && percent(share)],
     has("value") && ["#Matched", ({ values, differing_share: share }) => values && percent(1 - share)],
-    ["Result", (model) => [statusBadge(model.verdict), model.reason && h("div.small.muted", model.reason)]],
+    ["Result", (model) => [statusBadge(model), why(model)]],
   ].filter(Boolean);
   return table(
     columns.map(([heading]) => heading),
