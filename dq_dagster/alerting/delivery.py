@@ -147,7 +147,7 @@ class Drain:
     def _send_all(
         self, destination: Destination, last_start: float | None, done: dict[int, Delivery]
     ) -> None:
-        with self.history.claiming(f"drain {self.history.environment} {destination.name}") as is_ours:
+        with self.history.claiming(f"drain {destination.name}") as is_ours:
             if not is_ours:
                 return
             # Read again under the lock: another drain may have sent some since.

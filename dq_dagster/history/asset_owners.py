@@ -14,15 +14,3 @@ class AssetOwners(Section):
 
     def write(self, table_id: str, owners: Sequence[str]) -> None:
         self._upsert(schema.asset_owners, [{"table_id": table_id, "owners": json.dumps(list(owners))}])
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def write_asset_owners(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return AssetOwners(connection, environment).write(*args, **named)
-
-
-def read_asset_owners(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return AssetOwners(connection, environment).read(*args, **named)

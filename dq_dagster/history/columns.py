@@ -48,15 +48,3 @@ class KnownColumns(Section):
 
 def _decode(snapshot: str) -> list[StoredColumn]:
     return [StoredColumn(*column) for column in json.loads(snapshot)]
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def write_columns(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return KnownColumns(connection, environment).write(*args, **named)
-
-
-def read_columns(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return KnownColumns(connection, environment).read(*args, **named)

@@ -100,22 +100,6 @@ def _row(result: DbtTestResult) -> dict[str, Any]:
 
 
 def _result(row: dict[str, Any]) -> DbtTestResult:
-    del row["environment"]
+    del row["history"]
     rows, run_at = row.pop("failures_json"), from_microseconds(row.pop("run_at"))
     return DbtTestResult(**row, run_at=run_at, failing_rows=rows and json.loads(rows))
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def write_test_results(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return DbtTestResults(connection, environment).write(*args, **named)
-
-
-def read_test_results(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return DbtTestResults(connection, environment).read(*args, **named)
-
-
-def latest_test_runs(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return DbtTestResults(connection, environment).last_run_times(*args, **named)

@@ -41,7 +41,6 @@ class MessageBody:
 
 class Waiting(NamedTuple):
     id: int
-    environment: str
     destination: str
     #: A channel or an email address. Empty for a webhook, whose URL is a secret and is stored nowhere.
     address: str
@@ -68,12 +67,17 @@ def recipient_name(destination: str, address: str) -> str:
 class Outbox(Section):
     def position(self, destination: str) -> Position | None:
         """None for a destination that has never been served."""
-        body = Positions(self._connection, self._environment).read(destination)
+        body = Positions(self._connection, self._history).read(destination)
         return from_json(Position, body) if body else None
+
+    def positions(self) -> dict[str, Position]:
+        """By destination. Other readers keep other things in the same table."""
+        rows = self._rows(self._select(schema.positions))
+        return {row.reader: from_json(Position, row.body) for row in rows if '"last_notice"' in row.body}
 
     def set_position(self, destination: str, position: Position) -> None:
         if position != self.position(destination):
-            Positions(self._connection, self._environment).write(destination, to_json(position))
+            Positions(self._connection, self._history).write(destination, to_json(position))
 
     def add(self, destination: str, address: str, reply_to: int | None) -> int:
         """Returns the id of an empty message, for `fill` to complete in the same transaction."""
@@ -93,7 +97,6 @@ class Outbox(Section):
         return [
             Waiting(
                 row.id,
-                row.environment,
                 row.destination,
                 row.address,
                 from_json(MessageBody, row.body),

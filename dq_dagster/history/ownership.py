@@ -1,18 +1,18 @@
 """Whose a history is: which project's, and measured in which warehouse."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from dq_dagster.errors import StoreError
+from sqlalchemy import Table, select, union
+
 from dq_dagster.history import schema
+from dq_dagster.history.outbox import Outbox
 from dq_dagster.history.section import Section, adapter_for
-
-
-class OtherWarehouse(StoreError):
-    """The history was measured in another warehouse than the one that is connected."""
 
 
 class KnownWarehouse(NamedTuple):
@@ -61,9 +61,49 @@ class Ownership(Section):
         text = adapter_for(tuple[KnownWarehouse, ...]).dump_json(tuple(warehouses)).decode()
         self._connection.execute(self._update(schema.histories), {"warehouses": text})
 
-    def register(self) -> None:
-        known = self.read()
-        if not (known and known.key):
-            self._upsert(
-                schema.histories, [{"key": uuid4().hex, "is_upgraded": bool(known), "warehouses": "[]"}]
-            )
+    def has_unclaimed(self, environment: str) -> bool:
+        """Format 0003 kept all projects' rows under the name of their target. Each project claims its own."""
+        return bool(self._rows(select(schema.histories).filter_by(history=environment)))
+
+    def register(self, environment: str, has_package: Callable[[str], bool]) -> None:
+        """Give a new history its key, and the unclaimed rows about the tables of its project's packages."""
+        if self.read():
+            return
+        is_upgraded = self.has_unclaimed(environment)
+        self._upsert(schema.histories, [{"key": uuid4().hex, "is_upgraded": is_upgraded, "warehouses": "[]"}])
+        if not is_upgraded:
+            return
+        queries = (
+            select(table.c.table_id).filter_by(history=environment) for table in schema.WITH_A_TABLE_ID
+        )
+        unclaimed = set(self._connection.scalars(union(*queries)))
+        # dbt's ids have the form model.package.name.
+        own = {table_id for table_id in unclaimed if has_package(table_id.split(".")[1])}
+        for table in schema.WITH_A_TABLE_ID:
+            self._claim(table, environment, table.c.table_id.in_(own))
+        self._claim_alerts(environment)
+        if own == unclaimed:
+            for table in (schema.histories, schema.positions):
+                self._connection.execute(table.delete().filter_by(history=environment))
+
+    def _claim_alerts(self, environment: str) -> None:
+        """The notices and messages about the incidents that have been claimed."""
+        incident_ids = set(self._connection.scalars(self._select(schema.incidents, schema.incidents.c.id)))
+        for table in (schema.notices, schema.messages):
+            for row in self._rows(select(table.c.id, table.c.body).filter_by(history=environment)):
+                stored = json.loads(row.body)
+                if any(notice["incident_id"] in incident_ids for notice in stored.get("notices", [stored])):
+                    self._claim(table, environment, table.c.id == row.id)
+
+        # Each project's readers go on from where the shared ones had got to.
+        shared = self._rows(select(schema.positions).filter_by(history=environment))
+        self._upsert(schema.positions, [row._asdict() for row in shared])
+        notice_ids = set(self._connection.scalars(self._select(schema.notices, schema.notices.c.id)))
+        outbox = Outbox(self._connection, self._history)
+        for destination, position in outbox.positions().items():
+            held = [number for number in position.held if number in notice_ids]
+            outbox.set_position(destination, replace(position, held=held, owed=position.owed & incident_ids))
+
+    def _claim(self, table: Table, environment: str, *conditions: Any) -> None:
+        statement = table.update().where(table.c.history == environment, *conditions)
+        self._connection.execute(statement.values(history=self._history))

@@ -123,10 +123,9 @@ class Periods(Section):
         rows = self._rows(query.order_by(_c.window_start.desc()).limit(2))
         return self._records(rows)
 
-    def last_series(self, table_id: str, definition: str | None = None) -> tuple[Series, ...]:
+    def last_series(self, table_id: str, definition: str) -> tuple[Series, ...]:
         """What was measured in the newest window of the last run that gave a verdict."""
-        query = self._windows_of(table_id).where(_HAS_VERDICT)
-        query = query.filter_by(definition=definition) if definition else query
+        query = self._windows_of(table_id).where(_HAS_VERDICT, _c.definition == definition)
         query = query.order_by(_c.measured_at.desc(), _c.window_start.desc())
         return next((r.layout.series for r in self._records(self._rows(query.limit(1)))), ())
 
@@ -156,35 +155,3 @@ class Periods(Section):
         """Without the look-back windows from before the table's first row."""
         query = self._select(schema.windows, *record_columns(with_bands=with_bands), *more)
         return query.where(_c.table_id == table_id, _c.begun | _HAS_VERDICT)
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-from dq_dagster.history.columns import KnownColumns  # noqa: E402
-from dq_dagster.history.dbt_tests import DbtTestResults  # noqa: E402
-from dq_dagster.history.dbt_tests import DbtTestRun as DbtTestRun  # noqa: E402
-
-
-def read_extents(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Periods(connection, environment).extents(*args, **named)
-
-
-def read_period(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Periods(connection, environment).read(*args, **named)
-
-
-def read_newest_verdicts(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Periods(connection, environment).newest_verdicts(*args, **named)
-
-
-def read_last_series(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Periods(connection, environment).last_series(*args, **named)
-
-
-def read_schema_changes(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return KnownColumns(connection, environment).changes(*args, **named)
-
-
-def read_test_runs(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return DbtTestResults(connection, environment).runs_since(*args, **named)

@@ -12,15 +12,3 @@ class Positions(Section):
 
     def write(self, reader: str, body: str) -> None:
         self._upsert(schema.positions, [{"reader": reader, "body": body}])
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def write_position(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Positions(connection, environment).write(*args, **named)
-
-
-def read_position(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Positions(connection, environment).read(*args, **named)

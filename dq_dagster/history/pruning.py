@@ -13,9 +13,9 @@ from sqlalchemy import Table, bindparam, exists, func, select
 
 from dq_dagster.history import schema
 from dq_dagster.history.incidents import Notices
-from dq_dagster.history.outbox import STALE_AFTER, Outbox, Position
+from dq_dagster.history.outbox import STALE_AFTER, Outbox
 from dq_dagster.history.positions import Positions
-from dq_dagster.history.section import Section, from_json, from_seconds, to_microseconds, to_seconds
+from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds
 from dq_dagster.model.incident import now
 from dq_dagster.model.window import Baseline, RequiredHistory
 
@@ -56,7 +56,7 @@ class Pruning(Section):
             kept_from[baseline.table_id, baseline.grain, baseline.definition] = min(times)
         self._delete_windows(kept_from)
 
-        positions, today = Positions(self._connection, self._environment), json.dumps(str(limit.date()))
+        positions, today = Positions(self._connection, self._history), json.dumps(str(limit.date()))
         if positions.read(_READER) == today:
             return
         positions.write(_READER, today)
@@ -66,7 +66,7 @@ class Pruning(Section):
         self._delete_alerts(limit, live)
         for table, time in ((schema.schema_changes, "seen_at"), (schema.samples, "sampled_at")):
             self._connection.execute(self._delete(table).where(table.c[time] < to_seconds(limit)))
-        # All environments share the layouts.
+        # All histories share the layouts.
         is_unused = schema.layouts.c.id.not_in(select(_w.layout_id).distinct())
         self._connection.execute(schema.layouts.delete().where(is_unused))
 
@@ -114,11 +114,10 @@ class Pruning(Section):
     def _live_incidents(self) -> set[int]:
         """Those that are open, or that somebody has yet to hear of."""
         live = self._incident_ids(_i.resolved_at.is_(None))
-        live.update(
-            *(message.incident_ids for message in Outbox(self._connection, self._environment).waiting())
-        )
-        newest = Notices(self._connection, self._environment).newest_id()
-        if any(position.held or position.last_notice < newest for position in self._positions().values()):
+        outbox = Outbox(self._connection, self._history)
+        live.update(*(message.incident_ids for message in outbox.waiting()))
+        newest = Notices(self._connection, self._history).newest_id()
+        if any(position.held or position.last_notice < newest for position in outbox.positions().values()):
             live |= self._incident_ids(_i.resolved_at >= to_seconds(now() - STALE_AFTER))
         return live
 
@@ -126,7 +125,7 @@ class Pruning(Section):
         """An incident goes with its notices and audiences, and a message with the last of its incidents."""
         # A stored window may be measured again, and its incident is what keeps that from being announced.
         has_windows = exists().where(
-            _w.environment == _i.environment, _w.table_id == _i.table_id, _w.window_start < _i.windows_end
+            _w.history == _i.history, _w.table_id == _i.table_id, _w.window_start < _i.windows_end
         )
         is_unmuted = func.coalesce(_i.muted_until, 0) < to_seconds(now())
         old = self._incident_ids(_i.resolved_at < to_seconds(limit), ~has_windows, is_unmuted)
@@ -139,7 +138,7 @@ class Pruning(Section):
 
         # SQLite would give a table's highest id out again, and a destination would take that notice as read.
         needed = live | {max(every), notices.get(max(notices, default=0))}
-        for destination, position in self._positions().items():
+        for destination, position in Outbox(self._connection, self._history).positions().items():
             audiences = select(schema.audiences.c.incident_id).filter_by(destination=destination)
             told = set(self._connection.scalars(audiences))
             unread = {of for number, of in notices.items() if number > position.last_notice}
@@ -156,11 +155,6 @@ class Pruning(Section):
         self._delete_by(schema.notices, "id", (number for number, of in notices.items() if of in old))
         self._delete_by(schema.audiences, "incident_id", old)
         self._delete_by(schema.incidents, "id", old)
-
-    def _positions(self) -> dict[str, Position]:
-        """By destination. Other readers keep other things in the same table."""
-        rows = self._rows(self._select(schema.positions))
-        return {row.reader: from_json(Position, row.body) for row in rows if '"last_notice"' in row.body}
 
     def _incident_ids(self, *conditions: Any) -> set[int]:
         return set(self._connection.scalars(self._select(schema.incidents, _i.id).where(*conditions)))

@@ -23,15 +23,3 @@ class Samples(Section):
             "rows_json": json.dumps(sample.rows, allow_nan=False),
         }
         self._upsert(schema.samples, [row])
-
-
-# Earlier forms, until their callers have moved.
-from typing import Any  # noqa: E402
-
-
-def write_sample(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Samples(connection, environment).write(*args, **named)
-
-
-def read_samples(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Samples(connection, environment).read(*args, **named)

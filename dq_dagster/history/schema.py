@@ -1,5 +1,6 @@
 """The store's tables as they are today. A change here needs a migration.
 
+The column `history` names the history that a row belongs to: its project and its target, as in "shop/prod".
 Times are whole seconds since 1970, except `measured_at` and `run_at`, which are in microseconds.
 """
 
@@ -27,7 +28,7 @@ metadata = MetaData()
 histories = Table(
     "dq_histories",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("key", Text, nullable=False),
     Column("is_upgraded", Boolean, nullable=False),
     Column("warehouses", Text, nullable=False),
@@ -45,7 +46,7 @@ layouts = Table(
 windows = Table(
     "dq_windows",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("grain", Text, primary_key=True),
     Column("definition", Text, primary_key=True),
@@ -71,7 +72,7 @@ windows = Table(
 columns = Table(
     "dq_columns",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("snapshot", Text, nullable=False),
 )
@@ -79,7 +80,7 @@ columns = Table(
 table_values = Table(
     "dq_table_values",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("key", Text, primary_key=True),
@@ -90,7 +91,7 @@ schema_changes = Table(
     "dq_schema_changes",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("environment", Text, nullable=False),
+    Column("history", Text, nullable=False),
     Column("table_id", Text, nullable=False),
     Column("seen_at", BigInteger, nullable=False),
     Column("column_name", Text, nullable=False),
@@ -104,14 +105,14 @@ incidents = Table(
     "dq_incidents",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("environment", Text, nullable=False),
+    Column("history", Text, nullable=False),
     Column("table_id", Text, nullable=False),
     Column("resolved_at", BigInteger),
     Column("muted_until", BigInteger),
     Column("windows_start", BigInteger),
     Column("windows_end", BigInteger),
     Column("body", Text, nullable=False),
-    Index("dq_incidents_by_table", "environment", "table_id"),
+    Index("dq_incidents_by_table", "history", "table_id"),
 )
 
 # The outbox. A run writes notices, not knowing the destinations; a drain makes messages of them.
@@ -119,14 +120,14 @@ notices = Table(
     "dq_notices",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("environment", Text, nullable=False),
+    Column("history", Text, nullable=False),
     Column("body", Text, nullable=False),
 )
 
 positions = Table(
     "dq_positions",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("reader", Text, primary_key=True),
     Column("body", Text, nullable=False),
 )
@@ -135,7 +136,7 @@ messages = Table(
     "dq_messages",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("environment", Text, nullable=False),
+    Column("history", Text, nullable=False),
     Column("destination", Text, nullable=False),
     Column("address", Text, nullable=False),
     Column("state", Text, nullable=False),
@@ -144,7 +145,7 @@ messages = Table(
     Column("error", Text),
     Column("receipt", Text),
     Column("body", Text, nullable=False),
-    Index("dq_messages_by_state", "environment", "state"),
+    Index("dq_messages_by_state", "history", "state"),
 )
 
 # Who was told of an incident, and in which message first. They are the ones who hear that it is over.
@@ -160,7 +161,7 @@ audiences = Table(
 test_results = Table(
     "dq_test_results",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("test_id", Text, primary_key=True),
     Column("invocation_id", Text, primary_key=True),
     Column("run_at", BigInteger, nullable=False),
@@ -182,7 +183,7 @@ test_results = Table(
 samples = Table(
     "dq_samples",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("table_name", Text, nullable=False),
     Column("sampled_at", BigInteger, nullable=False),
@@ -192,7 +193,7 @@ samples = Table(
 asset_owners = Table(
     "dq_asset_owners",
     metadata,
-    Column("environment", Text, primary_key=True),
+    Column("history", Text, primary_key=True),
     Column("table_id", Text, primary_key=True),
     Column("owners", Text, nullable=False),
 )

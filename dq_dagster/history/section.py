@@ -15,19 +15,19 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class Section:
-    """Reads and writes one kind of record. Its statements reach no other environment's rows."""
+    """Reads and writes one kind of record. Its statements reach no other history's rows."""
 
-    def __init__(self, connection: Connection, environment: str) -> None:
-        self._connection, self._environment = connection, environment
+    def __init__(self, connection: Connection, history: str) -> None:
+        self._connection, self._history = connection, history
 
     def _select(self, table: Table, *columns: Any) -> Select[Any]:
-        return select(*columns or table.c).where(table.c.environment == self._environment)
+        return select(*columns or table.c).where(table.c.history == self._history)
 
     def _delete(self, table: Table) -> Delete:
-        return table.delete().where(table.c.environment == self._environment)
+        return table.delete().where(table.c.history == self._history)
 
     def _update(self, table: Table) -> Update:
-        return table.update().where(table.c.environment == self._environment)
+        return table.update().where(table.c.history == self._history)
 
     def _rows(self, query: Any) -> list[Any]:
         return list(self._connection.execute(query))
@@ -35,10 +35,10 @@ class Section:
     def _insert(self, table: Table, row: dict[str, Any]) -> int:
         """Returns the new row's id."""
         statement = table.insert().returning(table.c.id)
-        return int(self._connection.scalar(statement, {**row, "environment": self._environment}))
+        return int(self._connection.scalar(statement, {**row, "history": self._history}))
 
     def _upsert(self, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:
-        upsert(self._connection, table, [{**row, "environment": self._environment} for row in rows], where)
+        upsert(self._connection, table, [{**row, "history": self._history} for row in rows], where)
 
 
 def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:

@@ -13,8 +13,8 @@ Value = TypeVar("Value")
 class TableValues(Section, Generic[Value]):
     """The values of one kind. A table may have several, each under a key of its own."""
 
-    def __init__(self, connection: Connection, environment: str, kind: str, value_type: type[Value]) -> None:
-        super().__init__(connection, environment)
+    def __init__(self, connection: Connection, history: str, kind: str, value_type: type[Value]) -> None:
+        super().__init__(connection, history)
         self._kind, self._type = kind, value_type
 
     def read(self, table_id: str, key: str = "") -> Value | None:

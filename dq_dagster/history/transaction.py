@@ -21,26 +21,25 @@ from dq_dagster.model.watch import Watch
 
 
 class Transaction:
-    def __init__(self, connection: Connection, environment: str) -> None:
-        self.connection = connection
-        self.ownership = Ownership(connection, environment)
-        self.windows = Windows(connection, environment)
-        self.periods = Periods(connection, environment)
-        self.columns = KnownColumns(connection, environment)
-        self.tests = DbtTestResults(connection, environment)
-        self.samples = Samples(connection, environment)
-        self.asset_owners = AssetOwners(connection, environment)
-        self.incidents = Incidents(connection, environment)
-        self.notices = Notices(connection, environment)
-        self.outbox = Outbox(connection, environment)
-        self.positions = Positions(connection, environment)
-        self.pruning = Pruning(connection, environment)
-        self.renaming = Renaming(connection, environment)
-        self.watches = TableValues(connection, environment, "watch", Watch)
-        self.clearances = TableValues(connection, environment, "clearance", Clearance)
-        self.last_runs = TableValues(connection, environment, "last_run", LastRun)
-        self._environment = environment
+    def __init__(self, connection: Connection, history: str) -> None:
+        self.ownership = Ownership(connection, history)
+        self.windows = Windows(connection, history)
+        self.periods = Periods(connection, history)
+        self.columns = KnownColumns(connection, history)
+        self.tests = DbtTestResults(connection, history)
+        self.samples = Samples(connection, history)
+        self.asset_owners = AssetOwners(connection, history)
+        self.incidents = Incidents(connection, history)
+        self.notices = Notices(connection, history)
+        self.outbox = Outbox(connection, history)
+        self.positions = Positions(connection, history)
+        self.pruning = Pruning(connection, history)
+        self.renaming = Renaming(connection, history)
+        self.watches = TableValues(connection, history, "watch", Watch)
+        self.clearances = TableValues(connection, history, "clearance", Clearance)
+        self.last_runs = TableValues(connection, history, "last_run", LastRun)
+        self._connection, self._history = connection, history
 
     def table_values(self, kind: str, value_type: type[Value]) -> TableValues[Value]:
         """Values of one type, which are stored under the name `kind`."""
-        return TableValues(self.connection, self._environment, kind, value_type)
+        return TableValues(self._connection, self._history, kind, value_type)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import bindparam
 
@@ -97,18 +96,3 @@ class Windows(Section):
 
 def _key(baseline: Baseline) -> dict[str, str]:
     return {"table_id": baseline.table_id, "grain": baseline.grain, "definition": baseline.definition}
-
-
-# Earlier forms, until their callers have moved.
-
-
-def has_moved_past(connection: Any, environment: str, *args: Any, **named: Any) -> Any:
-    return Windows(connection, environment).has_moved_past(*args, **named)
-
-
-def read_windows(connection: Any, *args: Any, **named: Any) -> Any:
-    return Windows(connection, args[0].environment).read(*args, **named)
-
-
-def write_windows(connection: Any, *args: Any, **named: Any) -> Any:
-    return Windows(connection, args[0].environment).write(*args, **named)

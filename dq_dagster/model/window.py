@@ -27,7 +27,6 @@ class Window(NamedTuple):
 class Baseline:
     """Identifies windows that can be compared with each other."""
 
-    environment: str
     table_id: str
     #: The table's grain, or the length of an explicit window, such as "5400s".
     grain: str

@@ -90,6 +90,17 @@ class Project:
         )
 
     @cached_property
+    def name(self) -> str:
+        """The project's name in dbt."""
+        return str(render(self.file.get("name"), self._profile_context) or self.manifest.project_name)
+
+    def has_package(self, name: str) -> bool:
+        """Whether this is the project's own name, or that of an installed package with tables or tests."""
+        if name == self.name:
+            return True
+        return any(key.split(".")[1] == name for key in (*self.manifest.tables, *self.manifest.raw["nodes"]))
+
+    @cached_property
     def manifest(self) -> Manifest:
         if self._manifest_path:
             return Manifest.read(self._manifest_path)

@@ -198,7 +198,7 @@ def _store(
         for record in () if dry_run else new:
             by_grain[schedule_of(table.settings, [record.window]).grain].append(record)
         for grain, members in by_grain.items():
-            baseline = Baseline(history.environment, table.id, grain, definition_of(table))
+            baseline = Baseline(table.id, grain, definition_of(table))
             tx.windows.write(baseline, StoredTable(table.id, table.name, table.settings.time_zone), members)
     taken = sum(record.values.size for record in new)
     job.left_out["the history already has the window"] = sum(r.values.size for r in records) - taken

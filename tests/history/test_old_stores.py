@@ -1,19 +1,24 @@
 """Every format that was released is opened and continued from. A later one is not touched."""
 
 import json
+import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
-from dq_dagster import StoreError
+import dq_dagster
+from dq_dagster import StoreError, WarehouseError
 from dq_dagster.history import schema
 from dq_dagster.history.store import Store
+from tests.history.projects import as_project
 from tests.support import old_store
-from tests.support.alerts import notify
+from tests.support.alerts import incidents, notify
 from tests.support.forks import Dq
 from tests.support.old_store import NEXT_DAY
-from tests.support.site import day
+from tests.support.site import Site, day
 
 STORES = sorted(old_store.FOLDER.glob("*.db"))
 
@@ -59,6 +64,59 @@ def test_an_old_store_is_read_whole_and_continued_from(duck, store_url, file, we
     duck.sql("alter table spiked drop column country")
     duck.run(store=store_url, start=day(NEXT_DAY), end=day(NEXT_DAY + 1))
     assert news() == [[("spiked", "opened")]]
+
+
+def test_the_first_run_after_an_upgrade_repeats_nothing(duck, store_url, web, send_to):
+    old_store.declare(duck)
+    old_store.load(STORES[0], store_url)
+    send_to(web.variables("pager"))
+    notify(duck, store=store_url)
+    before = {incident.id: incident.status for incident in incidents(duck, store=store_url)}
+
+    result = duck.run(store=store_url, as_of=day(NEXT_DAY + 1), exclude="whole")
+
+    assert "restated" not in {finding.kind for finding in result.findings}
+    assert [window.start.date() for window in result.tables[2].windows] == [day(NEXT_DAY)]
+    assert notify(duck, store=store_url).deliveries == ()
+    assert {incident.id: incident.status for incident in incidents(duck, store=store_url)} == before
+    assert sorted(before.values()) == ["acknowledged", "muted", "open"]
+
+
+def test_two_projects_that_shared_an_old_store_each_take_their_own(duck, tmp_path, store_url, web, send_to):
+    shared = Path(shutil.copy(STORES[0], tmp_path))
+    with closing(sqlite3.connect(shared)) as store, store:
+        for table, column in store.execute("""
+            select t.name, c.name from sqlite_master t, pragma_table_info(t.name) c
+            where t.type = 'table' and c.name in ('table_id', 'body', 'findings')""").fetchall():
+            store.execute(f"update {table} set {column} = replace({column}, 'shop.broken', 'billing.broken')")
+    old_store.load(shared, store_url)
+    old_store.declare(duck)
+    billing = Site(tmp_path / "billing")
+    billing.nodes = {"model.shop.broken": duck.nodes.pop("model.shop.broken")}
+    as_project(billing, "billing")
+    send_to(web.variables("pager"))
+
+    def news(site):
+        deliveries = notify(site, store=store_url).deliveries
+        return [notice.subject.name for delivery in deliveries for notice in delivery.message.notices]
+
+    assert [news(site) for site in (duck, billing, duck, billing)] == [["spiked"], ["broken"], [], []]
+    assert [incident.subject.name for incident in incidents(billing, store=store_url)] == ["broken"]
+    assert {value.table for value in duck.metrics(store=store_url)} == {"muted", "orders", "spiked", "whole"}
+
+
+def test_rows_that_the_first_release_published_are_replaced_only_by_its_history(duck, tmp_path):
+    old_store.declare(duck)
+    upgraded = {"store": f"sqlite:///{tmp_path}/upgraded.db"}
+    old_store.load(STORES[0], upgraded["store"])
+    dq_dagster.publish(**duck.options(), **upgraded)
+    duck.sql("alter table main_re.re_data_monitored drop column history_key")
+    duck.run(as_of=day(NEXT_DAY))
+
+    with pytest.raises(WarehouseError, match="that this history lacks"):
+        dq_dagster.publish(**duck.options())
+
+    assert dq_dagster.publish(**duck.options(), **upgraded).rows["re_data_alerts"]
 
 
 def test_a_newer_store_is_refused_and_left_as_it_is(duck, store_url, web, send_to):

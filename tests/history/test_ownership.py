@@ -8,6 +8,7 @@ import pytest
 
 import dq_dagster
 from dq_dagster import SettingsError, StoreError, WarehouseError
+from tests.history.projects import as_project
 from tests.support.alerts import incidents, ruled, run
 from tests.support.site import H, Site, day
 
@@ -21,14 +22,6 @@ def published(site, **options):
 def listed(site, **options):
     rows = (value for value in site.metrics(**options) if value.metric == "row_count")
     return [(value.window_start.astimezone(timezone.utc).replace(tzinfo=None), value.value) for value in rows]
-
-
-def as_project(site, name):
-    """Give a site's project another name than shop."""
-    site.configure(name=name)
-    site.nodes = json.loads(json.dumps(site.nodes).replace("model.shop.", f"model.{name}."))
-    for node in site.nodes.values():
-        node["package_name"] = name
 
 
 def test_two_projects_in_one_store_are_kept_apart(duck, tmp_path, store_url, pager):
@@ -110,6 +103,7 @@ def test_only_the_present_definition_is_listed_and_published(duck, pager, caplog
     duck.daily("orders", [9], first=10)
     run(duck, 9, 2, vars={"dq:where": "id < 8"})
     assert listed(duck) == published(duck) == before
+    assert (pager(), len(incidents(duck))) == ([], 1)
 
     duck.nodes["model.shop.orders"]["config"]["meta"]["dq_time_zone"] = "Asia/Tokyo"
     assert (listed(duck), "orders is left out" in caplog.text) == ([], True)

@@ -15,10 +15,10 @@ from pathlib import Path
 from sqlalchemy import MetaData, create_engine, func, select
 
 import dq_dagster
-from dq_dagster.history import schema
-from dq_dagster.history.asset_owners import write_asset_owners
+from dq_dagster.history import History, schema
+from dq_dagster.history.ownership import KnownWarehouse
 from dq_dagster.history.store import Store, migrate
-from dq_dagster.history.windows import read_windows
+from dq_dagster.project.context import RunContext
 from tests.support.alerts import Z_SCORE, failed_test, incidents, notify, ruled, run
 from tests.support.services import web_server
 from tests.support.site import H, Site, day
@@ -49,11 +49,11 @@ def contents(site, url):
         (m.table, m.column, m.metric, m.dimension, m.window_start, m.window_end, m.value)
         for m in site.metrics(store=url)
     ]
-    with Store(url) as store, store.reading() as connection:
-        c = schema.schema_changes.c
-        changes = [list(row) for row in connection.execute(select(c.table_id, c.column_name, c.change))]
-        tables = site.run(store=f"sqlite:///{site.folder}/scratch.db", as_of=day(NEXT_DAY)).tables
-        start, end = (datetime(year, 1, 1, tzinfo=timezone.utc) for year in (2025, 2027))
+    start, end = (datetime(year, 1, 1, tzinfo=timezone.utc) for year in (2025, 2027))
+    tables = site.run(store=f"sqlite:///{site.folder}/scratch.db", as_of=day(NEXT_DAY)).tables
+    with History.open(RunContext.of(**options)) as history, history.reading() as tx:
+        logged = tx.columns.changes(start, end).items()
+        changes = [[table_id, *change[:2]] for table_id, found in logged for _, change in found]
         verdicts = [
             (
                 w.window.start,
@@ -62,7 +62,7 @@ def contents(site, url):
                 None if w.bands is None else w.bands.tolist(),
             )
             for table in tables
-            for w in read_windows(connection, table.baseline, start, end, with_bands=True)
+            for w in tx.windows.read(table.baseline, start, end, with_bands=True)
             if w.status
         ]
     return {
@@ -97,8 +97,9 @@ def load(file, url):
         old.reflect(reader)
         new.reflect(writer)
         for name, table in new.tables.items():
-            if name != schema.VERSION_TABLE:
-                writer.execute(table.insert(), reader.execute(select(old.tables[name])).mappings().all())
+            rows = reader.execute(select(old.tables[name])).mappings().all()
+            if rows and name != schema.VERSION_TABLE:
+                writer.execute(table.insert(), rows)
             if (serial := table.autoincrement_column) is not None:
                 writer.execute(
                     select(func.setval(func.pg_get_serial_sequence(name, serial.name), func.max(serial)))
@@ -125,10 +126,12 @@ def _write(site, web):
     site.run(as_of=day(31))
 
     store, file = site.folder / ".dq" / "history.db", FOLDER / f"{schema.REVISION}.db"
-    with Store(f"sqlite:///{store}") as opened, opened.writing() as connection:
-        # Since 0003.
-        write_asset_owners(connection, "dev", "model.shop.orders", ["team:data"])
-    with closing(sqlite3.connect(store)) as connection:
+    with History.open(RunContext.of(**site.options())) as history, history.writing() as tx:
+        tx.asset_owners.write("model.shop.orders", ["team:data"])
+    with closing(sqlite3.connect(store, isolation_level=None)) as connection:
+        # The path of this machine's temporary folder stays out of the file.
+        known = [KnownWarehouse("/shop/shop.duckdb", "../shop.duckdb")]
+        connection.execute("update dq_histories set warehouses = ?", [json.dumps(known)])
         connection.execute("pragma page_size = 1024")
         connection.execute("vacuum into ?", [str(file)])
     found = contents(site, f"sqlite:///{store}")

@@ -64,7 +64,7 @@ def measure(
     results = monitor(context, tables).tables
     with ScreenedHistory.open(context) as history, history.reading() as tx:
         if request.partitions:
-            results = tuple(map(partial(with_stored_verdicts, tx, context.environment), tables, results))
+            results = tuple(map(partial(with_stored_verdicts, tx), tables, results))
         measured = [
             MeasuredTable(a, result, _traces(tx, result)) for a, result in zip(assets, results, strict=True)
         ]

@@ -15,13 +15,11 @@ from dq_dagster.monitoring.metrics.plan import definition_of
 from dq_dagster.project.config.tables import BrokenTable, Table
 
 
-def with_stored_verdicts(
-    tx: Transaction, environment: str, table: Table | BrokenTable, result: TableResult
-) -> TableResult:
+def with_stored_verdicts(tx: Transaction, table: Table | BrokenTable, result: TableResult) -> TableResult:
     skipped = [window for window in result.windows if window.status == "skipped" and not window.record]
     if not skipped or isinstance(table, BrokenTable):
         return result
-    baseline = Baseline(environment, table.id, table.settings.time_gradient, definition_of(table))
+    baseline = Baseline(table.id, table.settings.time_gradient, definition_of(table))
     records = tx.windows.read(baseline, skipped[0].start, skipped[-1].end, with_bands=True)
     stored = {record.window.start.timestamp(): record for record in records if record.status}
     repeated = {

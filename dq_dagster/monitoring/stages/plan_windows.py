@@ -19,7 +19,7 @@ from dq_dagster.project.deployment import branch_deployment
 
 
 def read_bookmark(run: Run, table: Table, schedule: Schedule) -> Bookmark:
-    baseline = Baseline(run.context.environment, table.id, schedule.grain, definition_of(table))
+    baseline = Baseline(table.id, schedule.grain, definition_of(table))
     with run.history.reading() as tx:
         watches = tx.watches.read_keyed(table.id)
         last_verdict_end = tx.windows.last_verdict_end(baseline)

@@ -37,7 +37,7 @@ def upgrade() -> None:
     _extend_windows()
     op.create_table(
         "dq_table_values",
-        *(Column(name, Text, primary_key=True) for name in ("environment", "kind", "table_id", "key")),
+        *(Column(name, Text, primary_key=True) for name in ("history", "kind", "table_id", "key")),
         Column("body", Text, nullable=False),
     )
     keys: dict[int, str] = {}
@@ -48,7 +48,7 @@ def upgrade() -> None:
     def convert_message(message: Json, _: Any) -> Json:
         return {**message, "notices": [_notice(notice, key_of) for notice in message["notices"]]}
 
-    window_key = ("environment", "table_id", "grain", "definition", "window_start")
+    window_key = ("history", "table_id", "grain", "definition", "window_start")
     _convert("dq_windows", window_key, "findings", lambda findings, _: list(map(_finding, findings)))
     _convert("dq_incidents", ("id",), "body", lambda incident, row: _incident(incident, key_of(row.id)))
     _convert("dq_notices", ("id",), "body", lambda notice, _: _notice(notice, key_of))
@@ -57,15 +57,17 @@ def upgrade() -> None:
 
 def _list_histories() -> None:
     """Each is named after its target until a project claims its rows, since no project is known here."""
+    for name in _TABLES_OF_A_HISTORY:
+        op.execute(f"alter table {name} rename column environment to history")
     op.create_table(
         "dq_histories",
-        Column("environment", Text, primary_key=True),
+        Column("history", Text, primary_key=True),
         Column("key", Text, nullable=False),
         Column("is_upgraded", Boolean, nullable=False),
         Column("warehouses", Text, nullable=False),
     )
-    names = " union ".join(f"select environment from {name}" for name in _TABLES_OF_A_HISTORY)
-    op.execute(f"insert into dq_histories select environment, '', true, '[]' from ({names}) as known")
+    names = " union ".join(f"select history from {name}" for name in _TABLES_OF_A_HISTORY)
+    op.execute(f"insert into dq_histories select history, '', true, '[]' from ({names}) as known")
 
 
 def _extend_windows() -> None:
