@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import workload
 from benchmarks.harness import PROGRAMS, Contender, race, time_once
 from benchmarks.monitoring.__main__ import warehouse, write_project
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.engines import open_writer
 
 #: Only the number of values matters here, and that does not depend on the rows.
@@ -29,7 +29,7 @@ def measure(project: Path, rounds: int) -> str:
     rows = json.loads(publishing.output)["rows"]
 
     with (
-        closing(open_writer(Project(project, profiles_dir=project).credentials)) as writer,
+        closing(open_writer(RunContext.of(project_dir=project, profiles_dir=project).credentials)) as writer,
         writer.transaction(),
     ):
         writer.execute("""

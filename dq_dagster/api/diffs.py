@@ -200,9 +200,7 @@ def _compare_with_base(
 ) -> Comparison:
     builds = Both(build.base(base.path), build)
     is_elsewhere = base.target or base.warehouse
-    credentials = (
-        context.with_warehouse(target=base.target, url=base.warehouse).credentials if is_elsewhere else None
-    )
+    credentials = context.other_credentials(target=base.target, url=base.warehouse) if is_elsewhere else None
     return Comparison(
         builds, context, base_credentials=credentials, allow_download=base.allow_download, until=until
     )

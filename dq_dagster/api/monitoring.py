@@ -110,7 +110,7 @@ def monitor(
         context,
         [] if only_tests else chosen_tables(project, select, exclude),
         request,
-        tests=_test_results(project, run_results, options),
+        tests=_test_results(project, run_results),
         repeat_known_tests=bool(run_results),
         dry_run=dry_run,
         progress=progress,
@@ -207,9 +207,7 @@ def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> 
     )
 
 
-def _test_results(
-    project: Project, given: PathLike | Sequence[PathLike] | None, options: ProjectOptions
-) -> list["DbtResult"]:
+def _test_results(project: Project, given: PathLike | Sequence[PathLike] | None) -> list["DbtResult"]:
     last_build = project.target_path / "run_results.json"
     if not given and not (project.settings.save_test_history and last_build.is_file()):
         return []
@@ -219,9 +217,9 @@ def _test_results(
         paths = dict.fromkeys(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
         return [result for path in paths for result in read_run_results(project, path)]
     try:
-        by_default = options.copy()
-        by_default["target"] = None
-        return read_run_results(project, last_build, default_target=Project(**by_default).target_name)
+        return read_run_results(
+            project, last_build, default_target=project.with_options(target=None).target_name
+        )
     except ProjectError as error:
         logger.warning("dbt's test results were left out: %s", error)
         return []

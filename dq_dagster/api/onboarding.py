@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.monitoring.run import Progress
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 
 if TYPE_CHECKING:
     from dq_dagster.onboarding.checkup import DebugResult
@@ -22,17 +22,32 @@ def init(
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> "InitResult":
-    """Propose which tables to monitor, as `dq init` does. The project's files change only with `write`."""
+    """Propose which tables to monitor, and with which settings, as `dq init` does.
+
+    Args:
+        select: dbt selectors for the tables to consider. By default it is all of the project's own.
+        exclude: dbt selectors for tables to leave out.
+        write: Whether to add the settings to the project's YAML files. Without it no file changes.
+        progress: Is called with the number of tables that are done, and their total.
+        **options: The options that every command takes, such as `project_dir` and `target`.
+
+    Returns:
+        A proposal or a reason for each table, and the YAML to add.
+
+    Example:
+        >>> for table in dq_dagster.init(project_dir="shop").proposed:
+        ...     print(table.name, table.settings)
+    """
     from dq_dagster.onboarding.applying import apply
     from dq_dagster.onboarding.survey import survey
 
-    project = Project(**options)
+    context = RunContext.of(**options)
+    project = context.project
     chosen = selected_ids(project, select, exclude)
-    result = survey(project, chosen, are_named=bool(select), threads=project.threads, progress=progress)
+    result = survey(context, chosen, are_named=bool(select), progress=progress)
     if write:
-        apply(
-            project, result.changes, None if options.get("manifest") else lambda: Project(**options).manifest
-        )
+        parse_again = None if options.get("manifest") else lambda: project.with_options().manifest
+        apply(project, result.changes, parse_again)
     return replace(result, written=write)
 
 
@@ -43,8 +58,22 @@ def debug(
     send_test: bool = False,
     **options: Unpack[ProjectOptions],
 ) -> "DebugResult":
-    """Check the project, warehouse, history and destinations, as `dq debug` does."""
+    """Check the project, warehouse, history and destinations, as `dq debug` does.
+
+    Args:
+        select: dbt selectors for the monitored tables to check. By default it is all of them.
+        exclude: dbt selectors for tables to leave out.
+        send_test: Whether to send a test message to each destination.
+        **options: The options that every command takes, such as `project_dir` and `target`.
+
+    Returns:
+        A diagnosis of each part. A part that is wrong is reported, and raises nothing.
+
+    Example:
+        >>> dq_dagster.debug(project_dir="shop").exit_code()
+        0
+    """
     from dq_dagster.onboarding.checkup import Checkup
 
-    project = Project(**options)
-    return Checkup(project, lambda: selected_ids(project, select, exclude), send_test=send_test).run()
+    context = RunContext.of(**options)
+    return Checkup(context, lambda: selected_ids(context.project, select, exclude), send_test=send_test).run()

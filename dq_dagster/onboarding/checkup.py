@@ -19,7 +19,6 @@ from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.project.config.owners import Owners
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
-from dq_dagster.project.project import Project
 from dq_dagster.rendering.messages import Message
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.execution import on_behalf_of
@@ -38,6 +37,13 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class DebugResult:
+    """What `debug()` found, part by part.
+
+    Example:
+        >>> [check.message for check in dq_dagster.debug().checks if check.status == "error"]
+        []
+    """
+
     checks: tuple[Diagnosis, ...]
 
     def exit_code(self) -> int:
@@ -51,8 +57,11 @@ Found = Iterator[tuple[Health, str]]
 
 
 class Checkup:
-    def __init__(self, project: Project, choose: Callable[[], Set[str] | None], *, send_test: bool) -> None:
-        self._project, self._choose, self._send_test = project, choose, send_test
+    def __init__(
+        self, context: RunContext, choose: Callable[[], Set[str] | None], *, send_test: bool
+    ) -> None:
+        self._context, self._project = context, context.project
+        self._choose, self._send_test = choose, send_test
         self._checks: list[Diagnosis] = []
         self._unusable: set[str] = set()
         self._tables: list[Table | BrokenTable] = []
@@ -87,9 +96,7 @@ class Checkup:
 
     def _project_file(self) -> Found:
         project = self._project
-        where = (
-            f"{project.file.get('name', 'A project')} in {project.directory}, target {project.environment}"
-        )
+        where = f"{project.file.get('name', 'A project')} in {project.directory}, target {self._context.environment}"
         yield "pass", f"{where} (dq-dagster {version('dq-dagster')}, Python {python_version()})"
 
     def _manifest(self) -> Found:
@@ -109,14 +116,13 @@ class Checkup:
             yield "pass", f"{counted(len(self._tables), 'table')} monitored"
 
     def _warehouse(self) -> Found:
-        with closing(connect(self._project.credentials.used_by("debug"))) as warehouse:
+        with closing(connect(self._context.credentials.used_by("debug"))) as warehouse:
             warehouse.query("select 1")
         yield "pass", f"Connected to {warehouse.dialect.name}"
 
     def _history(self) -> Found:
-        context = RunContext(self._project)
-        exists = History.try_writing(context)
-        with History.open(context, create=False) as history, history.reading() as tx:
+        exists = History.try_writing(self._context)
+        with History.open(self._context, create=False) as history, history.reading() as tx:
             waiting = tx.outbox.waiting()
         yield "pass", history.name + ("" if exists else ", which the first run will create")
         for recipient, error in {item.recipient: item.error for item in waiting if item.error}.items():
@@ -126,13 +132,12 @@ class Checkup:
         sound = [table for table in self._tables if isinstance(table, Table)]
         if not sound:
             return
-        context = RunContext(self._project)
-        with History.open(context, create=False) as history:
+        with History.open(self._context, create=False) as history:
             results = run_stages(
-                context, history, sound, WindowRequest(), dry_run=True, command="debug"
+                self._context, history, sound, WindowRequest(), dry_run=True, command="debug"
             ).tables
         ready = 0
-        with closing(connect(self._project.credentials.used_by("debug"))) as warehouse:
+        with closing(connect(self._context.credentials.used_by("debug"))) as warehouse:
             for result in results:
                 try:
                     with on_behalf_of(result.id):
@@ -165,7 +170,7 @@ class Checkup:
         addresses = destination.addresses(IncidentTable("", "", default_owners=default))
         if not addresses:
             return "error", "There is nobody to send a test to. Set the var default_owners, or DQ_MAIL_TO."
-        message = Message(uuid4().hex, self._project.environment, ())
+        message = Message(uuid4().hex, self._context.environment, ())
         for address in addresses:
             destination.send(Envelope(message, address))
         return "pass", " to ".join(filter(None, ("A test was sent", ", ".join(addresses))))

@@ -72,7 +72,9 @@ def propose(project: Project, warehouse: Warehouse, node: Node, policy: TablePol
                 times = [column for column in times if column == columns.find(declared[0])]
             # BigQuery refuses a query on such a table that has no bound on time.
             is_guarded = (node.get("config") or {}).get("require_partition_filter")
-            rows, candidates = (0, []) if is_guarded else sample_times(warehouse, node, times, project.clock)
+            rows, candidates = (
+                (0, []) if is_guarded else sample_times(warehouse, node, times, project.run_started_at)
+            )
     except MissingRelation:
         return Proposal(key, name, "not in the warehouse yet")
     except DqError as error:
@@ -93,7 +95,7 @@ def propose(project: Project, warehouse: Warehouse, node: Node, policy: TablePol
         name,
         reason,
         written,
-        _day(chosen.newest, project.clock) if chosen and not chosen.moves else None,
+        _day(chosen.newest, project.run_started_at) if chosen and not chosen.moves else None,
     )
 
 

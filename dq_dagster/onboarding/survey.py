@@ -1,6 +1,6 @@
 """A look at a whole project, which ends in the settings to add to it."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
+from dq_dagster.monitoring.run import Progress
 from dq_dagster.onboarding.properties import FileChange, file_changes
 from dq_dagster.onboarding.proposals import Proposal, propose, qualified_name, reason_to_leave_out
 from dq_dagster.privacy.policies import Privacy
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.engines import connect
 
 _FIRST_DAYS = 30
@@ -30,6 +31,13 @@ defs = dg.Definitions.merge(
 
 @dataclass(frozen=True)
 class InitResult:
+    """What `init()` proposes.
+
+    Example:
+        >>> {table.name: table.settings for table in dq_dagster.init().proposed}
+        {'orders': {'dq_monitored': True, 'dq_time_filter': 'ordered_at'}}
+    """
+
     #: Every table that was considered. Those without settings are left out.
     tables: tuple[Proposal, ...]
     changes: tuple[FileChange, ...]
@@ -78,14 +86,13 @@ class InitResult:
 
 
 def survey(
-    project: Project,
+    context: RunContext,
     chosen: Set[str] | None,
     *,
     are_named: bool,
-    threads: int,
-    progress: Callable[[int, int], None] | None,
+    progress: Progress | None,
 ) -> InitResult:
-    tables, candidates = [], []
+    project, tables, candidates = context.project, [], []
     for key, node in project.manifest.tables.items():
         if chosen is None or key in chosen:
             if reason := reason_to_leave_out(node, project.manifest, is_named=are_named):
@@ -93,8 +100,8 @@ def survey(
             else:
                 candidates.append(node)
     with (
-        closing(connect(project.credentials.used_by("init"))) as warehouse,
-        ThreadPoolExecutor(threads) as pool,
+        closing(connect(context.credentials.used_by("init"))) as warehouse,
+        ThreadPoolExecutor(context.threads) as pool,
     ):
         privacy = Privacy.in_warehouse(project, warehouse)
         policies = (privacy.of(node["unique_id"]) for node in candidates)
@@ -110,4 +117,4 @@ def survey(
             raise
     tables.sort(key=lambda table: table.name)
     changes = file_changes(project, [table for table in tables if table.settings])
-    return InitResult(tuple(tables), tuple(changes), project.clock.date())
+    return InitResult(tuple(tables), tuple(changes), context.clock.date())

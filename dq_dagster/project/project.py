@@ -7,16 +7,14 @@ import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from typing_extensions import Self
 
-from dq_dagster.errors import ProjectError, SettingsError
+from dq_dagster.errors import ProjectError
 from dq_dagster.project.artifacts.dbt_cli import DbtCli
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.artifacts.parsing import current_manifest
@@ -25,14 +23,10 @@ from dq_dagster.project.config.mistakes import Mistakes
 from dq_dagster.project.config.profile import Profile, find_profiles_file, read_profile, secrets_in
 from dq_dagster.project.config.settings import ProjectSettings
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
-from dq_dagster.project.config.validation import validate
 from dq_dagster.project.config.variables import Variables, WrittenSetting, parse_overrides
-from dq_dagster.project.deployment import branch_deployment, throwaway_platform
 from dq_dagster.project.files import read_yaml
 from dq_dagster.project.jinja.templates import base_context, render, secret_env_values
 from dq_dagster.warehouse.connection import Credentials
-from dq_dagster.warehouse.engines import credentials_from_url
-from dq_dagster.warehouse.execution import DEFAULT_THREADS, QueryLimits
 
 PathLike = str | os.PathLike[str]
 
@@ -50,22 +44,14 @@ class Project:
         target_path: PathLike | None = None,
         vars: Mapping[str, Any] | str | None = None,
         manifest: PathLike | None = None,
-        store: str | None = None,
-        warehouse: str | None = None,
-        threads: int = DEFAULT_THREADS,
-        cancel: Event | None = None,
-        clock: datetime | None = None,
-        dbt_runs_in_project_dir: bool = False,
+        run_started_at: datetime | None = None,
         home: Path | None = None,
     ) -> None:
-        self._given = {name: value for name, value in locals().items() if name != "self"}
         self.directory = _path(project_dir or _dbt_env("PROJECT_DIR")) or _nearest_project_dir()
         #: Holds .dq. It differs from the directory where that is a copy which may be thrown away.
-        self._home = home or self.directory
-        self.clock = clock or datetime.now(timezone.utc)
-        #: How many queries may run at once.
-        self.threads = threads
-        self._cancel = cancel
+        self.home = home or self.directory
+        #: What Jinja calls `run_started_at`.
+        self.run_started_at = run_started_at or datetime.now(timezone.utc)
         #: Where dbt left the artifacts of its last build. Nothing of ours writes there.
         self.target_path = self.directory / (target_path or _dbt_env("TARGET_PATH") or "target")
         self._profiles_dir = _path(profiles_dir or _dbt_env("PROFILES_DIR"))
@@ -73,9 +59,6 @@ class Project:
         self._target_name = target or _dbt_env("TARGET")
         self._overrides = parse_overrides(vars)
         self._manifest_path = _path(manifest)
-        self._store_url = store or os.environ.get("DQ_STORE")
-        self._warehouse_url = warehouse or os.environ.get("DQ_WAREHOUSE")
-        self._folders = (self.directory,) if dbt_runs_in_project_dir else (Path.cwd(), self.directory)
 
     @cached_property
     def file(self) -> dict[str, Any]:
@@ -118,43 +101,12 @@ class Project:
     def table_defaults(self) -> Mapping[str, WrittenSetting]:
         return self._settings_from_vars[1]
 
-    @cached_property
-    def environment(self) -> str:
-        """Whose history this is: the branch deployment's, or else the dbt target's."""
-        return branch_deployment() or (
-            self._profile.target_name if self._profile else self._target_name or "default"
-        )
-
-    @cached_property
-    def store_url(self) -> str:
-        if self._store_url:
-            return self._store_url
-        if platform := throwaway_platform():
-            raise SettingsError(
-                f"On {platform} each run gets a fresh container, so a history kept in the project would be lost. "
-                "Set DQ_STORE to a database that lasts, such as postgresql://user:password@host/database."
-            )
-        return f"sqlite:///{self._home / '.dq' / 'history.db'}"
-
-    @cached_property
-    def limits(self) -> QueryLimits:
-        given = os.environ.get("DQ_QUERY_TIMEOUT")
-        settings = (
-            validate(ProjectSettings, {"query_timeout": given}, lambda _: "DQ_QUERY_TIMEOUT")
-            if given
-            else self.settings
-        )
-        return QueryLimits(self.threads, settings.query_timeout, self._cancel)
-
-    @cached_property
-    def credentials(self) -> Credentials:
-        if self._warehouse_url:
-            return replace(
-                credentials_from_url(self._warehouse_url), folders=self._folders, limits=self.limits
-            )
+    def read_credentials(self) -> Credentials:
+        """The profile's target, with its secrets."""
         target = self._required_profile().target(self._profile_context)
-        secrets = (*secrets_in(target), *secret_env_values())
-        return Credentials(str(target.get("type")), target, self._folders, secrets, limits=self.limits)
+        return Credentials(
+            str(target.get("type")), target, secrets=(*secrets_in(target), *secret_env_values())
+        )
 
     @cached_property
     def mistakes(self) -> Mistakes:
@@ -175,7 +127,17 @@ class Project:
 
     def with_options(self, **changes: Any) -> "Project":
         """The project as dbt would see it with other options, such as another target or manifest."""
-        return Project(**{**self._given, "project_dir": self.directory, "clock": self.clock, **changes})
+        options: dict[str, Any] = {
+            "profiles_dir": self._profiles_dir,
+            "profile": self._profile_name,
+            "target": self._target_name,
+            "target_path": self.target_path,
+            "vars": self._overrides,
+            "manifest": self._manifest_path,
+        }
+        return Project(
+            self.directory, run_started_at=self.run_started_at, home=self.home, **options | changes
+        )
 
     @property
     def manifest_path(self) -> Path:
@@ -187,17 +149,18 @@ class Project:
         return self._profile.target_name if self._profile else self._target_name or "default"
 
     def seen_through(self, manifest: Manifest) -> Self:
+        """The same settings and profile, with another manifest."""
         other = copy.copy(self)
         other.manifest = manifest
         other.mistakes = Mistakes(manifest, self.file, self.directory)
         return other
 
     def jinja_context(self) -> dict[str, Any]:
-        target = {"name": self.environment}
+        target = {"name": self.target_name}
         # Where definitions are loaded, the target's environment variables may be unset, and are seldom needed.
         with suppress(ProjectError):
             target |= self._public_target
-        return {**base_context(self.variables.var), "run_started_at": self.clock, "target": target}
+        return {**base_context(self.variables.var), "run_started_at": self.run_started_at, "target": target}
 
     @cached_property
     def _settings_from_vars(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
@@ -245,11 +208,10 @@ class Project:
             self._writable_folder() / "dbt" / re.sub(r"[^\w-]", "_", f"{profile.name}-{profile.target_name}")
         )
         folder.mkdir(parents=True, exist_ok=True)
-        secrets = (*secrets_in(profile.target(self._profile_context)), *secret_env_values())
-        return DbtCli(self.directory, profile, self._overrides, folder, secrets)
+        return DbtCli(self.directory, profile, self._overrides, folder, self.read_credentials().secrets)
 
     def _writable_folder(self) -> Path:
-        folder = self._home / ".dq"
+        folder = self.home / ".dq"
         try:
             folder.mkdir(exist_ok=True)
             (folder / ".gitignore").write_text("*\n")

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 import dq_dagster
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.engines import connect
 from tests.support.macro_cases import PACKAGE
 from tests.support.old_tables import add_old_metrics, backdate
@@ -117,7 +117,7 @@ def statuses(site, *arguments):
 
 
 def columns_of(site, schema):
-    with closing(connect(Project(site.folder).credentials)) as warehouse:
+    with closing(connect(RunContext.of(project_dir=site.folder).credentials)) as warehouse:
         return [
             (name, column.name, column.type)
             for name in PUBLISHED

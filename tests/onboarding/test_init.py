@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import dq_dagster
 from dq_dagster.onboarding.applying import apply
 from dq_dagster.onboarding.yaml_edits import Addition, with_additions
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from tests.support.site import Site, day
 
 SCHEMA = """\
@@ -163,7 +163,7 @@ def test_an_old_manifest_does_not_get_a_table_described_twice(duck):
 
 def test_settings_that_dbt_does_not_read_are_taken_back(duck):
     unmonitored(duck, "t", "id int", [])
-    project = Project(**duck.options())
+    project = RunContext.of(**duck.options()).project
     with pytest.raises(dq_dagster.DqError, match="did not take up the new settings in models/dq_monitoring"):
         apply(project, dq_dagster.init(**duck.options()).changes, lambda: project.manifest)
     assert not list((duck.folder / "models").iterdir())

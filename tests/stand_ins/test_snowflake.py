@@ -7,7 +7,7 @@ import fakesnow.cursor
 import pytest
 
 import dq_dagster
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url
 from dq_dagster.warehouse.execution import Cancelled
@@ -80,7 +80,9 @@ def test_the_driver_reports_nothing_and_asks_no_metadata_service(site, by_url, m
     monkeypatch.setattr(
         "snowflake.sqlalchemy.snowdialect.TelemetryClient", lambda **given: reported.append(given)
     )
-    credentials = credentials_from_url(site.url()) if by_url else Project(site.folder).credentials
+    credentials = (
+        credentials_from_url(site.url()) if by_url else RunContext.of(project_dir=site.folder).credentials
+    )
     with closing(connect(credentials)) as warehouse, warehouse._cursor() as cursor:
         assert cursor.connection.platform_detection_timeout_seconds == 0
         assert cursor.connection._client_param_telemetry_enabled is False

@@ -17,7 +17,7 @@ from dq_dagster import SettingsError, WarehouseError
 from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.measures import Both
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.execution import QueryLimits, Statement
@@ -83,7 +83,7 @@ def test_an_estimate_under_an_exact_metrics_name_gets_a_baseline_of_its_own(duck
 
 def test_cancelling_reaches_the_comparison_of_downloaded_rows(duck):
     cancel = threading.Event()
-    credentials = Project(duck.folder, cancel=cancel).credentials
+    credentials = RunContext.of(project_dir=duck.folder, cancel=cancel).credentials
     duck.table("t", "id int", [(1,)])
     with closing(Connections(credentials, None, allow_download=True)) as connections:
         columns = connections.current.columns("t")
@@ -135,7 +135,7 @@ def test_the_environment_times_a_diff_out(branch, monkeypatch):
 
 @pytest.mark.parametrize(("given", "seconds"), [(None, 3600), (0, None), ("off", None), ("2 hours", 7200)])
 def test_how_a_time_out_is_written(duck, given, seconds):
-    assert Project(duck.folder, vars={"dq:query_timeout": given}).limits.seconds == seconds
+    assert RunContext.of(project_dir=duck.folder, vars={"dq:query_timeout": given}).limits.seconds == seconds
 
 
 def test_a_time_out_needs_a_unit(duck, monkeypatch):
@@ -148,7 +148,7 @@ def test_a_time_out_needs_a_unit(duck, monkeypatch):
 @pytest.mark.parametrize(("own", "expected"), [("0", "3630s"), ("5min", "5min"), ("9h", "3630s")])
 def test_postgres_has_a_time_out_of_its_own_and_keeps_a_stricter_one(served, own, expected):
     served.sql(f"alter database {served.database} set statement_timeout = '{own}'")
-    with closing(connect(Project(served.folder).credentials)) as warehouse:
+    with closing(connect(RunContext.of(project_dir=served.folder).credentials)) as warehouse:
         assert warehouse.query("show statement_timeout").rows == [(expected,)]
 
 
@@ -187,7 +187,7 @@ def test_a_query_that_the_main_thread_waits_for_is_ended_too(served):
 
 def test_cancelling_ends_what_runs_and_what_waits_its_turn(site, sent):
     with (
-        closing(connect(Project(site.folder, threads=1).credentials)) as warehouse,
+        closing(connect(RunContext.of(project_dir=site.folder, threads=1).credentials)) as warehouse,
         ThreadPoolExecutor() as pool,
     ):
         futures = [pool.submit(warehouse.query, f"select {SLOW[site.engine]}") for _ in range(3)]

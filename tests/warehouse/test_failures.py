@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dq_dagster import WarehouseError
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import NotFound
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.failures import describe_error
@@ -52,7 +52,7 @@ ON_A_ROW = {
 def warehouse(module_site):
     module_site.table("t", "word text, n int, big bigint", [("zebra", 7654321, 76543210000)])
     module_site.catch_up()
-    with closing(connect(Project(module_site.folder).credentials)) as opened:
+    with closing(connect(RunContext.of(project_dir=module_site.folder).credentials)) as opened:
         yield opened
 
 
@@ -88,7 +88,7 @@ def test_postgres_says_which_permission_is_missing_and_that_it_timed_out(served)
     served.write(
         "profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": {**served.target, "user": user}}}}
     )
-    with closing(connect(Project(served.folder).credentials)) as warehouse:
+    with closing(connect(RunContext.of(project_dir=served.folder).credentials)) as warehouse:
         assert "Permission for t was denied" in str(error_of(warehouse, "select n from main.t"))
         assert "a time limit of its own" in str(error_of(warehouse, "select pg_sleep(600)"))
 

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 from dq_dagster import WarehouseError
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.remote import RemoteWarehouse
@@ -34,7 +34,7 @@ def test_a_dropped_table_and_an_sql_error_fail_alone(site):
 
 def test_nothing_can_be_written(site):
     site.daily("t", [1])
-    warehouse = connect(Project(**site.options()).credentials)
+    warehouse = connect(RunContext.of(**site.options()).credentials)
     with pytest.raises(WarehouseError):
         warehouse.query("select 1; delete from main.t")
     warehouse.close()
@@ -81,7 +81,7 @@ def test_a_relative_key_file_is_sought_in_the_project(duck, monkeypatch, engine,
         "profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": {"type": engine, option: "keys/mine"}}}}
     )
 
-    assert connect(Project(duck.folder).credentials).credentials.options[option] == str(
+    assert connect(RunContext.of(project_dir=duck.folder).credentials).credentials.options[option] == str(
         duck.folder / "keys/mine"
     )
 

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from dq_dagster import WarehouseError
-from dq_dagster.project.project import Project
+from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.engines import open_writer
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.warehouse.writer import Contents, Schema
@@ -24,7 +24,7 @@ TEXT = {"order": Kind.TEXT}
 
 
 def replace(site, *tables, schema="out", owner="dev", **options):
-    with closing(open_writer(Project(site.folder).credentials)) as writer:
+    with closing(open_writer(RunContext.of(project_dir=site.folder).credentials)) as writer:
         return writer.replace(Schema(None, schema), tables, owner, **options)
 
 
@@ -71,7 +71,10 @@ def test_a_write_that_fails_half_way_changes_nothing(site):
         replace(site, Contents("t", TEXT, [("new",)]), Contents("u", {"n": Kind.INTEGER}, [("many",)]))
 
     assert site.ask('select "order" from out.t') == [("old",)]
-    with closing(open_writer(Project(site.folder).credentials)) as writer, writer.transaction():
+    with (
+        closing(open_writer(RunContext.of(project_dir=site.folder).credentials)) as writer,
+        writer.transaction(),
+    ):
         assert list(writer.survey(Schema(None, "out"))) == ["t"]
 
 
