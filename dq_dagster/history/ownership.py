@@ -33,11 +33,10 @@ class KnownWarehouse(NamedTuple):
             return True
         if not (Path(self.location).is_absolute() and Path(other.location).is_absolute()):
             return False
-        paths = [
-            self.location,
-            *([store_folder / self.beside_store] if store_folder and self.beside_store else []),
-        ]
-        return Path(self.location).name == Path(other.location).name and not any(map(os.path.exists, paths))
+        paths = [Path(self.location)]
+        if store_folder and self.beside_store:
+            paths.append(store_folder / self.beside_store)
+        return paths[0].name == Path(other.location).name and not any(map(os.path.exists, paths))
 
 
 class HistoryIdentity(NamedTuple):
@@ -76,7 +75,7 @@ class Ownership(Section):
         queries = (
             select(table.c.table_id).filter_by(history=environment) for table in schema.WITH_A_TABLE_ID
         )
-        unclaimed = set(self._connection.scalars(union(*queries)))
+        unclaimed: set[str] = set(self._connection.scalars(union(*queries)))
         # dbt's ids have the form model.package.name.
         own = {table_id for table_id in unclaimed if has_package(table_id.split(".")[1])}
         for table in schema.WITH_A_TABLE_ID:

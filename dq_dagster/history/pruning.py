@@ -140,7 +140,7 @@ class Pruning(Section):
         needed = live | {max(every), notices.get(max(notices, default=0))}
         for destination, position in Outbox(self._connection, self._history).positions().items():
             audiences = select(schema.audiences.c.incident_id).filter_by(destination=destination)
-            told = set(self._connection.scalars(audiences))
+            told: set[int] = set(self._connection.scalars(audiences))
             unread = {of for number, of in notices.items() if number > position.last_notice}
             needed |= position.owed | {notices[number] for number in position.held} | (told & unread)
         old -= needed

@@ -18,7 +18,7 @@ from dq_dagster.wording.numbers import Unit
 
 FIRST = datetime(2026, 12, 1, tzinfo=timezone.utc)
 LAYOUT = SeriesLayout((Series(None, "row_count"), Series("amount", "avg")), ())
-BASELINE = Baseline(environment="dev", table_id="t", grain="day", definition="all rows")
+BASELINE = Baseline(table_id="t", grain="day", definition="all rows")
 
 
 def span(day):

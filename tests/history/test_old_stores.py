@@ -82,6 +82,28 @@ def test_the_first_run_after_an_upgrade_repeats_nothing(duck, store_url, web, se
     assert sorted(before.values()) == ["acknowledged", "muted", "open"]
 
 
+@pytest.mark.parametrize(
+    ("resolution", "ended_as", "words"),
+    [
+        ("a newer window passed", "moved_on", "3 Feb is still"),
+        ("it passed when measured again", "mended", "measured again"),
+        ("it has lasted, and is taken as the usual level from now on", "moved_on", "it lasted"),
+        ("on call marked it resolved", "closed", "on call marked it resolved"),
+    ],
+)
+def test_an_old_incident_ended_as_its_resolution_shows(duck, tmp_path, resolution, ended_as, words):
+    edited = Path(shutil.copy(STORES[0], tmp_path))
+    with closing(sqlite3.connect(edited)) as store, store:
+        store.execute(
+            "update dq_incidents set body = json_set(body, '$.resolution', ?) where id = 3", [resolution]
+        )
+    duck.monitor("spiked")
+
+    [incident] = incidents(duck, store=f"sqlite:///{edited}", select="spiked", resolved=True)
+
+    assert (incident.ended_as, words in incident.resolution) == (ended_as, True)
+
+
 def test_two_projects_that_shared_an_old_store_each_take_their_own(duck, tmp_path, store_url, web, send_to):
     shared = Path(shutil.copy(STORES[0], tmp_path))
     with closing(sqlite3.connect(shared)) as store, store:

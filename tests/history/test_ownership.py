@@ -95,7 +95,7 @@ def test_another_user_reaches_the_same_warehouse_and_another_database_is_a_copy(
 
 
 def test_only_the_present_definition_is_listed_and_published(duck, pager, caplog):
-    ruled(duck, "orders", [*H[:9], 1])
+    ruled(duck, "orders", [*H[:9], 500], rules=[{"metric": "row_count", "max": 200}])
     run(duck, 0, 10)
     before = listed(duck)
     assert pager() == [[("orders", "opened")]]

@@ -18,6 +18,7 @@ import dq_dagster
 from dq_dagster.history import History, schema
 from dq_dagster.history.ownership import KnownWarehouse
 from dq_dagster.history.store import Store, migrate
+from dq_dagster.model.finding import StoredSentence
 from dq_dagster.project.context import RunContext
 from tests.support.alerts import Z_SCORE, failed_test, incidents, notify, ruled, run
 from tests.support.services import web_server
@@ -58,7 +59,7 @@ def contents(site, url):
             (
                 w.window.start,
                 w.status,
-                [f.message for f in w.findings],
+                list(map(_as_stored, w.findings)),
                 None if w.bands is None else w.bands.tolist(),
             )
             for table in tables
@@ -70,7 +71,7 @@ def contents(site, url):
         "verdicts and bands": _digest(verdicts),
         "schema changes": changes,
         "incidents": [
-            [i.id, i.subject.name, i.status, [p.finding.message for p in i.problems or i.ended]]
+            [i.id, i.subject.name, i.status, [_as_stored(p.finding) for p in i.problems or i.ended]]
             for i in incidents(site, store=url, resolved=True)
         ],
         "tests": [
@@ -78,6 +79,13 @@ def contents(site, url):
         ],
         "samples": [[s.table, len(s.rows), s.rows[0]] for s in dq_dagster.read_samples(**options)],
     }
+
+
+def _as_stored(finding):
+    """Format 0003 kept sentences. Later ones keep fields, whose wording may change."""
+    if isinstance(finding.detail, StoredSentence):
+        return finding.message
+    return [finding.kind, finding.column, finding.metric, finding.value]
 
 
 def _digest(rows):

@@ -30,6 +30,7 @@ _MENDED = {
     "it could be measured again": "measurable",
     "no dbt test fails any more": "tests_pass",
 }
+_SETTLED = "it has lasted, and is taken as the usual level from now on"
 
 
 def upgrade() -> None:
@@ -148,7 +149,7 @@ def _problem(old: Json, ending: str | None) -> Json:
 def _ending(resolution: str | None) -> Json:
     if resolution and resolution.endswith(_RESOLVED_BY_HAND):
         return {"ending": "resolved", "ended_by": resolution.removesuffix(_RESOLVED_BY_HAND)}
-    return {"ending": _MENDED.get(resolution or "", "moved_on")}
+    return {"ending": "settled" if resolution == _SETTLED else _MENDED.get(resolution or "", "moved_on")}
 
 
 def _joined(windows: Stretches) -> Stretches:
