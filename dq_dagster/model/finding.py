@@ -195,7 +195,7 @@ class Finding:
         window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
         dimension: The segment, as a value for each dimension column. None for the table's total.
         value: What was measured. It should have been between `expected_low` and `expected_high`.
-        lasting_since: Set once the same change has lasted three windows: the start of the first of them.
+        lasting_since: Set if the finding belongs to a lasting change: the start of that change's first window.
         message: The finding in one sentence.
         detail: The further facts from which that sentence is made.
         causes: What may explain the finding, best first.
@@ -267,16 +267,3 @@ class Finding:
 @cache
 def _adapter() -> TypeAdapter[Finding]:
     return TypeAdapter(Finding)
-
-
-def _init_from_message(self: Finding, *, message: str | None = None, **given: Any) -> None:
-    # Only until every caller gives a detail.
-    given.pop("id", None)
-    if message is not None:
-        given["detail"] = (Failure if given["kind"] == "error" else StoredSentence)(text=message)
-        given["causes"] = ()
-    _init(self, **given)
-
-
-_init = Finding.__init__
-Finding.__init__ = _init_from_message  # type: ignore[method-assign]

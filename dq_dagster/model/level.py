@@ -53,9 +53,18 @@ class Expectation:
         start = finding.window_start
         return start is not None and self.covers_series(finding.kind, finding.column, finding.metric, start)
 
-    def covers_series(self, kind: str, column: str | None, metric: str | None, start: datetime) -> bool:
-        """The same for a finding of that kind and series, in the window that starts at that time."""
-        if kind != self.kind or not any(first <= start < end for first, end in self.stretches):
+    def covers_series(
+        self,
+        kind: str,
+        column: str | None,
+        metric: str | None,
+        start: datetime,
+        last_start: datetime | None = None,
+    ) -> bool:
+        """The same for such a finding in the window that starts at `start`, or in any from there to `last_start`."""
+        if kind != self.kind or not any(
+            first <= (last_start or start) and start < end for first, end in self.stretches
+        ):
             return False
         if kind == "anomaly":
             # The metrics of one column move together, and which of them stand out varies from day to day.

@@ -55,7 +55,7 @@ class WindowResult:
     @property
     def outcome(self) -> Outcome:
         """A window has passed only if both kinds of check have."""
-        order = ("error", "fail", "warn", "learning", "skipped", "pass")
+        order = ("error", "fail", "warn", "skipped", "learning", "pass")
         return min(self.anomalies, self.rules, key=lambda outcome: order.index(outcome.status))
 
     @property

@@ -12,6 +12,7 @@ from dq_dagster.wording.series import segment_label, series_label, state_value
 from dq_dagster.wording.windows import short_window_label
 
 if TYPE_CHECKING:
+    from dq_dagster.model.column import SchemaChange
     from dq_dagster.model.finding import (
         BeyondBound,
         ChangedTooMuch,
@@ -44,7 +45,7 @@ def word_finding(finding: Finding) -> str:
         case "failure" | "sentence":
             return detail.text
         case "column_changed":
-            return _word_column_change(finding, detail)
+            return word_column_change(finding.column, detail)
         case "dbt_test_failed":
             return _word_dbt_test(finding, detail)
         case "dbt_step_failed":
@@ -192,10 +193,10 @@ def _word_withheld(finding: Finding) -> str:
     return f"{label} {what}; the values are left out, as they may be private"
 
 
-def _word_column_change(finding: Finding, detail: ColumnChanged) -> str:
+def word_column_change(column: str | None, detail: ColumnChanged | SchemaChange) -> str:
     if detail.change in ("added", "removed"):
-        return f"column {finding.column} was {detail.change} ({detail.after or detail.before})"
-    return f"column {finding.column} changed from {detail.before} to {detail.after}"
+        return f"column {column} was {detail.change} ({detail.after or detail.before})"
+    return f"column {column} changed from {detail.before} to {detail.after}"
 
 
 def _word_dbt_step(finding: Finding, detail: DbtStepFailed) -> str:

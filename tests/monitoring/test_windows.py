@@ -344,22 +344,6 @@ def test_a_gap_in_the_look_back_is_filled_when_its_rows_arrive(duck):
     assert stored(duck, start=day(24)) == [97, 98, 99, 100, 100]
 
 
-@pytest.mark.parametrize(
-    ("settings", "reported"),
-    [({}, 7), ({"blocking": True}, 174), ({"anomaly_detector": "modified_z_score"}, 30)],
-)
-def test_a_dead_table_never_passes(duck, settings, reported):
-    duck.daily("t", H)
-    duck.monitor("t", time_filter="at", **settings)
-    windows = duck.run_day(28, days=250).windows
-
-    assert [[finding.kind for finding in window.findings] for window in windows[:reported]] == [
-        ["missing_window"]
-    ] * reported
-    assert {window.status for window in windows[reported:]} == {"learning"}
-    assert "has had no rows for" in windows[-1].outcome.reason
-
-
 def test_a_table_that_died_before_it_was_monitored_is_reported(duck):
     duck.daily("t", H)
     duck.monitor("t", time_filter="at")

@@ -1,130 +1,146 @@
-"""From the detectors' bands to anomalies and missing windows."""
+"""From the detectors' bands to the findings of a table's total, or of one segment."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dq_dagster.model.finding import Finding, FindingKind, Unusual
+from dq_dagster.model.finding import Finding, Unusual
+from dq_dagster.model.level import Departure, Expectation
+from dq_dagster.model.results import Outcome
+from dq_dagster.monitoring.checks.empty_windows import EmptyWindows
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
-from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Rhythm
-from dq_dagster.monitoring.detectors.tuning import Detector, combined_bands
+from dq_dagster.monitoring.detectors.lasting.follower import ChangeFollower, Labels, Outlier
+from dq_dagster.monitoring.detectors.timeline import Floats, Rhythm
+from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.wording.numbers import Unit
 
-_LONG_OUTAGE = 100
+#: The variant of a finding that is a further fault during a lasting change.
+_AT_A_NEW_LEVEL = "at a new level"
 
 
-class Anomalies:
-    """The verdicts on one segment's reported windows."""
+@dataclass(frozen=True)
+class Detection:
+    """What the detectors found in one window that they judged."""
 
-    def __init__(self, subject: SegmentSeries, detectors: Sequence[Detector]) -> None:
-        self._subject, self._detectors = subject, detectors
-        self._reported = set(subject.reported)
-        self._first = first = subject.reported[0]
-        grid, measures = subject.grid, subject.grid.plan.measures
-        timeline = grid.timeline(subject.values, of_segment=subject.segment is not None)
-        self._history = timeline.values
-        self._raw = raw = combined_bands(timeline, first, detectors)
+    findings: Sequence[Finding] = ()
+    departures: Sequence[Departure] = ()
+    #: [low or high, series]
+    bands: Floats | None = None
 
-        enabled = np.array([detector.enabled for detector in detectors])
-        least = np.array([detector.min_change for detector in detectors])
-        floor = np.array([-np.inf if measure.unit is Unit.VALUE else 0.0 for measure in measures])
-        ceiling = np.array([100.0 if measure.unit is Unit.PERCENT else np.inf for measure in measures])
-        low = np.where(least > 0, np.minimum(raw.low, raw.expected - least), raw.low)
-        high = np.where(least > 0, np.maximum(raw.high, raw.expected + least), raw.high)
-        #: [low or high, window from the first reported, series]
-        self._bands = np.where(enabled & raw.ready[:, None], np.clip([low, high], floor, ceiling), np.nan)
 
-        directions = np.array([detector.direction for detector in detectors])
-        values = self._history[first:]
-        below, above = values < self._bands[0], values > self._bands[1]
-        self._outside: Flags = (below & (directions != "up")) | (above & (directions != "down"))
+def detect(
+    subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
+) -> Iterator[tuple[int, Detection | Outcome | None]]:
+    """Each reported window with what was found, or with why it was not judged. None is for too little history."""
+    return _Anomalies(subject, detectors, expectations).detect()
 
-    def is_ready(self, window: int) -> bool:
-        """Not where nothing has had a row for the whole look-back: a dead table would pass for a steady one."""
-        if not (self._subject.grid.is_history[window] and self._raw.ready[window - self._first]):
-            return False
-        if self._history[window, 0] > 0:
-            return True
-        return bool((self._past(window, 0)[:, 0] > 0).any()) and not self._is_known_to_be_silent(window)
 
-    def bands(self, window: int) -> Floats:
-        return self._bands[:, window - self._first]
+class _Anomalies:
+    def __init__(
+        self, subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
+    ) -> None:
+        self._subject, self._detectors, self._expectations = subject, detectors, expectations
+        self._timeline = subject.grid.timeline(subject.segment, subject.values, expectations)
+        self._values = self._timeline.values
+        self._empty_windows = EmptyWindows(subject, self._values, detectors[0], expectations)
+        units = [measure.unit for measure in subject.grid.plan.measures]
+        self._floors = np.array([-np.inf if unit is Unit.VALUE else 0.0 for unit in units])
+        self._ceilings = np.array([100.0 if unit is Unit.PERCENT else np.inf for unit in units])
 
-    def findings(self, window: int) -> Iterator[Finding]:
-        if not self.is_ready(window):
-            return
-        if self._history[window, 0] > 0:
-            for series in (
-                *np.flatnonzero(self._outside[window - self._first]).tolist(),
-                *self._lost(window),
-            ):
-                yield self._finding(window, series, *self.bands(window)[:, series].tolist())
-        elif self._detectors[0].enabled and (low := self._fewest_rows_expected(window)) > 0:
-            # Every other metric of an empty window follows from its being empty.
-            high = float(self.bands(window)[1, 0])
-            yield self._finding(window, 0, low, high if high >= low else np.inf)
+    def detect(self) -> Iterator[tuple[int, Detection | Outcome | None]]:
+        subject, grid, reported = self._subject, self._subject.grid, set(self._subject.reported)
+        labels = Labels(grid.starts, grid.plan.layout.series, subject.segment, grid.is_reported)
+        follower = ChangeFollower(self._timeline, labels, self._detectors, self._expectations)
+        # The findings of the newest window so far that had rows, and of the newest that was empty and had any.
+        of_filled: Sequence[Finding] = ()
+        of_empty: Sequence[Finding] = ()
+        for window, record in enumerate(grid.records[: subject.reported[-1] + 1]):
+            if window in reported:
+                result = self._judge(window, follower, of_filled, of_empty)
+                findings = result.findings if isinstance(result, Detection) else ()
+                yield window, result
+            else:
+                follower.recall(window, record.departures if record else ())
+                findings = record.findings if record else ()
+            if self._values[window, 0] > 0:
+                of_filled, of_empty = findings, ()
+            elif findings:
+                of_empty = findings
 
-    def _is_known_to_be_silent(self, window: int) -> bool:
-        """After a week of reporting no rows, `auto` cannot tell an outage from a closed season, and says so."""
-        grid = self._subject.grid
-        if (
-            self._detectors[0].name != "auto"
-            or self._subject.segment is not None
-            or grid.plan.table.settings.blocking
-        ):
-            return False
-        earlier = range(window - (168 if grid.schedule.grain == "hour" else 7), window)
-        return earlier.start >= 0 and all(
-            (record := grid.records[at])
-            and not record.values[0, 0]
-            and (record.status or at in self._reported)
-            for at in earlier
-        )
+    def _judge(
+        self, window: int, follower: ChangeFollower, of_filled: Sequence[Finding], of_empty: Sequence[Finding]
+    ) -> Detection | Outcome | None:
+        reading = follower.judge(window) if self._subject.grid.is_history[window] else None
+        if reading is None:
+            return None
+        bands = self._possible(reading.bands) if reading.bands.is_ready else None
+        if not self._values[window, 0]:
+            found = self._empty_windows.judge(window, reading.bands, self._about(of_empty, 0))
+            if isinstance(found, Outcome) or (found is None and bands is None):
+                return found
+            return Detection(self._unexpected([found] if found else []), bands=bands)
+        findings = [self._report(window, outlier) for outlier in reading.outliers]
+        findings += self._find_lost_values(window, reading.bands, of_filled)
+        return None if bands is None else Detection(self._unexpected(findings), reading.departures, bands)
 
-    def _fewest_rows_expected(self, window: int) -> float:
-        low = float(self._raw.low[window - self._first, 0])
-        if low > 0:
-            return low
-        # A classic band reaches below zero for a noisy table, and any band does after a long outage.
-        # Yet if the table was never empty until this outage began, its rows are missing.
-        rows = self._past(window, 0)[:, 0]
-        before = rows[: np.flatnonzero(rows > 0)[-1] + 1]
-        is_long_outage = (rows[len(before) :] == 0).sum() >= _LONG_OUTAGE
-        return float(np.nanmin(before)) if self._detectors[0].name != "auto" or is_long_outage else low
+    def _unexpected(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [f for f in findings if not any(expectation.covers(f) for expectation in self._expectations)]
 
-    def _lost(self, window: int) -> Iterator[int]:
-        """Series that always had a value and now have none, where no count of nulls would say so."""
-        measures = self._subject.grid.plan.measures
-        candidates = np.isnan(self._history[window]) & ~np.isnan(self.bands(window)[0])
-        explained = (
-            {m.series.column for m in measures if m.series.metric.startswith("nulls_")}
-            if candidates.any()
-            else set()
-        )
-        for series in np.flatnonzero(candidates).tolist():
-            column, metric = measures[series].series.column, measures[series].metric
-            if metric is None or not (
-                column in explained or metric is FRESHNESS or metric.name in ("stddev", "variance")
-            ):
-                past = self._past(window, series)
-                with_rows = past[past[:, 0] > 0, series]
-                if len(with_rows) >= MIN_HISTORY and not np.isnan(with_rows).any():
-                    explained.add(column)
-                    yield series
+    def _possible(self, bands: WindowBands) -> Floats:
+        """[low or high, series] No count is below 0, and no percentage above 100."""
+        possible: Floats = np.minimum(np.maximum([bands.low, bands.high], self._floors), self._ceilings)
+        return possible
 
-    def _past(self, window: int, series: int) -> Floats:
-        return self._history[max(window - self._detectors[series].look_back, 0) : window]
-
-    def _finding(self, window: int, series: int, low: float, high: float) -> Finding:
-        subject = self._subject
+    def _report(self, window: int, outlier: Outlier) -> Finding:
+        subject, series, level_since = self._subject, outlier.series, outlier.level_since
         detail = Unusual(
-            unit=subject.unit_of(series), rhythm=Rhythm(self._raw.rhythm[window - self._first, series]).label
+            unit=subject.unit_of(series),
+            rhythm=Rhythm(outlier.bands.rhythm[series]).label,
+            level_since=level_since and subject.to_local(level_since),
         )
-        kind: FindingKind = (
-            "missing_window" if subject.segment is None and self._history[window, 0] == 0 else "anomaly"
+        low, high = self._possible(outlier.bands)[:, series]
+        finding = subject.make_finding(
+            window, series, "anomaly", self._detectors[series].severity, detail, (low, high)
         )
-        return subject.make_finding(
-            window, series, kind, self._detectors[series].severity, detail, (low, high)
+        lasting_since = outlier.lasting_since and subject.to_local(outlier.lasting_since)
+        return replace(finding, lasting_since=lasting_since, variant=_AT_A_NEW_LEVEL if level_since else "")
+
+    def _find_lost_values(
+        self, window: int, bands: WindowBands, of_filled: Sequence[Finding]
+    ) -> Iterator[Finding]:
+        """Series that always had a value and now have none, where no count of nulls would say so."""
+        lacking = np.flatnonzero(np.isnan(self._values[window])).tolist()
+        measures = self._subject.grid.plan.measures
+        told = (
+            {m.series.column for m in measures if m.series.metric.startswith("nulls_")} if lacking else set()
         )
+        for series in lacking:
+            column, metric = measures[series].series.column, measures[series].metric
+            if not self._detectors[series].enabled or (
+                metric and (column in told or metric is FRESHNESS or metric.name in ("stddev", "variance"))
+            ):
+                continue
+            before = self._about(of_filled, series)
+            if before and before.value is None:
+                told.add(column)
+                yield self._subject.repeat_finding(before, window, series, self._detectors[series].severity)
+            elif not np.isnan(bands.low[series]) and self._always_had_a_value(window, series):
+                told.add(column)
+                yield self._report(window, Outlier(series, bands))
+
+    def _always_had_a_value(self, window: int, series: int) -> bool:
+        past = self._values[max(window - self._detectors[series].look_back, 0) : window]
+        with_rows = past[past[:, 0] > 0, series]
+        return len(with_rows) >= MIN_HISTORY and not np.isnan(with_rows).any()
+
+    def _about(self, findings: Sequence[Finding], series: int) -> Finding | None:
+        """The detector's finding on that series of this segment, if one of these is."""
+        if not findings:
+            return None
+        column, metric, _ = self._subject.grid.plan.layout.series[series]
+        wanted = (column, metric, self._subject.dimension)
+        of_detector = (f for f in findings if f.detail.type in ("unusual", "dead"))
+        return next((f for f in of_detector if (f.column, f.metric, f.dimension) == wanted), None)

@@ -1,19 +1,19 @@
 """Holding each reported window to the rules and the detectors. A verdict rests on earlier windows only."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import takewhile
 
 import numpy as np
 
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.results import Outcome, WindowResult, outcome_of
-from dq_dagster.model.series import Segment
-from dq_dagster.model.window import Window, WindowRecord
-from dq_dagster.monitoring.checks.anomalies import Anomalies
+from dq_dagster.model.window import WindowRecord
+from dq_dagster.monitoring.checks.anomalies import Detection, detect
 from dq_dagster.monitoring.checks.grid import Grid
-from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules
+from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules, skip_unmeasured_segments
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.timeline import Floats
@@ -22,6 +22,8 @@ from dq_dagster.project.config.rules import BoundsRule, ChangeRule
 from dq_dagster.wording import counted, listed
 from dq_dagster.wording.series import segment_label
 
+_NOT_ENDED = Outcome("skipped", "The window has not ended, so it is held to max rules only.")
+
 
 @dataclass
 class _Verdict:
@@ -29,116 +31,143 @@ class _Verdict:
 
     record: WindowRecord
     bands: Floats
-    ready: bool = False
-    checked_rules: bool = False
+    #: What the detectors made of the total.
+    of_total: Detection | Outcome | None = None
     broken_rules: list[Finding] = field(default_factory=list)
-    anomalies: list[Finding] = field(default_factory=list)
     skipped_rules: dict[SkippedRule, None] = field(default_factory=dict)
-    learning: list[str] = field(default_factory=list)
+    anomalies: list[Finding] = field(default_factory=list)
+    departures: list[Departure] = field(default_factory=list)
+    #: The labels of the segments that are too young to judge.
+    young_segments: list[str] = field(default_factory=list)
 
 
 def judge(
     grid: Grid,
-    reported: Collection[Window],
     of_total: Sequence[Detector],
     of_segments: Sequence[Detector],
     clock: datetime,
+    expectations: Sequence[Expectation] = (),
 ) -> list[WindowResult]:
+    """A verdict on each of the grid's windows to judge, oldest first. There is one detector for each series."""
+    records = {at: grid.record_of(at) for at in grid.to_judge}
     verdicts = {
-        at: _Verdict(record, np.full((2, *record.values.shape), np.nan))
-        for at, record in enumerate(grid.records)
-        if record and record.window in reported
+        at: _Verdict(record, np.full((2, *record.values.shape), np.nan)) for at, record in records.items()
     }
-    _judge_segment(grid, None, verdicts, of_total, clock)
-    for segment in dict.fromkeys(
-        segment for verdict in verdicts.values() for segment in verdict.record.segments
-    ):
-        _judge_segment(grid, segment, verdicts, of_segments, clock)
-    return [_result(grid, at, verdict, of_total[0].look_back) for at, verdict in verdicts.items()]
+    segments = dict.fromkeys(segment for record in records.values() for segment in record.segments)
+    for segment in (None, *segments):
+        rows = {at: row for at, row in grid.places(segment) if at in verdicts}
+        subject = SegmentSeries(grid, segment, grid.values(segment), list(rows))
+        for at, result in check_rules(subject, clock):
+            if isinstance(result, SkippedRule):
+                verdicts[at].skipped_rules[result] = None
+            elif result and not any(expectation.covers(result) for expectation in expectations):
+                verdicts[at].broken_rules.append(result)
+        for at, found in _detect(subject, of_total if segment is None else of_segments, expectations):
+            _add_detection(verdicts[at], rows[at], subject, found)
+    return [_conclude(grid, at, verdict, of_total) for at, verdict in verdicts.items()]
 
 
-def _judge_segment(
-    grid: Grid,
-    segment: Segment | None,
-    verdicts: dict[int, _Verdict],
-    detectors: Sequence[Detector],
-    clock: datetime,
+def _detect(
+    subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
+) -> Iterator[tuple[int, Detection | Outcome | None]]:
+    if subject.segment is not None and len(subject.grid.places(subject.segment)) <= MIN_HISTORY:
+        # A table may have thousands of short-lived segments, and none of them is worth a call of the detectors.
+        return ((at, None) for at in subject.reported)
+    return detect(subject, detectors, expectations)
+
+
+def _add_detection(
+    verdict: _Verdict, row: int, subject: SegmentSeries, found: Detection | Outcome | None
 ) -> None:
-    places = {at: row for at, row in grid.places(segment) if at in verdicts}
-    subject = SegmentSeries(grid, segment, grid.values(segment), list(places))
-    for at, result in check_rules(subject, clock):
-        if isinstance(result, SkippedRule):
-            verdicts[at].skipped_rules[result] = None
-        else:
-            verdicts[at].checked_rules = True
-            verdicts[at].broken_rules += filter(None, [result])
-
-    anomalies = Anomalies(subject, detectors) if len(grid.places(segment)) > MIN_HISTORY else None
-    for at, row in places.items():
-        verdict = verdicts[at]
-        if anomalies is None or not anomalies.is_ready(at):
-            verdict.learning += [segment_label(subject.dimension)] if subject.dimension else []
-            continue
-        verdict.bands[:, row] = anomalies.bands(at)
-        verdict.ready |= segment is None
-        # An empty window gets one finding at most, not one for each dimension value.
-        if segment is None or verdict.record.values[0, 0] > 0:
-            verdict.anomalies += anomalies.findings(at)
+    if subject.dimension is None:
+        verdict.of_total = found
+    elif found is None and verdict.record.values[row, 0]:
+        verdict.young_segments.append(segment_label(subject.dimension))
+    if isinstance(found, Detection):
+        verdict.bands[:, row] = np.nan if found.bands is None else found.bands
+        verdict.departures += found.departures
+        # An empty window gets one finding at most, not one for each segment.
+        if subject.segment is None or verdict.record.rows:
+            verdict.anomalies += found.findings
 
 
-def _result(grid: Grid, at: int, verdict: _Verdict, look_back: int) -> WindowResult:
+def _conclude(grid: Grid, at: int, verdict: _Verdict, detectors: Sequence[Detector]) -> WindowResult:
     record, zone = verdict.record, grid.schedule.calendar.zone
-    if not record.complete:
-        anomalies = Outcome("skipped", "The window has not ended, so it is held to max rules only.")
-    elif grid.is_doubled[at]:
-        anomalies = Outcome("skipped", "The clocks went back, so the window holds two hours of rows.")
-    elif verdict.ready or verdict.anomalies:
-        anomalies = outcome_of(verdict.anomalies)
-    else:
-        anomalies = Outcome("learning", _why_learning(grid, at, look_back))
-
-    notes = [skipped.note for skipped in verdict.skipped_rules]
-    if verdict.learning and verdict.ready:
-        notes.append(f"Still learning, and not judged: {listed(verdict.learning)}.")
-    if record.left_out:
-        cap = grid.plan.table.settings.max_dimension_values
-        notes.append(
-            f"Dimension values are capped at the {cap:,} largest (max_dimension_values); "
-            f"{record.left_out:,} more count in the total only."
-        )
-    rules = outcome_of(verdict.broken_rules)
-    must_wait = any(
-        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min > -np.inf)
-        for rule in grid.plan.rules
-    )
-    if must_wait and not record.complete and not verdict.broken_rules:
-        rules = anomalies
-    elif verdict.skipped_rules and not verdict.checked_rules:
-        rules = Outcome("skipped", notes[0])
-    unchecked = frozenset((skipped.column, skipped.metric) for skipped in verdict.skipped_rules)
+    skipped = [*verdict.skipped_rules, *skip_unmeasured_segments(grid.plan, record)]
+    anomalies = _anomalies_outcome(grid, at, verdict, detectors[0].look_back)
+    rules = _rules_outcome(grid, verdict, skipped)
+    notes = dict.fromkeys((*(rule.note for rule in skipped), *_note_unjudged(grid, verdict, detectors)))
     findings = (*verdict.broken_rules, *verdict.anomalies)
-    start, end = record.window.start.astimezone(zone), record.window.end.astimezone(zone)
+    start, end = (edge.astimezone(zone) for edge in record.window)
+    unchecked = frozenset((rule.column, rule.metric) for rule in skipped)
     result = WindowResult(start, end, rules, anomalies, findings, tuple(notes), unchecked)
-    stored = replace(record, status=result.status, findings=findings, bands=verdict.bands)
+    stored = replace(
+        record,
+        status=result.status,
+        reason=result.outcome.reason,
+        findings=findings,
+        bands=verdict.bands,
+        departures=tuple(verdict.departures),
+    )
     return replace(result, rechecked=record.window not in grid.schedule.asked, record=stored)
 
 
-def _why_learning(grid: Grid, at: int, look_back: int) -> str:
-    record = grid.records[at]
-    if record and not record.begun:
-        return "The table has no rows up to the end of this window."
-    known = int(grid.is_history[max(at - look_back, 0) : at].sum())
-    silence = sum(
-        1
-        for _ in takewhile(
-            lambda r: r and r.begun and not r.values[0, 0], grid.records[at::-1][: look_back + 1]
-        )
+def _rules_outcome(grid: Grid, verdict: _Verdict, skipped: Sequence[SkippedRule]) -> Outcome:
+    if verdict.broken_rules:
+        return outcome_of(verdict.broken_rules)
+    waits_for_the_end = any(
+        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min > -math.inf)
+        for rule in grid.plan.rules
     )
-    if silence > MIN_HISTORY:
-        return f"The table has had no rows for {counted(silence, 'window')} or more. It is judged again once it has."
+    if waits_for_the_end and not verdict.record.complete:
+        return _NOT_ENDED
+    unchecked = [rule for rule in skipped if not rule.had_no_rows_to_check]
+    return Outcome("skipped", unchecked[0].note) if unchecked else Outcome("pass")
+
+
+def _anomalies_outcome(grid: Grid, at: int, verdict: _Verdict, look_back: int) -> Outcome:
+    record = verdict.record
+    if not record.complete:
+        return _NOT_ENDED
+    if grid.is_doubled[at]:
+        return Outcome("skipped", "The clocks went back, so the window holds two hours of rows.")
+    if verdict.anomalies or isinstance(verdict.of_total, Detection):
+        return outcome_of(verdict.anomalies)
+    if verdict.of_total:
+        return verdict.of_total
+    if not record.begun:
+        if any(later and later.begun for later in grid.records[at:]) or grid.may_await_rows(at):
+            return Outcome("learning", "The table has no rows up to the end of this window.")
+        return Outcome("skipped", grid.why_no_rows())
+    known = int(grid.is_history[max(at - look_back, 0) : at].sum())
     if known == look_back:
-        return (
-            f"The look-back holds only {counted(known, 'window')}, too few to judge by. "
-            "Raise anomaly_detection_look_back_days."
+        reason = f"The look-back holds only {counted(known, 'window')}, too few to judge by."
+        return Outcome("skipped", f"{reason} Raise anomaly_detection_look_back_days.")
+    return Outcome("learning", f"The history has {counted(known, 'earlier window')}, too few to judge by.")
+
+
+def _note_unjudged(grid: Grid, verdict: _Verdict, detectors: Sequence[Detector]) -> Iterator[str]:
+    record = verdict.record
+    if isinstance(verdict.of_total, Detection) and (
+        young := [*_young_columns(grid, verdict, detectors), *verdict.young_segments]
+    ):
+        yield f"Still learning, and not judged: {listed(young)}."
+    if record.left_out:
+        cap = grid.plan.table.settings.max_dimension_values
+        yield (
+            f"Dimension values are capped at the {cap:,} largest (max_dimension_values); "
+            f"{record.left_out:,} more count in the total only."
         )
-    return f"The history has {counted(known, 'earlier window')}, too few to judge by."
+
+
+def _young_columns(grid: Grid, verdict: _Verdict, detectors: Sequence[Detector]) -> Collection[str]:
+    """The columns that are to be judged, and none of whose series has a band yet."""
+    if not verdict.record.rows:
+        return ()
+    columns = [series.column for series in grid.plan.layout.series]
+    judged = {columns[at] for at in np.flatnonzero(~np.isnan(verdict.bands[0, 0])).tolist()}
+    return {
+        f"column {column}": None
+        for column, detector in zip(columns, detectors, strict=True)
+        if column and column not in judged and detector.enabled
+    }

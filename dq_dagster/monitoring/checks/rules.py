@@ -7,9 +7,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from fractions import Fraction
 
-from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Finding
+import numpy as np
+
+from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Finding, NotFinite
+from dq_dagster.model.series import Series
+from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
+from dq_dagster.monitoring.metrics.plan import Plan
 from dq_dagster.project.config.rules import BoundsRule, ChangeRule, TuningRule
 from dq_dagster.wording import counted
 from dq_dagster.wording.series import series_label
@@ -22,6 +27,8 @@ class SkippedRule:
     column: str | None
     metric: str
     note: str
+    #: It is about a segment that has no rows in the window, so no row went unchecked.
+    had_no_rows_to_check: bool = False
 
 
 #: None if the rule holds.
@@ -46,6 +53,20 @@ def check_rules(subject: SegmentSeries, clock: datetime) -> Iterator[tuple[int, 
                 yield window, result
 
 
+def skip_unmeasured_segments(plan: Plan, record: WindowRecord) -> Iterator[SkippedRule]:
+    """The per-dimension rules, if the cap left segments out of the window or it has none."""
+    if record.left_out or not record.segments:
+        why = (
+            "dimension values beyond max_dimension_values" if record.left_out else "lack of dimension values"
+        )
+        for rule in plan.rules:
+            for at in plan.covered_by(rule) if rule.has_limits and rule.per_dimension else ():
+                column, metric, _ = plan.layout.series[at]
+                yield SkippedRule(
+                    column, metric, f"The rule on {series_label(column, metric)} was skipped for {why}."
+                )
+
+
 def _check_bounds(
     subject: SegmentSeries, rule: BoundsRule, window: int, series: int, clock: datetime
 ) -> RuleResult:
@@ -54,16 +75,28 @@ def _check_bounds(
     low = rule.min if record.complete else -math.inf
     if (low, rule.max) == (-math.inf, math.inf):
         return None
-    if math.isnan(value):
-        return _skip(subject, series, "it has no value")
     if subject.grid.plan.measures[series].metric is FRESHNESS and record.window.end > clock:
         # Freshness is counted to the window's end, and time that is yet to come is no delay.
-        value = max(value - (record.window.end - clock).total_seconds(), 0.0)
-    if low <= value <= rule.max:
-        return None
-    detail = BeyondBound(unit=subject.unit_of(series), side="min" if value < low else "max")
+        value = float(np.maximum(value - (record.window.end - clock).total_seconds(), 0.0))
+    unit = subject.unit_of(series)
+    detail: BeyondBound | NotFinite
+    if value < low or value > rule.max:
+        detail = BeyondBound(unit=unit, side="min" if value < low else "max")
+    elif rows := _non_finite_rows(subject, window, series):
+        detail = NotFinite(unit=unit, rows=rows)
+    else:
+        return _skip(subject, window, series, "it has no value") if math.isnan(value) else None
     finding = subject.make_finding(window, series, "rule", rule.severity, detail, (low, rule.max))
     return replace(finding, value=value if math.isfinite(value) else None)
+
+
+def _non_finite_rows(subject: SegmentSeries, window: int, series: int) -> int:
+    """How many NaNs and infinities a statistic has left out. A count or a rate leaves out none."""
+    measure = subject.grid.plan.measures[series]
+    counter = subject.grid.place_of.get(Series(measure.series.column, "non_finite_count"))
+    if counter is None or measure.metric is None or measure.metric.is_count_or_rate:
+        return 0
+    return int(np.nan_to_num(subject.values[window, counter]))
 
 
 def _check_change(subject: SegmentSeries, rule: ChangeRule, window: int, series: int) -> RuleResult:
@@ -71,13 +104,13 @@ def _check_change(subject: SegmentSeries, rule: ChangeRule, window: int, series:
     if not grid.record_of(window).complete:
         return None
     if not math.isfinite(value):
-        return _skip(subject, series, "it has no value")
+        return _skip(subject, window, series, "it has no value")
     then, period = (
         grid.earlier(window, rule.periods_ago),
         "window" if grid.schedule.span else grid.schedule.grain,
     )
     if then is None or not grid.is_history[then] or not math.isfinite(subject.values[then, series]):
-        return _skip(subject, series, f"it has no value {counted(rule.periods_ago, period)} earlier")
+        return _skip(subject, window, series, f"it has no value {counted(rule.periods_ago, period)} earlier")
     earlier = float(subject.values[then, series])
     # In exact arithmetic on the numbers as they are written, so that 1.1 is 10% above 1.0 and no more.
     now, before, percent = (Fraction(repr(number)) for number in (value, earlier, rule.max_change_percent))
@@ -95,9 +128,8 @@ def _check_change(subject: SegmentSeries, rule: ChangeRule, window: int, series:
     return subject.make_finding(window, series, "rule", rule.severity, detail, band)
 
 
-def _skip(subject: SegmentSeries, series: int, why: str) -> SkippedRule:
+def _skip(subject: SegmentSeries, window: int, series: int, why: str) -> SkippedRule:
     column, metric, _ = subject.grid.plan.layout.series[series]
     where = "" if subject.segment is None else " for some dimension values"
-    return SkippedRule(
-        column, metric, f"The rule on {series_label(column, metric)} was skipped{where}: {why}."
-    )
+    note = f"The rule on {series_label(column, metric)} was skipped{where}: {why}."
+    return SkippedRule(column, metric, note, subject.segment is not None and not subject.values[window, 0])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dq_dagster.model.window import SchemaChange, StoredColumn
+from dq_dagster.model.column import SchemaChange, StoredColumn
 
 _SIZE = re.compile(r"\((\d+)(?:, ?(\d+))?\)")
 
@@ -22,14 +22,6 @@ def changes_between(previous: Sequence[StoredColumn], current: Sequence[StoredCo
             old_state, new_state = ("nullable" if column.nullable else "not null" for column in (old, new))
             changes.append(SchemaChange(new.name, "nullability", old_state, new_state))
     return changes
-
-
-def describe(change: SchemaChange) -> str:
-    if change.change == "added":
-        return f"column {change.column} was added ({change.after})"
-    if change.change == "removed":
-        return f"column {change.column} was removed ({change.before})"
-    return f"column {change.column} changed from {change.before} to {change.after}"
 
 
 def _holds_everything(new: str, old: str) -> bool:

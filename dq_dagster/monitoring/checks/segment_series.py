@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from dq_dagster.model.finding import Detail, Finding, FindingKind
+from dq_dagster.model.finding import Detail, Finding, FindingKind, Unusual
 from dq_dagster.model.series import Segment
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.detectors.timeline import Floats
@@ -68,4 +68,18 @@ class SegmentSeries:
             expected_low=low,
             expected_high=high,
             detail=detail,
+        )
+
+    def repeat_finding(self, earlier: Finding, window: int, series: int, severity: str) -> Finding:
+        """The finding that a series has no value, for one more window."""
+        finding = self.make_finding(
+            window, series, earlier.kind, severity, Unusual(unit=self.unit_of(series)), (math.nan, math.nan)
+        )
+        return replace(
+            finding,
+            expected_low=earlier.expected_low,
+            expected_high=earlier.expected_high,
+            lasting_since=self.to_local(
+                earlier.lasting_since or earlier.window_start or self.grid.starts[window]
+            ),
         )

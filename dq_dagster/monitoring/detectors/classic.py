@@ -23,7 +23,14 @@ def bands(name: str, timeline: Timeline, first: int, look_back: int, thresholds:
     with np.errstate(all="ignore"):
         chunks = [_bands(name, pasts[at : at + step], thresholds) for at in range(0, len(pasts), step)]
     expected, low, high = np.concatenate(chunks, axis=1)
-    return Bands(expected, low, high, np.zeros(low.shape, np.int8), ready=~np.isnan(expected[:, 0]))
+    return Bands(
+        expected,
+        low,
+        high,
+        np.zeros(low.shape, np.int8),
+        np.zeros(low.shape, bool),
+        ready=~np.isnan(expected[:, 0]),
+    )
 
 
 def _bands(name: str, past: Array, thresholds: Floats) -> Array:

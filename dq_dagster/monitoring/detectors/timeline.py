@@ -69,7 +69,7 @@ class Rhythm(IntEnum):
 
 @dataclass(frozen=True)
 class Bands:
-    """[judged window, series] in each metric's own units. A value strictly outside its band is an anomaly.
+    """[judged window, series] in each metric's own units. A band never depends on the value that it judges.
 
     A bound is infinite where that side is not watched. All three are NaN where a series is not judged.
     """
@@ -78,5 +78,7 @@ class Bands:
     low: Floats
     high: Floats
     rhythm: NDArray[np.int8]
+    #: A value strictly outside its band is an anomaly, unless this says that another series is the one to report.
+    excused: Flags
     #: [judged window] Whether there was enough history to judge the window at all.
     ready: Flags

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dq_dagster.monitoring.detectors import auto, classic
-from dq_dagster.monitoring.detectors.timeline import Bands, Timeline
+from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats, Timeline
 from dq_dagster.monitoring.metrics.plan import Plan
 from dq_dagster.monitoring.windows.schedule import Schedule
 from dq_dagster.project.config.rules import DetectorSettings, TuningRule
@@ -28,6 +30,28 @@ class Detector:
     look_back: int
     #: False for a series that is measured but not judged.
     enabled: bool
+
+
+class WindowBands(NamedTuple):
+    """[series] The bands of one window, as the settings leave them. They are NaN where a series is not judged."""
+
+    expected: Floats
+    low: Floats
+    high: Floats
+    rhythm: NDArray[np.int8]
+    excused: Flags
+    #: The row count's lower bound before `min_change` is applied, which excuses no empty window.
+    fewest_rows: float
+    is_ready: bool
+
+    def narrowed(self, series: int, bound: float, *, is_upper: bool) -> "WindowBands":
+        """The same bands, with one side of one of them no further out than `bound`."""
+        low, high = self.low.copy(), self.high.copy()
+        if is_upper:
+            high[series] = min(high[series], bound)
+        else:
+            low[series] = max(low[series], bound)
+        return self._replace(low=low, high=high)
 
 
 def detectors_for(
@@ -61,7 +85,27 @@ def detectors_for(
     return detectors
 
 
-def combined_bands(timeline: Timeline, first: int, detectors: Sequence[Detector]) -> Bands:
+def learn_bands(timeline: Timeline, first: int, detectors: Sequence[Detector]) -> list[WindowBands]:
+    """The bands of each window from `first` on."""
+    raw = _combine_detectors(timeline, first, detectors)
+    least = np.array([detector.min_change for detector in detectors])
+    is_judged = np.array([detector.enabled for detector in detectors]) & raw.ready[:, None]
+    low = np.where(is_judged, np.minimum(raw.low, raw.expected - least), np.nan)
+    high = np.where(is_judged, np.maximum(raw.high, raw.expected + least), np.nan)
+    windows = zip(
+        raw.expected,
+        low,
+        high,
+        raw.rhythm,
+        raw.excused,
+        raw.low[:, 0].tolist(),
+        raw.ready.tolist(),
+        strict=True,
+    )
+    return list(map(WindowBands._make, windows))
+
+
+def _combine_detectors(timeline: Timeline, first: int, detectors: Sequence[Detector]) -> Bands:
     """Each series' band from its own detector. Whether a window is ready is for row_count's detector to say."""
     combined = None
     for name, look_back in dict.fromkeys((detector.name, detector.look_back) for detector in detectors):
@@ -78,6 +122,7 @@ def combined_bands(timeline: Timeline, first: int, detectors: Sequence[Detector]
                 np.where(mine, bands.low, combined.low),
                 np.where(mine, bands.high, combined.high),
                 np.where(mine, bands.rhythm, combined.rhythm),
+                np.where(mine, bands.excused, combined.excused),
                 combined.ready,
             )
         combined = bands

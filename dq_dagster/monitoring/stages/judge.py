@@ -47,8 +47,8 @@ def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: dat
     past, verdicts = PastReview(measurement, of_total, clock), []
     if past.to_judge:
         timeline = look_back.lay_out(schedule, past.to_judge, windows.depth, windows.stored)
-        grid = Grid(metrics, schedule, timeline, past.records)
-        verdicts = judge(grid, set(past.to_judge), of_total, of_segments, clock)
+        grid = Grid(metrics, schedule, timeline, past.records, set(past.to_judge))
+        verdicts = judge(grid, of_total, of_segments, clock, windows.bookmark.expectations)
 
     kept = dict.fromkeys(schedule.asked & past.purged.keys(), Outcome("skipped", _PURGED))
     reported = [*report_unmeasured(schedule, kept), *map(past.complete, verdicts)]

@@ -49,7 +49,7 @@ def judge(table, first=0, look_back=None, threshold=DEFAULT_THRESHOLD):
 
 def outside(table, **options):
     found = judge(table, **options)
-    return (table.values < found.low) | (table.values > found.high)
+    return ((table.values < found.low) | (table.values > found.high)) & ~found.excused
 
 
 def alerts(table, **options):
@@ -74,7 +74,7 @@ class TestOneSeries:
         assert alerts(one_series(metric, [*H[:14], 41])) == [14]
 
     @pytest.mark.parametrize("level", [40, 300])
-    def test_a_lasting_level_is_accepted_after_three_windows(self, metric, level):
+    def test_left_to_itself_it_follows_a_new_level_after_three_windows(self, metric, level):
         assert alerts(one_series(metric, H + [value * level / 100 for value in H * 3])) == [28, 29, 30]
 
     @pytest.mark.parametrize("days", [1, 3, 5, 10])
@@ -237,17 +237,24 @@ class TestColumns:
         assert usual.high[-1, 1] == broken.high[-1, 1] < 60
 
     def test_a_never_zero_column_has_a_round_bound(self):
-        table = timeline([80] * 62, min=[3.92] * 60 + [0, 0.002], avg=43, stddev=25)
+        table = timeline([80] * 62, min=[3.92] * 60 + [0, 0.02], avg=43, stddev=25)
         assert alerts(table) == [60]
         assert judge(table).low[60, 1] == 0.01
 
     def test_a_small_count_may_reach_zero(self):
         assert alerts(timeline([200] * 61, min=[*[3, 3, 3, 2, 3, 4] * 10, 0], avg=11, stddev=3.3)) == []
 
-    @pytest.mark.parametrize(("lowest", "odd"), [(0, {"min"}), (-1, set())])
-    def test_an_exact_zero_from_far_above_is_a_default(self, lowest, odd):
-        lows = [*np.resize([30, 32, 27, 31, 29], 60), lowest]
-        assert odd_at_end(timeline([50] * 61, min=lows, avg=90, stddev=20)) == odd
+    @pytest.mark.parametrize("lowest", [0, -1, -5])
+    def test_a_minimum_that_is_far_above_zero_may_not_reach_it(self, lowest):
+        rows = np.random.default_rng(0).normal(30, 6, (81, 100))
+        rows[-1, 0] = lowest
+        table = timeline([100] * 81, min=rows.min(1), avg=rows.mean(1), stddev=rows.std(1), max=rows.max(1))
+        assert alerts(table) == [80]
+        assert odd_at_end(table) == {"min"}
+
+    def test_a_mean_that_one_wild_row_has_moved_is_left_to_the_maximum(self):
+        wild = {"avg": [50] * 40 + [1050], "stddev": [10] * 40 + [10_000], "max": [80] * 40 + [100_000]}
+        assert odd_at_end(timeline([100] * 41, **wild)) == {"max", "stddev"}
 
     def test_a_maximum_that_often_spikes_may_spike_further(self):
         highs = np.full(101, 100.0)
@@ -405,7 +412,7 @@ def untidy_tables(draw):
 
 def assert_same(left, right, windows=slice(None), series=slice(None)):
     np.testing.assert_array_equal(left.ready[windows], right.ready)
-    for name in ("expected", "low", "high", "rhythm"):
+    for name in ("expected", "low", "high", "rhythm", "excused"):
         np.testing.assert_array_equal(getattr(left, name)[windows, series], getattr(right, name))
 
 
@@ -450,6 +457,28 @@ class TestContract:
         assert not judged[~found.ready].any()
         assert not (found.low[:, [0, 2, 3, 4, 7, 8, 9, 10]] < 0).any()
         assert not (found.high[:, 2] > 100).any()
+
+    @examples
+    @given(untidy_tables(), st.integers(0, 11), st.sampled_from([0, -1, -5, 1e-6, 1, 60, 1e9]))
+    def test_a_band_does_not_depend_on_the_value_that_it_judges(self, case, series, value):
+        table, look_back = case
+        last = len(table.values) - 1
+        table.values[last] = np.nan_to_num(table.values[last], nan=1)
+        before = judge(table, last, look_back)
+        # Counts, percentages and variances are never negative.
+        table.values[last, series] = value if series in (1, 5, 6, 11) else abs(value)
+        after = judge(table, last, look_back)
+        for name in ("expected", "low", "high"):
+            np.testing.assert_array_equal(getattr(before, name)[:, series], getattr(after, name)[:, series])
+
+    @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+    @pytest.mark.parametrize("value", [0, -1, 1e-6, 1e6])
+    def test_no_band_of_a_column_depends_on_the_values_in_its_window(self, distribution, value):
+        table = steady_table(np.random.default_rng(1), distribution, 200, 81)
+        before = judge(table, 80)
+        table.values[80, [metric in ("min", "avg", "max") for _, metric in table.series]] = value
+        after = judge(table, 80)
+        np.testing.assert_array_equal([before.low, before.high], [after.low, after.high])
 
     def test_a_value_is_no_part_of_its_own_baseline(self):
         usual, broken = (judge(timeline([*H, value], avg=[*H, value]), 28) for value in (100, 1000))

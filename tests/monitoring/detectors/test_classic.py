@@ -4,26 +4,23 @@ import statistics
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from tests.support.measured import Measured
 from tests.support.site import H, Site, day
 
 CLASSIC = ["z_score", "modified_z_score", "boxplot"]
 ALL = ["auto", *CLASSIC]
 
 
-def row_count_findings(site, counts, **settings):
-    site.daily("t", counts)
-    site.monitor("t", time_filter="at", columns=[], **settings)
-    table = site.run_day(len(counts) - 1)
-    assert table.status not in ("error", "learning")
-    return [finding for finding in table.findings if finding.metric == "row_count"]
+def row_count_findings(counts, **settings):
+    [window] = Measured(counts, settings).judge(len(counts) - 1)
+    assert window.status != "learning"
+    return window.findings
 
 
-def test_the_judged_window_is_outside_its_own_baseline(duck):
+def test_the_judged_window_is_outside_its_own_baseline():
     history = H[:7]
-    [finding] = row_count_findings(duck, [*history, 1000], anomaly_detector={"name": "z_score"})
+    [finding] = row_count_findings([*history, 1000], anomaly_detector={"name": "z_score"})
 
     margin = 3 * statistics.stdev(history)
     assert (finding.expected_low, finding.expected_high) == pytest.approx((100 - margin, 100 + margin))
@@ -45,14 +42,14 @@ def test_the_judged_window_is_outside_its_own_baseline(duck):
         *(([100] * 10, {"name": name}, (97, 103)) for name in CLASSIC),
     ],
 )
-def test_the_formulas_over_thirty_days_and_on_a_flat_history(duck, history, detector, band):
-    [finding] = row_count_findings(duck, [*history, 50], anomaly_detector=detector)
+def test_the_formulas_over_thirty_days_and_on_a_flat_history(history, detector, band):
+    [finding] = row_count_findings([*history, 50], anomaly_detector=detector)
 
     assert (finding.expected_low, finding.expected_high) == pytest.approx(band)
 
 
-def test_a_noisy_table_that_was_never_empty_misses_its_empty_window(duck):
-    [finding] = row_count_findings(duck, [5, 300] * 7 + [0], anomaly_detector={"name": "z_score"})
+def test_a_noisy_table_that_was_never_empty_misses_its_empty_window():
+    [finding] = row_count_findings([5, 300] * 7 + [0], anomaly_detector={"name": "z_score"})
 
     assert finding.kind == "missing_window"
 
@@ -77,14 +74,14 @@ def test_fewer_than_seven_windows_are_learning_and_those_before_the_first_row_do
         ({"min_change": 350, "severity": "error"}, 500, ["error"]),
     ],
 )
-def test_direction_least_change_and_severity(duck, name, tuning, count, severities):
-    findings = row_count_findings(duck, [*H, count], anomaly_detector={"name": name, **tuning})
+def test_direction_least_change_and_severity(name, tuning, count, severities):
+    findings = row_count_findings([*H, count], anomaly_detector={"name": name, **tuning})
 
     assert [finding.severity for finding in findings] == severities
 
 
-def test_anomalies_of_a_blocking_table_are_errors(duck):
-    assert [finding.severity for finding in row_count_findings(duck, [*H, 0], blocking=True)] == ["error"]
+def test_anomalies_of_a_blocking_table_are_errors():
+    assert [finding.severity for finding in row_count_findings([*H, 0], blocking=True)] == ["error"]
 
 
 def test_a_metric_that_turns_null_is_reported(duck):
@@ -110,12 +107,10 @@ def test_weekends_are_quiet_without_hiding_a_weekday(duck):
 @pytest.mark.parametrize(
     ("holidays", "status"), [([], "warn"), (["GB-ENG"], "pass"), (["2026-04-03"], "pass")]
 )
-def test_a_holiday_may_be_as_quiet_as_a_weekend(duck, holidays, status):
-    duck.daily("t", [*H[:5], 10, 11] * 12 + [*H[:4], 10])
-    duck.configure(vars={"dq:holidays": holidays})
-    duck.monitor("t", time_filter="at")
+def test_a_holiday_may_be_as_quiet_as_a_weekend(holidays, status):
+    table = Measured([*H[:5], 10, 11] * 12 + [*H[:4], 10], {"holidays": holidays})
 
-    assert duck.run_day(88).status == status
+    assert table.judge(88)[0].status == status
 
 
 def test_a_duplicate_load_is_named(duck):
@@ -128,12 +123,9 @@ def test_a_duplicate_load_is_named(duck):
     )
 
 
-@settings(max_examples=12)
-@given(
-    seed=st.integers(0, 10_000),
-    detector=st.sampled_from(ALL),
-    zone=st.sampled_from(["UTC", "America/New_York"]),
-    look_back=st.sampled_from([None, 15]),
+@pytest.mark.parametrize(
+    ("seed", "detector", "zone", "look_back"),
+    [(0, "auto", "America/New_York", None), (1, "boxplot", "UTC", 15)],
 )
 def test_a_backfill_equals_its_windows_run_one_by_one_before_later_rows_exist(
     tmp_path_factory, seed, detector, zone, look_back

@@ -10,7 +10,7 @@ import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import memory_for
-from dq_dagster.monitoring.detectors.auto.table import learn_bands
+from dq_dagster.monitoring.detectors.auto.table import learn_table
 from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD
 from dq_dagster.monitoring.detectors.timeline import Bands, Floats, Timeline
 
@@ -32,14 +32,21 @@ def bands(timeline: Timeline, first: int, look_back: int, thresholds: Floats) ->
     memory = memory_for(timeline.grain, look_back)
     shape = (max(windows - first, 0), width)
     expected, low, high = (np.full(shape, np.nan) for _ in range(3))
-    found = Bands(expected, low, high, np.zeros(shape, dtype=np.int8), np.zeros(shape[0], dtype=bool))
+    found = Bands(
+        expected,
+        low,
+        high,
+        np.zeros(shape, dtype=np.int8),
+        np.zeros(shape, dtype=bool),
+        np.zeros(shape[0], dtype=bool),
+    )
     step = max(_BATCH // max(width, look_back), 1)
     # NaN stands for "unknown" throughout, so arithmetic on it is no fault. The setting is per thread.
     with np.errstate(all="ignore"):
         for start, stop in _batches(first, windows, step, look_back, memory.span):
             oldest = max(start - look_back, 0)
             frame = Frame.of(timeline.between(oldest, stop), memory, look_back, start - oldest)
-            batch = learn_bands(frame, thresholds)
+            batch = learn_table(frame, thresholds)
             for field in fields(Bands):
                 getattr(found, field.name)[start - first : stop - first] = getattr(batch, field.name)
     return found

@@ -63,25 +63,39 @@ def measure_bands(columns: SeriesBatch, widening: Widening) -> LearntBands:
     high = np.where(columns.climbing, high + forecast.size * widening.threshold, high)
     scattered = columns.having("stddev", "variance") & (columns.of_mean(columns.climbing * 1.0) > 0)
     high = np.where(scattered | (columns.climbing & columns.paused), np.inf, high)
-    return LearntBands(forecast.expected, low, high, forecast.rhythm)
+    excused = _is_moved_by_one_row(columns, widening) & ~(columns.values < floor)
+    return LearntBands(forecast.expected, low, high, forecast.rhythm, excused)
+
+
+def _is_moved_by_one_row(columns: SeriesBatch, widening: Widening) -> Flags:
+    """Whether a mean is no further out than the window's own scatter explains.
+
+    One wild row widens that scatter as much as it moves the mean. It is for the minimum and maximum to report.
+    """
+    anchor = columns.forecast.anchor
+    error = columns.deviation_now / np.sqrt(columns.sample_size)
+    below, above = (_tolerance(columns, side, widening).sampling * error for side in (BELOW, ABOVE))
+    is_within = (anchor[..., BELOW] - below <= columns.values) & (
+        columns.values <= anchor[..., ABOVE] + above
+    )
+    return np.asarray(is_within & columns.having("avg", "avg_length"))
+
+
+def _tolerance(columns: SeriesBatch, side: int, widening: Widening) -> Tolerance:
+    kinds = [TOLERANCES[_TOLERANCES.get(metric, ("other", "other"))[side]] for metric in columns.metrics]
+    by_series = np.array([(kind.deviations, kind.record, kind.sampling, kind.effect) for kind in kinds])
+    return widening.widen(Tolerance(*by_series.T[..., None]), columns.forecast)
 
 
 def _reach(columns: SeriesBatch, side: int, widening: Widening) -> Array:
     """How far each series may go from its anchor on one side."""
     forecast, sign = columns.forecast, 1 if side == ABOVE else -1
-    kinds = [TOLERANCES[_TOLERANCES.get(metric, ("other", "other"))[side]] for metric in columns.metrics]
-    by_series = np.array([(kind.deviations, kind.record, kind.sampling, kind.effect) for kind in kinds])
-    tolerance = widening.widen(Tolerance(*by_series.T[..., None]), forecast)
+    tolerance = _tolerance(columns, side, widening)
     outwards = sign * forecast.anchor[..., side] > 0.3 * forecast.size
     furthest = sign * (forecast.extremes[..., side, :] - forecast.anchor[..., side, None])
 
     own = _by_own_past(columns, side, tolerance, widening, outwards, furthest)
-    errors = tolerance.sampling / np.sqrt(columns.sample_size)
-    sampling, wild = errors * filled(columns.deviation, 0.0), errors * columns.deviation_now
-    # One wild row widens the window's own deviation as much as it moves the mean, and is left to min and max.
-    # Where that is no excuse, the band stays the usual one.
-    excused = sign * (columns.values - forecast.anchor[..., side]) <= wild
-    sampling = np.where(excused, np.maximum(sampling, wild), sampling)
+    sampling = tolerance.sampling * filled(columns.deviation, 0.0) / np.sqrt(columns.sample_size)
     effect = _least_effect(columns, side, tolerance, widening, outwards)
     # What has happened in several separate stretches is normal, unless a rhythm says when it happens.
     familiar = np.where(forecast.rhythmic, 0, furthest[..., -1] + effect / 2)
@@ -186,21 +200,19 @@ def _natural_floor(columns: SeriesBatch, widening: Widening) -> Array:
     limited = (mean - limit) * widening.threshold < _HARD_LIMIT * deviation
     # Values that only come near zero, as temperatures do, may cross it a little. A flipped sign goes far.
     near_zero = np.where(forecast.anchor[..., BELOW] == 0, 0, crossing)
-    floor = np.where(limited, np.where(never_zero, _above_zero(columns, limit, whole), near_zero), floor)
-    # Even where values might cross zero, to land on it exactly from far above is the mark of a default.
+    floor = np.where(limited, np.where(never_zero, _above_zero(limit, whole), near_zero), floor)
+    # A minimum that has kept far above zero does not reach it by chance, but by a default or a flipped sign.
     margin = _FAR_FROM_ZERO * forecast.spread[..., BELOW] + _STEPS[BELOW] * step
-    far_above = forecast.anchor[..., BELOW] > margin * widening.threshold
-    defaulted = (columns.values == 0) & far_above & (smallest[..., 1] > 0)
-    floor = np.where(defaulted, _above_zero(columns, smallest[..., 1], whole), floor)
+    far_above = (forecast.anchor[..., BELOW] > margin * widening.threshold) & (smallest[..., 1] > 0)
+    floor = np.where(far_above, _above_zero(smallest[..., 1], whole), floor)
     of_mean = np.where(columns.of_min(positive * 1.0) > 0, 0.0, np.nan)
     return np.where(columns.having("avg"), of_mean, np.where(positive, floor, np.nan))
 
 
-def _above_zero(columns: SeriesBatch, lowest: Array, whole: Flags) -> Array:
-    """A bound that any positive value passes. Where it is broken it is round, since findings quote it."""
+def _above_zero(lowest: Array, whole: Flags) -> Array:
+    """A round bound just above zero, and far below the lowest value so far."""
     power_of_ten = 10.0 ** np.floor(np.log10(lowest / _CLEAR_OF_ZERO, dtype=np.float64))
-    bound = np.where(whole, np.minimum(lowest, 0.5), power_of_ten)
-    return np.where(columns.values > 0, np.minimum(bound, columns.values), bound)
+    return np.where(whole, np.minimum(lowest, 0.5), power_of_ten)
 
 
 def _truncated(columns: SeriesBatch, widening: Widening) -> Array:

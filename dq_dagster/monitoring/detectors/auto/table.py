@@ -34,7 +34,7 @@ _BROKEN = {Family.GAPS: 0.99, Family.REPEATS: 0.49}
 _TABLE_WIDE = (Family.ROWS, Family.FRESHNESS, Family.REPEATS)
 
 
-def learn_bands(frame: Frame, thresholds: Floats) -> Bands:
+def learn_table(frame: Frame, thresholds: Floats) -> Bands:
     roles = [role_of(metric) for _, metric in frame.timeline.series]
     scale = {kind: np.array([role.scale is kind for role in roles]) for kind in Scale}
     values = _judged_quantities(frame.timeline.history, roles, scale)
@@ -42,13 +42,13 @@ def learn_bands(frame: Frame, thresholds: Floats) -> Bands:
     ready = _ready(frame)
     judged = _judged(frame, roles, values) & ready
     widening = _widening(frame, roles, judged, thresholds)
-    judged[1:] &= np.isfinite(now[1:])
+    judged[1:] &= np.isfinite(now[1:]) | (frame.judged_rows > 0)
 
     expected, low, high = (np.full(judged.shape, np.nan) for _ in range(3))
-    rhythm = np.zeros(judged.shape, dtype=np.int8)
+    rhythm, excused = np.zeros(judged.shape, dtype=np.int8), np.zeros(judged.shape, dtype=bool)
     for rows, bands in _bands_by_family(frame, _families(roles, judged), values, now, widening):
         expected[rows], low[rows], high[rows] = bands.expected, bands.low, bands.high
-        rhythm[rows] = bands.rhythm
+        rhythm[rows], excused[rows] = bands.rhythm, bands.excused
 
     low[np.isnan(low)] = -np.inf
     high[np.isnan(high)] = np.inf
@@ -60,7 +60,7 @@ def learn_bands(frame: Frame, thresholds: Floats) -> Bands:
     expected = np.clip(expected, low, high)
     judged &= ~np.isnan(expected)
     expected, low, high = (np.where(judged, part, np.nan).T for part in (expected, low, high))
-    return Bands(expected, low, high, np.where(judged, rhythm, np.int8(0)).T, ready)
+    return Bands(expected, low, high, np.where(judged, rhythm, np.int8(0)).T, (excused & judged).T, ready)
 
 
 def _families(roles: list[Role], judged: Flags) -> dict[Family, Indices]:

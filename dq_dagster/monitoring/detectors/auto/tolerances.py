@@ -86,3 +86,5 @@ class LearntBands:
     low: Array
     high: Array
     rhythm: NDArray[np.int8]
+    #: See `Bands.excused`.
+    excused: NDArray[np.bool_] | bool = False

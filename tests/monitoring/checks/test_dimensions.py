@@ -56,6 +56,50 @@ def test_a_retired_value_stops_being_reported(duck):
     ] * 2
 
 
+@pytest.mark.parametrize("days", [[20], [17, 20], [18, 19, 20]])
+def test_nothing_is_said_of_the_absence_of_a_value_that_came_and_went(duck, days):
+    countries(duck, range(40), US=1000)
+    countries(duck, days, NZ=30)
+    duck.monitor("t", time_filter="ts", dimensions=["country"], columns=[])
+    windows = duck.run_day(21, days=19).windows
+
+    assert {(window.status, window.notes) for window in windows} == {("pass", ())}
+
+
+def test_a_silent_value_breaks_a_rule_on_its_freshness(duck):
+    countries(duck, range(10), US=10)
+    countries(duck, range(7), NZ=10)
+    rules = [{"metric": "freshness", "max": 86400, "per_dimension": True}]
+    duck.monitor("t", time_filter="ts", dimensions=["country"], rules=rules)
+    table = duck.run_day(9)
+
+    assert table.status == "fail"
+    assert [f.message for f in table.findings] == [
+        "country = NZ: the newest row is 3.5 days old; the rule is at most 24 hours"
+    ]
+
+
+@pytest.mark.parametrize(("cap", "status"), [(3, "pass"), (1, "skipped")])
+def test_a_rule_for_each_value_has_not_passed_if_the_cap_left_some_out(duck, cap, status):
+    countries(duck, range(3), US=100, DE=50)
+    countries(duck, range(2), NZ=10)
+    rules = [{"metric": "avg", "column": "n", "min": 1, "per_dimension": True}]
+    duck.monitor("t", time_filter="ts", dimensions=["country"], max_dimension_values=cap, rules=rules)
+
+    assert duck.run_day(2).windows[0].rules.status == status
+
+
+def test_a_lasting_change_in_one_value_is_held_from_run_to_run(duck):
+    countries(duck, range(34), US=1000)
+    countries(duck, range(28), NZ=30)
+    countries(duck, range(28, 34), NZ=120)
+    duck.monitor("t", time_filter="ts", dimensions=["country"], columns=[])
+    duck.run_day(28, days=5)
+    [finding] = duck.run_day(33).windows[-1].findings
+
+    assert (finding.dimension, finding.lasting_since.date()) == (NZ, day(28))
+
+
 def test_values_are_capped_largest_first_and_the_result_says_so(site):
     site.sql(f"""create table t as select timestamp '{day(0)}' as ts, greatest(n, 50) as shop
                  from generate_series(1, 20049) numbers(n)""")

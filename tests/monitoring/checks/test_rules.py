@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from tests.support.site import H, day
+from tests.support.measured import Measured
+from tests.support.site import H, Site, day
 
 Z_SCORE = {"name": "z_score"}
 
@@ -68,9 +70,9 @@ def test_zero_is_a_value_and_no_value_is_skipped(duck):
         (0, 3, "3 rows, up from 0 7 days earlier; the rule allows a change of 20%"),
     ],
 )
-def test_change_against_an_earlier_window(duck, earlier, now, message):
+def test_change_against_an_earlier_window(earlier, now, message):
     rules = [{"metric": "row_count", "max_change_percent": 20, "periods_ago": 7}]
-    table = judged(duck, [1, earlier, *[5] * 6, now], rules)
+    [table] = Measured([1, earlier, *[5] * 6, now], {"rules": rules}).judge(8)
 
     assert [finding.message for finding in table.findings if finding.kind == "rule"] == (
         [message] if message else []
@@ -118,6 +120,63 @@ def test_a_window_whose_only_rule_could_not_be_checked_has_not_passed(duck):
         "skipped",
         "The rule on avg of amount was skipped: it has no value.",
     )
+
+
+def test_a_window_has_not_passed_if_one_rule_was_skipped_while_another_held():
+    rules = [{"metric": "row_count", "min": 1}, {"metric": "avg", "column": "x", "min": 1}]
+    windows = Measured([*H, 100], {"rules": rules}, avg=np.nan).judge(0)
+
+    assert {(window.status, window.reason) for window in windows} == {
+        ("skipped", "The rule on avg of x was skipped: it has no value.")
+    }
+
+
+@pytest.mark.parametrize("values", [["Infinity", 5], ["-Infinity", 5], ["NaN", 5], ["Infinity"]])
+def test_a_number_that_is_not_finite_breaks_a_bound_but_no_count(site, values):
+    site.table("t", "ts timestamp, n float8", [(day(0), value) for value in values])
+    rules = [
+        {"metric": "max", "column": "n", "max": 1000},
+        {"metric": "nulls_count", "column": "n", "max": 0},
+    ]
+    site.monitor("t", time_filter="ts", rules=rules, metrics_groups=[])
+    table = site.run_day(0)
+
+    assert table.status == "fail"
+    assert [finding.message for finding in table.findings] == [
+        "n is NaN or infinite in 1 row, so its max cannot keep to the rule"
+    ]
+
+
+def test_nan_in_most_rows_of_a_postgres_numeric_is_found(postgres, tmp_path):
+    site = Site(tmp_path, postgres)
+    site.daily("t", [*H, 100])
+    site.sql(f"""alter table t alter amount type numeric;
+                 update t set amount = 'NaN' where "at" >= '{day(28)}' and id >= 10""")
+    site.monitor("t", time_filter="at")
+
+    assert [(f.metric, f.value) for f in site.run_day(28).findings] == [("non_finite_count", 80)]
+
+
+def test_each_broken_rule_is_a_finding_of_its_own_with_its_exact_bound():
+    rules = [
+        {"metric": "row_count", "min": 1000.5, "max_change_percent": 2.25},
+        {"metric": "row_count", "min": 950},
+    ]
+    [window] = Measured([1001, 900], {"rules": rules}).judge(1)
+
+    assert [finding.message for finding in window.findings] == [
+        "900 rows; the rule is at least 1,000.5",
+        "900 rows, down 10.1% from 1,001 1 day earlier; the rule allows a change of 2.25%",
+        "900 rows; the rule is at least 950",
+    ]
+    assert len({finding.id for finding in window.findings}) == 3
+
+
+def test_a_broken_rule_that_was_called_expected_is_excused_in_those_windows_only():
+    table = Measured([5, 5, 5], {"rules": [{"metric": "row_count", "min": 10}]})
+    table.expect(0, 2, kind="rule", is_new_level=True)
+
+    assert table.found() == [2]
 
 
 def test_a_rule_covers_every_use_of_its_metric(duck):

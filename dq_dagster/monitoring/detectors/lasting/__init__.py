@@ -1,0 +1,1 @@
+"""Lasting changes: keeping a detector from learning that a fault is normal. docs/detection.md explains the method."""
