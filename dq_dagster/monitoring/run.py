@@ -1,7 +1,7 @@
 """A run: plan, measure, judge, explain, store. Each table succeeds or fails alone, and is stored once it is judged."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import replace
@@ -19,6 +19,7 @@ from dq_dagster.monitoring.stages.store import store_table
 from dq_dagster.monitoring.stages.values import Judgement, Measurement, Run
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.privacy.policies import Privacy
+from dq_dagster.project.artifacts.manifest import display_name
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
@@ -49,6 +50,7 @@ def run_stages(
     A dry run stops after the plan. `command` names the run in the warehouse's query log.
     """
     results: dict[str, TableResult] = {}
+    others: list[TableResult] = []
 
     def fail(broken: Sequence[Table | BrokenTable], error: DqError | None = None) -> None:
         for table in broken:
@@ -79,7 +81,22 @@ def run_stages(
                 run = Run(context, request, history, warehouse, macros, privacy)
                 measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
                 results.update((result.id, result) for result in measured)
-    return MonitorResult(tuple(results[table.id] for table in tables))
+                others = _check_other_tables(run, results)
+    return MonitorResult((*(results[table.id] for table in tables), *others))
+
+
+def _check_other_tables(run: Run, results: Mapping[str, TableResult]) -> list[TableResult]:
+    """A run of the whole project also fails the unmonitored tables whose private names are no columns."""
+    project = run.context.project
+    if not all(table.id in results for table in project.tables if isinstance(table, Table)):
+        return []
+    told = [result.unmeasured.reason or "" for result in results.values() if result.unmeasured]
+    return [
+        TableResult.failed(key, name, f"{name}: {problem}")
+        for key, problem in run.privacy.misspelt_columns().items()
+        for name in [display_name(project.manifest.tables[key])]
+        if not any(problem in reason for reason in told)
+    ]
 
 
 def _run_in_parallel(

@@ -1,17 +1,20 @@
 """What is known of the tables' columns: from the warehouse, from the history, or from both."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from dq_dagster.history import History
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.column import StoredColumn
+
+if TYPE_CHECKING:
+    from dq_dagster.history import History
 
 #: A table's columns in order, each with its type. None if they cannot be read.
 ColumnTypes = Mapping[str, str] | None
 
 
 class Catalog:
-    def __init__(self, read_live: Callable[[str], ColumnTypes] | None, history: History | None) -> None:
+    def __init__(self, read_live: Callable[[str], ColumnTypes] | None, history: "History | None") -> None:
         """Without `read_live`, which asks the warehouse, the columns are those that the last run stored."""
         self._read_live = read_live
         self._live: dict[str, ColumnTypes] = {}
@@ -19,8 +22,7 @@ class Catalog:
         self._clearances: Mapping[str, Clearance] = {}
         if history:
             # Read now, as a policy may be asked for within another transaction.
-            # A screened history's own `reading` would ask privacy in turn.
-            with History.reading(history) as tx:
+            with history.reading() as tx:
                 self._stored_columns, self._clearances = tx.columns.read_all(), tx.clearances.read_all()
 
     @property

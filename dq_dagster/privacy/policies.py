@@ -5,19 +5,22 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
-from typing import TypeVar
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, TypeVar
 
 from dq_dagster.errors import DqError, SettingsError, WarehouseError
-from dq_dagster.history import History
 from dq_dagster.privacy.catalog import Catalog, ColumnTypes
-from dq_dagster.privacy.declared import Declarations, written_on, written_time_filter
+from dq_dagster.privacy.declared import Declarations, Fault, written_on, written_time_filter
 from dq_dagster.privacy.inheritance import Inheritance
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.privacy.queries import find_exposure, policy_of_query, policy_of_test
-from dq_dagster.privacy.screening import Screen
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Rows, Warehouse
+
+# A diff has no history, and must not wait for SQLAlchemy and numpy to load.
+if TYPE_CHECKING:
+    from dq_dagster.history import History
+    from dq_dagster.privacy.screening import Screen
 
 logger = logging.getLogger(__name__)
 
@@ -33,11 +36,10 @@ class Privacy:
         self._lock = threading.RLock()
         self._known: dict[str, TablePolicy] = {}
         self._unreadable: str | None = None
-        self._screen = Screen(self.of, self.of_test)
 
     @classmethod
     def in_warehouse(
-        cls, project: Project, warehouse: Warehouse, history: History | None = None
+        cls, project: Project, warehouse: Warehouse, history: "History | None" = None
     ) -> "Privacy":
         """For a command that queries the warehouse. The history tells which private columns were renamed."""
 
@@ -50,7 +52,7 @@ class Privacy:
         return cls([Inheritance(Declarations(project), Catalog(read_columns, history))])
 
     @classmethod
-    def in_history(cls, project: Project, history: History) -> "Privacy":
+    def in_history(cls, project: Project, history: "History") -> "Privacy":
         """For a command that only reads the history. It goes by the columns that the runs have stored."""
         return cls([Inheritance(Declarations(project), Catalog(None, history))])
 
@@ -101,21 +103,27 @@ class Privacy:
             raise SettingsError("run_query would put a private column's values in the SQL.")
         return result
 
-    def errors(self) -> dict[str, str]:
-        """By table, what is wrong with the privacy settings that are written on it."""
+    def misspelt_columns(self) -> dict[str, str]:
+        """By table id, the error about a private name that is written on the table and is none of its columns."""
         build = self._builds[-1]
         project = build.project
-        with self._lock:
-            faults = (
-                build.of(key).fault
-                for key, node in project.manifest.tables.items()
-                if project.mistakes.on(key) or written_on(project, node).own
-            )
-            return dict(filter(None, faults))
+        faults: list[Fault | None] = []
+        for key, node in project.manifest.tables.items():
+            # A setting that cannot be read at all closes the policies that depend on it.
+            with self._lock, suppress(DqError):
+                if written_on(project, node).own and not build.declared.of(key).fault:
+                    faults.append(build.of(key).fault)
+        return dict(filter(None, faults))
 
     def screen(self, value: Value, table_id: str | None = None) -> Value:
         """A copy of anything that was stored, less what is private now. Windows need their table's id."""
         return self._screen(value, table_id)
+
+    @cached_property
+    def _screen(self) -> "Screen":
+        from dq_dagster.privacy.screening import Screen
+
+        return Screen(self.of, self.of_test)
 
     def _guarded(self, work_out: Callable[[], TablePolicy]) -> TablePolicy:
         """If the project or its vars cannot be read, every policy is closed."""

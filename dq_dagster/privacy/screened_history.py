@@ -31,22 +31,25 @@ class ScreenedHistory(History):
     def reading(self) -> Iterator[Transaction]:
         with super().reading() as tx:
             for name, section in list(vars(tx).items()):
-                if isinstance(section, Section):
-                    setattr(tx, name, _ScreenedSection(section, self.privacy))
+                # Privacy is made from these two, which hold names of columns and no values.
+                if isinstance(section, Section) and name not in ("columns", "clearances"):
+                    setattr(tx, name, _ScreenedSection(section, self))
             yield tx
 
 
 class _ScreenedSection:
     """Screens the result of every method, so that a new query cannot forget to ask."""
 
-    def __init__(self, section: Section, privacy: Privacy) -> None:
-        self._section, self._privacy = section, privacy
+    def __init__(self, section: Section, history: ScreenedHistory) -> None:
+        self._section, self._history = section, history
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def read(*arguments: Any, **keywords: Any) -> Any:
             found = getattr(self._section, name)(*arguments, **keywords)
             table_id = _table_id(arguments[0]) if arguments else keywords.get("table_id")
-            return self._privacy.screen(list(found) if isinstance(found, Iterator) else found, table_id)
+            return self._history.privacy.screen(
+                list(found) if isinstance(found, Iterator) else found, table_id
+            )
 
         return read
 

@@ -1,6 +1,7 @@
 import pytest
 
 from dq_dagster.project.config.profile import secrets_in
+from tests.privacy.doors import printed
 from tests.support.site import day
 
 COUNTS = {"nulls_count", "nulls_percent"}
@@ -172,6 +173,18 @@ def test_a_run_that_fails_does_not_make_a_derived_column_public(people):
     people.sql("drop table pay")
     assert people.run_day(0).status == "error"
     assert {metric for column, metric in people.values(0) if column == "wage"} == COUNTS
+
+
+def test_a_private_name_that_is_no_column_fails_a_table_that_is_not_monitored(people):
+    people.table("other", "id int", [(1,)])
+    people.monitor("other")
+    people.monitor("t", monitored=False, private_columns=["salery"])
+    result = people.run()
+
+    assert [(table.name, table.status) for table in result.tables] == [("other", "learning"), ("t", "error")]
+    assert "Did you mean 'salary'?" in result.tables[1].reason
+    assert result.exit_code() == 2
+    assert "Did you mean 'salary'?" in printed(people, "debug")[0].output
 
 
 def test_an_error_does_not_quote_a_rows_value(site):

@@ -223,7 +223,7 @@ def test_a_name_that_is_no_column_closes_the_table_and_all_downstream(shop, name
     shop.model("t", f"select age from {STAFF}", "age")
     shop.model("other", "", "age")
 
-    assert list(shop.privacy().errors()) == ["model.shop.staff"]
+    assert list(shop.privacy().misspelt_columns()) == ["model.shop.staff"]
     assert f"built from staff, whose privacy setting is wrong: private_columns: unknown column '{name}'" in (
         shop.policy("t").error
     )
@@ -249,7 +249,7 @@ def test_a_name_that_an_ephemeral_model_lacks_is_an_error(shop):
     shop.model("people", "", "id pay")
     shop.model("view", "select * from {{ ref('people') }}", "", dq_private_columns=["wage"])
 
-    assert "unknown column 'wage'" in shop.privacy().errors()["model.shop.view"]
+    assert "unknown column 'wage'" in shop.privacy().misspelt_columns()["model.shop.view"]
 
 
 @pytest.mark.parametrize("table", ["db.staff", '"db"."staff"', "staff", "{{ target.schema }}.staff"])

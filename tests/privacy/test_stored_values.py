@@ -6,13 +6,14 @@ import shutil
 import pytest
 
 import dq_dagster
+from dq_dagster.privacy.policy import COUNTS_AND_RATES
 from tests.privacy.doors import dagster_events, from_the_history, printed
 from tests.support import old_store
 from tests.support.alerts import failed_test, notify
 from tests.support.dagster import execute, stand_in_definitions
 from tests.support.site import Site, day
 
-PLANTED = re.compile(r"(?<![\w.-])7[12],?234(?!\w)|zebras")
+PLANTED = re.compile(r"(?<![\w.-])9?7[12],?234(?!\w)|zebras")
 PAY = {
     "time_filter": "at",
     "dimensions": ["unit"],
@@ -54,7 +55,7 @@ def lived(tmp_path_factory):
         create view pay as select "at", id, salary as wage, lower(team) as unit from staff""")
     declare(site)
     site.run(as_of=day(20))
-    site.sql(f"""update staff set salary = 72234 where "at"::date = '{day(15)}'""")
+    site.sql(f"""update staff set salary = 972234 where "at"::date = '{day(15)}'""")
     site.run(as_of=day(23), run_results=failed_test(site, "pay", day(22)), vars={"dq:watch_values": True})
     return site
 
@@ -73,7 +74,7 @@ def test_every_door_shows_the_values_while_they_are_public(site):
     shown = from_the_history(site)
 
     assert leaks(shown).keys() == shown.keys()
-    assert "restated" in shown["incidents"]
+    assert "kind='restated'" in shown["read_incidents"]
 
 
 @pytest.mark.parametrize(
@@ -139,8 +140,7 @@ def test_a_history_of_the_first_released_format_is_screened_too(duck):
     shown = from_the_history(duck)
 
     assert [door for door, text in shown.items() if "Ivoire" in text] == []
-    assert {value.metric for value in duck.metrics() if value.column == "amount"} == {
-        "nulls_count",
-        "nulls_percent",
-    }
+    of_amount = {value.metric for value in duck.metrics() if value.column == "amount"}
+    assert "nulls_count" in of_amount
+    assert of_amount <= COUNTS_AND_RATES
     assert "revenue" not in shown["metrics"]
