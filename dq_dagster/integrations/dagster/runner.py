@@ -61,7 +61,7 @@ def measure(
         )
         raise
     tables = [_table_of(asset, current.get(asset.id), request) for asset in assets]
-    results = monitor(context, tables).tables
+    results = monitor(context, tables).tables[: len(tables)]
     with ScreenedHistory.open(context) as history, history.reading() as tx:
         if request.partitions:
             results = tuple(map(partial(with_stored_verdicts, tx), tables, results))
