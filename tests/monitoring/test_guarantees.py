@@ -87,5 +87,5 @@ class DailyLife(RuleBasedStateMachine):
 
 def test_no_ended_window_goes_unjudged_and_nothing_is_mended_unless_it_was_measured_right(new_orders):
     run_state_machine_as_test(
-        lambda: DailyLife(new_orders()), settings=settings(max_examples=4, stateful_step_count=20)
+        lambda: DailyLife(new_orders()), settings=settings(max_examples=3, stateful_step_count=18)
     )

@@ -53,6 +53,10 @@ class Measure:
     def unit(self) -> Unit:
         return self.metric.unit if self.metric else Unit.VALUE
 
+    def is_covered_by(self, rule: Rule) -> bool:
+        names = (None, self.series.metric, self.metric and self.metric.name)
+        return rule.metric in names and rule.column in (None, self.series.column)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -93,12 +97,7 @@ class Plan:
 
     def covered_by(self, rule: Rule) -> list[int]:
         """The positions of the measures that a rule is about."""
-        return [
-            at
-            for at, measure in enumerate(self.measures)
-            if rule.metric in (None, measure.series.metric, measure.metric and measure.metric.name)
-            and rule.column in (None, measure.series.column)
-        ]
+        return [at for at, measure in enumerate(self.measures) if measure.is_covered_by(rule)]
 
 
 class _Private(SettingsError):
@@ -213,12 +212,13 @@ class _Planner:
 
     def _add_non_finite_counts(self, rules: tuple[Rule, ...]) -> None:
         """Statistics leave out NaN and infinities, so a rule on one must also know whether there are any."""
-        for measure in list(self._measures.values()):
+        ruled = [
+            m for rule in rules if rule.has_limits for m in self._measures.values() if m.is_covered_by(rule)
+        ]
+        for measure in ruled:
             column, metric = measure.column, measure.metric
             if column and metric and not metric.is_count_or_rate and self._dialect.is_finite(column):
-                names = (measure.series.metric, metric.name)
-                if any(r.has_limits and r.metric in names and r.column in (None, column.name) for r in rules):
-                    self._add(MetricRequest(name="non_finite_count"), column)
+                self._add(MetricRequest(name="non_finite_count"), column)
 
     def _has(self, column: Column | None, metric: str) -> bool:
         if column:
@@ -268,16 +268,17 @@ class _Planner:
             and (cause := self._policy.exposed_by(self._axis.time.sql))
         ):
             raise _Private(f"{cause}, and freshness would give its newest value away.")
-        row = self._row(metric) if column is None else (self._dialect.groupable(column),)
+        row = self._row(metric, column) if metric.of_groups or metric is REPEATED_ROWS else ()
         aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
         definition = _digest(parameters["regex"]) if metric.takes_regex else ""
         definition = "estimated" if metric is ESTIMATED_DISTINCT else definition
         series = Series(column.name if column else None, metric.name, definition)
         return Measure(series, metric, aggregate, column, row if metric.of_groups else ())
 
-    def _row(self, metric: Metric) -> tuple[str, ...]:
+    def _row(self, metric: Metric, column: Column | None) -> tuple[str, ...]:
+        """The SQL of the values that tell one row from another."""
         if metric is not REPEATED_ROWS:
-            return tuple(map(self._dialect.groupable, self._columns.all))
+            return tuple(map(self._dialect.groupable, [column] if column else self._columns.all))
         # Times other than the time filter are left out, as a second load stamps its rows anew.
         # So is whatever `columns` leaves out, which would cost a columnar warehouse more to read.
         names = self._settings.columns

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.plan import Plan
@@ -29,7 +30,7 @@ class RowCounter:
     windows: Sequence[Window]
     with_undated: bool = False
 
-    @property
+    @cached_property
     def sql(self) -> str | None:
         """None if there is nothing to count."""
         axis, rows = self.plan.axis, Scan(self.plan, self.windows).from_clause

@@ -30,7 +30,8 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
     for at, measure in enumerate(plan.measures):
         if measure.metric is FRESHNESS:
             values[:, at] = ends - newest
-    values[~np.isfinite(values)] = np.nan
+    built_in = [measure.metric is not None for measure in plan.measures]
+    values[:, built_in] = without_infinities(values[:, built_in])
 
     parts: list[dict[Segment, int]] = [{} for _ in scan.windows]
     for (window, segment), row in found.parts.items():
@@ -48,6 +49,11 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
         )
         for at, window in enumerate(scan.windows)
     ]
+
+
+def without_infinities(values: Floats) -> Floats:
+    """A custom metric may be infinite, which its rules must see. No infinity is compared or stored."""
+    return np.where(np.isinf(values), np.nan, values)
 
 
 def values_of_no_rows(plan: Plan) -> Floats:

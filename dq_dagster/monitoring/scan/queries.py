@@ -9,6 +9,7 @@ from dq_dagster.model.window import Segment, Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, MAX, MIN, MOMENTS, ROW_COUNT, MetricInput
 from dq_dagster.monitoring.metrics.plan import Measure, Plan
 from dq_dagster.monitoring.scan.time_filter import enclosed
+from dq_dagster.warehouse.types import Column
 
 #: Names an aggregate: its SQL, and what the rows were grouped by first.
 Aggregate = tuple[str, tuple[str, ...]]
@@ -47,8 +48,13 @@ class Scan:
         """The smallest and largest value, for a metric that is put right with their help."""
         if measure.metric is None or measure.metric.name not in MOMENTS:
             return None
-        subject = MetricInput(self.plan.dialect, measure.column)
-        return (MIN.aggregate(subject), ()), (MAX.aggregate(subject), ())
+        return self._ranges[measure.column]
+
+    @cached_property
+    def _ranges(self) -> dict[Column | None, tuple[Aggregate, Aggregate]]:
+        columns = {m.column for m in self.plan.measures if m.metric and m.metric.name in MOMENTS}
+        subjects = (MetricInput(self.plan.dialect, column) for column in columns)
+        return {s.column: ((MIN.aggregate(s), ()), (MAX.aggregate(s), ())) for s in subjects}
 
     def queries(self) -> list[Query]:
         by_grouping: dict[tuple[str, ...], dict[Aggregate, None]] = {

@@ -1,6 +1,7 @@
 """The judge stage: holding measured windows to rules and detectors. It reads and writes nothing."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from dq_dagster.model.results import Outcome, TableResult
@@ -9,6 +10,7 @@ from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import Detector, detectors_for
 from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.scan.measuring import without_infinities
 from dq_dagster.monitoring.scan.segments import patience
 from dq_dagster.monitoring.stages.judge_past import PastReview
 from dq_dagster.monitoring.stages.unmeasured import report_unmeasured
@@ -68,7 +70,11 @@ def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: dat
         baseline=windows.bookmark.baseline,
         need=look_back.required_history(table.settings, schedule, windows.depth, clock) if prunes else None,
     )
-    unreported = [record for window, record in measurement.look_back.items() if window not in past.to_judge]
+    unreported = [
+        replace(record, values=without_infinities(record.values))
+        for window, record in measurement.look_back.items()
+        if window not in past.to_judge
+    ]
     return Judgement(result, plan.shape, plan, unreported, purged, past.next_watch())
 
 

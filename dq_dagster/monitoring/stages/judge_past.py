@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from itertools import takewhile
 
-from dq_dagster.model.finding import Detail, Finding, FindingKind, Restated
+from dq_dagster.model.finding import Detail, Finding, FindingKind, Restated, Unchanged, Undated
 from dq_dagster.model.results import WindowResult, outcome_of
 from dq_dagster.model.series import Series
 from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.tuning import Detector
+from dq_dagster.monitoring.scan.measuring import without_infinities
 from dq_dagster.monitoring.stages.values import Measurement
 from dq_dagster.monitoring.watching.changes import has_changed
 from dq_dagster.monitoring.watching.restatements import Revision, apply_expectations, revise
@@ -31,6 +33,8 @@ class PastReview:
         self._plan = plan = measurement.plan
         self._detectors, self._clock, self._habits = detectors, clock, plan.habits(clock)
         self._expectations = plan.windows.bookmark.expectations
+        #: For the windows that this run has judged, the answer of `_is_unusual`.
+        self._unseen: dict[Window, bool] = {}
         unmeasured = {
             window: record
             for window in plan.windows.to_judge_again
@@ -61,8 +65,9 @@ class PastReview:
         if revision.record.undated_rows:
             findings = [finding for finding in findings if not self._is_about_undated_rows(finding)]
         added = [*self._find_restated(verdict, revision), *self._find_unseen(verdict, revision.record)]
+        record = replace(record, values=without_infinities(record.values))
         if not added and len(findings) == len(verdict.findings):
-            return verdict
+            return replace(verdict, record=record)
         anomalies = outcome_of(finding for finding in (*added, *findings) if finding.kind != "rule")
         verdict = replace(verdict, anomalies=anomalies, findings=(*added, *findings))
         dropped = {(f.column, f.metric) for f in record.findings} - {(f.column, f.metric) for f in findings}
@@ -112,37 +117,41 @@ class PastReview:
 
     def _find_unseen(self, verdict: WindowResult, record: WindowRecord) -> Iterator[Finding]:
         """Findings about what is in no window's values: rows without a time, and a table that stands still."""
-        metrics, schedule, detector = self._plan.metrics, self._plan.schedule, self._detectors[0]
-        found: tuple[Series, float, Detail] | None = None
+        metrics, found = self._plan.metrics, self._check_unseen(record)
+        self._unseen[record.window] = False
+        if found is None:
+            return
+        places = [at for at, series in enumerate(metrics.layout.series) if series == found[0]]
+        detector = self._detectors[places[0] if places else 0]
+        finding = self._finding(verdict, "anomaly", detector.severity, *found)
+        covering = [expectation for expectation in self._expectations if expectation.covers(finding)]
+        self._unseen[record.window] = not any(expectation.is_new_level for expectation in covering)
+        if detector.enabled and not covering:
+            newest_first = sorted(
+                (window for window in self.records if window <= record.window), reverse=True
+            )
+            stretch = list(takewhile(self._is_unusual, newest_first))
+            since = stretch[-1].start.astimezone(verdict.start.tzinfo) if len(stretch) >= LASTING else None
+            yield replace(finding, lasting_since=since)
+
+    def _check_unseen(self, record: WindowRecord) -> tuple[Series, float, Detail] | None:
+        metrics, schedule = self._plan.metrics, self._plan.schedule
         if metrics.axis.is_whole:
             earlier = [self.records[window] for window in sorted(self.records) if window <= record.window]
-            if unchanged := check_standstill(earlier, schedule.grain, schedule.typical_length, self._unusual):
-                found = metrics.layout.series[0], record.rows, unchanged
-        elif record.complete and (undated := check_undated(self.records, record.window, self._unusual)):
-            series = Series(metrics.time_column or metrics.table.settings.time_filter, "nulls_count")
-            places = [at for at, planned in enumerate(metrics.layout.series) if planned == series]
-            found, detector = (series, *undated), self._detectors[places[0] if places else 0]
-        if found and detector.enabled:
-            finding = self._finding(verdict, "anomaly", detector.severity, *found)
-            covering = [expectation for expectation in self._expectations if expectation.covers(finding)]
-            if any(expectation.is_new_level for expectation in covering):
-                self._unusual.discard(record.window)
-            else:
-                self._unusual.add(record.window)
-            yield from () if covering else [finding]
-        else:
-            self._unusual.discard(record.window)
+            unchanged = check_standstill(earlier, schedule.grain, schedule.typical_length, self._is_unusual)
+            return (metrics.layout.series[0], record.rows, unchanged) if unchanged else None
+        undated = check_undated(self.records, record.window, self._is_unusual) if record.complete else None
+        series = Series(metrics.time_column or metrics.table.settings.time_filter, "nulls_count")
+        return (series, *undated) if undated else None
 
-    @cached_property
-    def _unusual(self) -> set[Window]:
-        """The windows from which `_find_unseen` learns nothing. It keeps this up to date as it goes."""
-        one_offs = [each for each in self._expectations if each.kind == "anomaly" and not each.is_new_level]
-        return {
-            window
-            for window, record in self._plan.windows.stored.items()
-            if any(finding.detail.type in ("undated", "unchanged") for finding in record.findings)
-            or any(start <= window.start < end for each in one_offs for start, end in each.stretches)
-        }
+    def _is_unusual(self, window: Window) -> bool:
+        """Whether a window had such a finding, even one that was called a one-off. It then teaches nothing."""
+        if window in self._unseen:
+            return self._unseen[window]
+        one_offs = (each for each in self._expectations if each.kind == "anomaly" and not each.is_new_level)
+        return any(isinstance(f.detail, Undated | Unchanged) for f in self.records[window].findings) or any(
+            start <= window.start < end for each in one_offs for start, end in each.stretches
+        )
 
     def _is_about_undated_rows(self, finding: Finding) -> bool:
         """Their count is a running total, which a detector would take for a trend or a jump."""

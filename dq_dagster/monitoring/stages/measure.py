@@ -46,14 +46,14 @@ def describe_measuring(plan: TablePlan) -> TableResult:
         _counter_of(plan),
         _spot_check_of(plan),
     )
-    queries = [*scan.queries(), *(spot_check.queries() if spot_check else ())]
+    queries = [*(spot_check.queries() if spot_check else ()), *scan.queries()]
     outcomes = dict.fromkeys(windows.to_judge, Outcome("skipped", "This is a dry run."))
     return TableResult(
         plan.table.id,
         plan.table.name,
         report_unmeasured(plan.schedule, outcomes),
         notes=(*plan.metrics.notes, *plan.policy.notes),
-        sql=(*(query.sql for query in queries), *filter(None, [counter.sql])),
+        sql=(*filter(None, [counter.sql]), *(query.sql for query in queries)),
         scan=ScanExtent(
             ranges=() if plan.metrics.axis.is_whole else ranges(scan.windows),
             windows=len(scan.windows),
@@ -74,10 +74,9 @@ def _measure(run: Run, plan: TablePlan) -> Measurement:
         [spot] = measure(spot_check, run.warehouse, clock)
         if shows_rewrite(stored[spot.window], spot, plan.habits(clock, spot_check.plan)):
             wanted.update(windows.watched)
-    fresh = _scan(run, plan, wanted)
+    fresh = _with_undated_rows(plan, _scan(run, plan, wanted), counts)
     if also_wrong := _find_windows_with_mended_faults(plan, fresh):
-        fresh |= _scan(run, plan, also_wrong)
-    fresh = _with_undated_rows(plan, fresh, counts)
+        fresh = _with_undated_rows(plan, fresh | _scan(run, plan, also_wrong), counts)
 
     purge = find_purge(
         {} if plan.metrics.axis.is_whole else stored,

@@ -34,9 +34,7 @@ def read_bookmark(run: Run, table: Table, schedule: Schedule) -> Bookmark:
 def take_up_missed(run: Run, schedule: Schedule, bookmark: Bookmark) -> Schedule:
     """Add the windows that have had no verdict since the table's first, if this is a run that follows up."""
     judged_until = bookmark.watch.judged_until
-    catches_up = schedule.follow_up in (FollowUp.ALWAYS, FollowUp.IF_NEWEST) and _is_newest(
-        schedule, bookmark
-    )
+    catches_up = schedule.follow_up is not FollowUp.NEVER and _is_newest(schedule, bookmark)
     if not catches_up or judged_until is None or judged_until >= schedule.windows[0].start:
         return schedule
     start = follow_up.start_of_missed(schedule, judged_until)

@@ -8,6 +8,7 @@ from dq_dagster.model.window import Window, WindowRecord
 
 #: A table that still holds this much of its past is taken to have been purged on purpose.
 _AMPLE_PAST = timedelta(days=14)
+_FEW_WINDOWS = 5
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,11 @@ def find_purge(
         lost = []
     if lost:
         length, kept = lost[0].end - lost[0].start, present - lost[-1].end
+        emptied = [window for window in lost if not counts[window]]
         is_rolling = kept > timedelta(0) and len(lost) <= new_windows + 1
-        if not (is_rolling or kept >= min(_AMPLE_PAST, len(lost) * length)):
-            lost = [window for window in lost if not counts[window]]
-            suspect.update(lost)
+        is_purge = is_rolling or kept >= min(_AMPLE_PAST, len(lost) * length)
+        # In a table of a few windows, any window that loses some rows is likely to be the oldest.
+        if not is_purge or not (emptied or known or kept >= _FEW_WINDOWS * length):
+            lost = emptied
+            suspect.update(emptied)
     return Purge({window: counts[window] for window in (*known, *lost)}, frozenset(suspect))

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from dq_dagster.model.finding import Finding, Restated
+from dq_dagster.model.finding import Finding, Restated, Undated
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
-from dq_dagster.monitoring.scan.measuring import values_of_no_rows
+from dq_dagster.monitoring.scan.measuring import values_of_no_rows, without_infinities
 from dq_dagster.monitoring.watching.changes import Change, differ, find_changes, reshape_like
 from dq_dagster.monitoring.watching.habits import Habits, is_slight
 
@@ -34,8 +34,10 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
     """`fresh` may be the stored record itself, for a window that is judged again without being measured."""
     plan, last = habits.plan, reshape_like(fresh, stored, stored.values)
     first = last if stored.earlier_values is None else reshape_like(fresh, stored, stored.earlier_values)
-    now = values_of_no_rows(plan) if fresh.rows_after_purge == 0 else fresh.values[0]
-    record = replace(fresh, earlier_values=first, restated_at=None, is_accepted=stored.is_accepted)
+    now = values_of_no_rows(plan) if fresh.rows_after_purge == 0 else without_infinities(fresh.values[0])
+    record = replace(
+        fresh, earlier_values=without_infinities(first), restated_at=None, is_accepted=stored.is_accepted
+    )
     if stored.restated_at:
         # What was restated must come back in full. No habit that has formed since excuses it.
         flagged = {(f.column, f.metric) for f in stored.findings if f.kind == "restated"}
@@ -72,6 +74,8 @@ def is_mending(finding: Finding, fresh: WindowRecord) -> bool:
         return False
     if isinstance(finding.detail, Restated):
         low = high = finding.detail.before
+    elif isinstance(finding.detail, Undated):
+        low = high = 0
     else:
         low, high = finding.expected_low, finding.expected_high
 

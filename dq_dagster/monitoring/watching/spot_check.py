@@ -12,7 +12,7 @@ from dq_dagster.monitoring.windows.schedule import Schedule
 
 #: With the counting, this keeps a run on a table of 20 columns under three times the bytes of its own window.
 _COLUMNS_AT_ONCE = 3
-_METRICS = ("avg", "min", "max", "stddev", "nulls_percent")
+_METRICS = ("avg", "nulls_percent")
 #: Steps of this share of the past never fall into a short cycle, so any long stretch is met within a few runs.
 _GOLDEN_RATIO = 0.618033988749895
 

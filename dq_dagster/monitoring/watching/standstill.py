@@ -1,6 +1,6 @@
 """A table that is measured whole has no empty window to show that its loads have stopped. It only stops changing."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import pairwise
 
@@ -15,14 +15,14 @@ _LEAST_SHARE_OF_CHANGES = 0.5
 
 
 def check_standstill(
-    records: Sequence[WindowRecord], grain: str, length: timedelta, unusual: Collection[Window]
+    records: Sequence[WindowRecord], grain: str, length: timedelta, is_unusual: Callable[[Window], bool]
 ) -> Unchanged | None:
     """Whether the table has stood still for longer than it ever did, by the last of the records.
 
     A growing table stands still when it stops growing, even if its rows are still updated.
-    The `unusual` windows teach nothing.
+    Unusual windows teach nothing.
     """
-    checks = (_check(records, grain, length, unusual, differ) for differ in (_has_other_rows, has_changed))
+    checks = (_check(records, grain, length, is_unusual, differ) for differ in (_has_other_rows, has_changed))
     return next(filter(None, checks), None)
 
 
@@ -34,7 +34,7 @@ def _check(
     records: Sequence[WindowRecord],
     grain: str,
     length: timedelta,
-    unusual: Collection[Window],
+    is_unusual: Callable[[Window], bool],
     differ: Callable[[WindowRecord, WindowRecord], bool],
 ) -> Unchanged | None:
     if len(records) <= _FEWEST_PERIODS or differ(records[-2], records[-1]):
@@ -47,7 +47,7 @@ def _check(
     past = [
         pause
         for record, pause in zip(records[1:], pauses[1:], strict=True)
-        if record.window.start <= since and record.window not in unusual
+        if record.window.start <= since and not is_unusual(record.window)
     ]
     if len(past) < _FEWEST_PERIODS or past.count(0) < _LEAST_SHARE_OF_CHANGES * len(past):
         return None

@@ -1,7 +1,7 @@
 """Rows whose time is NULL. They are in no window, so they are counted for the table and kept with its newest one."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dq_dagster.model.finding import Undated
@@ -47,18 +47,18 @@ def record_undated(
 
 
 def check_undated(
-    records: Mapping[Window, WindowRecord], window: Window, unusual: Collection[Window]
+    records: Mapping[Window, WindowRecord], window: Window, is_unusual: Callable[[Window], bool]
 ) -> tuple[int, Undated] | None:
-    """How many new rows have no time, if that is more than usual. The `unusual` windows teach nothing."""
+    """How many new rows have no time, if that is more than usual. Unusual windows teach nothing."""
     if not records[window].undated_rows:
         return None
     first, *steps = _steps(records, window)
     if not steps or (step := steps.pop()).added <= 0:
         return None
-    shares = [earlier.share for earlier in steps if earlier.window not in unusual]
+    shares = [earlier.share for earlier in steps if not is_unusual(earlier.window)]
     if not steps and step.added <= _SLIGHT_GROWTH * step.before:
         return None
-    usual = max(shares) if shares else 0.0 if first.window in unusual else first.share
+    usual = max(shares) if shares else 0.0 if is_unusual(first.window) else first.share
     expected = usual * (step.added + step.dated)
     if step.share <= _SLIGHT_SHARE or step.added <= 2 * expected + 3 * math.sqrt(expected):
         return None

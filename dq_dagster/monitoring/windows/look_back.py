@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 
 import numpy as np
 
 from dq_dagster.model.window import RequiredHistory, SeriesLayout, Window, WindowRecord
 from dq_dagster.monitoring.traces import WINDOWS_SHOWN
+from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.monitoring.windows.follow_up import start_of_interest
 from dq_dagster.monitoring.windows.schedule import FollowUp, Schedule, WindowRequest, by_periods
 from dq_dagster.project.config.settings import TableSettings
@@ -34,12 +36,18 @@ def required_history(
 
 def lay_out(
     schedule: Schedule, to_judge: Sequence[Window], depth: int, stored: Iterable[Window]
-) -> list[Window]:
+) -> Sequence[Window]:
     """The windows to judge, and those before and between them, oldest first."""
     if schedule.span:
         return [*(window for window in stored if window < to_judge[0]), *to_judge]
     calendar = schedule.calendar
-    return calendar.starting_in(calendar.shift(to_judge[0].start, -depth), to_judge[-1].end)
+    return _windows_between(calendar, calendar.shift(to_judge[0].start, -depth), to_judge[-1].end)
+
+
+@lru_cache(maxsize=8)
+def _windows_between(calendar: Calendar, start: datetime, end: datetime) -> Sequence[Window]:
+    """Most tables of a run ask for the same ones, and each asks twice."""
+    return tuple(calendar.starting_in(start, end))
 
 
 def find_lacking(

@@ -24,8 +24,6 @@ class FollowUp(Enum):
     """
 
     NEVER = auto()
-    #: Dagster's sensor asks for missed partitions itself.
-    ONLY_WATCH_IF_NEWEST = auto()
     IF_NEWEST = auto()
     ALWAYS = auto()
 
@@ -105,8 +103,7 @@ def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock:
     calendar = calendar_of(settings)
     if request.partitions is not None:
         asked = sorted(set(map(calendar.window_at, request.partitions)))
-        return _skip_future(Schedule(calendar, asked, follow_up=FollowUp.ONLY_WATCH_IF_NEWEST), clock)
-    if request.overlapping:
+    elif request.overlapping:
         asked = calendar.starting_in(calendar.floor(request.overlapping.start), request.overlapping.end)
     elif request.data_interval:
         start, end = request.data_interval
@@ -120,7 +117,7 @@ def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock:
         return _skip_future(schedule_of(settings, asked), clock)
     else:
         asked = calendar.starting_in(*_read_request_range(settings, request.start, request.end, clock))
-    is_scheduled = request.overlapping or request.data_interval
+    is_scheduled = request.partitions or request.overlapping or request.data_interval
     follow_up = FollowUp.IF_NEWEST if is_scheduled else FollowUp.NEVER
     return _skip_future(Schedule(calendar, asked, follow_up=follow_up), clock)
 

@@ -1,7 +1,5 @@
 """Every window is judged, whenever the runs take place and whichever door they come through."""
 
-from datetime import datetime, time, timezone
-
 import pytest
 
 from dq_dagster.api.run import monitor_tables
@@ -9,11 +7,8 @@ from dq_dagster.model.window import Window
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.project.context import RunContext
 from tests.support.orders import between, days_of, found
+from tests.support.records import midnight
 from tests.support.site import day
-
-
-def midnight(offset):
-    return datetime.combine(day(offset), time(), timezone.utc)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +19,7 @@ def midnight(offset):
         (WindowRequest(data_interval=Window(midnight(48), midnight(48))), [45, 46, 47]),
         (WindowRequest(overlapping=Window(midnight(47), midnight(48))), [45, 46, 47]),
         (WindowRequest(data_interval=Window(midnight(30), midnight(31))), [30]),
+        (WindowRequest(partitions=[midnight(47)]), [45, 46, 47]),
         (WindowRequest(start=day(47), end=day(48)), [47]),
     ],
 )

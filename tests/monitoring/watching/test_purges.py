@@ -1,19 +1,13 @@
 """A purge of the oldest rows is quiet, and what was stored for them stays."""
 
-from datetime import datetime, timedelta, timezone
-
-import numpy as np
 import pytest
 
-from dq_dagster.model.series import Series, SeriesLayout
-from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.watching.purges import find_purge
 from tests.support.orders import between, found
+from tests.support.records import by_window, record, window
 from tests.support.site import day
 
-START = datetime(2026, 1, 1, tzinfo=timezone.utc)
-WINDOWS = [Window(START + timedelta(at), START + timedelta(at + 1)) for at in range(30)]
-LAYOUT = SeriesLayout((Series(None, "row_count"),), ())
+WINDOWS = list(map(window, range(30)))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +23,7 @@ LAYOUT = SeriesLayout((Series(None, "row_count"),), ())
     ],
 )
 def test_only_the_loss_of_the_oldest_rows_is_a_purge(counts, older_rows, purged, suspect):
-    stored = {window: WindowRecord(window, LAYOUT, np.array([[9.0]])) for window in WINDOWS}
+    stored = by_window(*map(record, range(30)))
     counts = dict(zip(WINDOWS, counts, strict=True))
     purge = find_purge(stored, counts, lambda _: older_rows, present=WINDOWS[-1].end, new_windows=1)
 

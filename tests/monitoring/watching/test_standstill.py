@@ -1,30 +1,21 @@
 """A table that is measured whole is noticed when it stops changing."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 from itertools import accumulate
 
-import numpy as np
 import pytest
 
-from dq_dagster.model.series import Series, SeriesLayout
-from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.watching.standstill import check_standstill
 from tests.support.orders import Orders
+from tests.support.records import record
 
-DAY, START = timedelta(days=1), datetime(2026, 1, 5, tzinfo=timezone.utc)
-LAYOUT = SeriesLayout((Series(None, "row_count"), Series("price", "avg")), ())
 WEEK = [9, 9, 9, 9, 9, 0, 0]
 
 
 def check(added, prices=None, **fields):
-    rows, prices = accumulate(added), prices or [1] * len(added)
-    records = [
-        WindowRecord(
-            Window(START + at * DAY, START + (at + 1) * DAY), LAYOUT, np.array([pair], float), **fields
-        )
-        for at, pair in enumerate(zip(rows, prices, strict=True))
-    ]
-    found = check_standstill(records, "day", DAY, ())
+    values = zip(accumulate(added), prices or [1] * len(added), strict=True)
+    records = [record(at, *pair, **fields) for at, pair in enumerate(values)]
+    found = check_standstill(records, "day", timedelta(days=1), lambda _: False)
     return found and (found.periods, found.usual_periods)
 
 
@@ -62,5 +53,6 @@ def test_a_growing_table_without_a_time_column_that_stops_loading_is_found(duck)
         orders.today += 1
         [finding] = orders.run().findings
         assert (finding.kind, finding.detail.periods) == ("anomaly", days)
+        assert (finding.lasting_since is not None) == (days == 3)
 
     assert "unchanged" not in [finding.detail.type for finding in orders.next_day().findings]

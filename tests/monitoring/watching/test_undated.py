@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.orders import Orders, found
+from tests.support.orders import Orders, days_of, found
 
 SOME_UNDATED = "case when n % 100 >= 15 then moment end"
 
@@ -21,6 +21,18 @@ def test_new_rows_without_a_time_are_a_finding_until_they_have_one(site):
     assert [offset for offset, *_ in found(orders.next_day())] == [45, 46]
     orders.sql("delete from orders where placed_at is null")
     assert found(orders.next_day()) == []
+
+
+def test_dating_the_rows_mends_windows_that_are_no_longer_measured_on_every_run(orders):
+    orders.add({45: 70}, placed_at="null")
+    orders.next_day()
+    orders.load(10)
+    orders.add({55: 700}, placed_at="null")
+    orders.run()
+    orders.sql("delete from orders where placed_at is null")
+    table = orders.run()
+
+    assert (days_of(table), table.findings) == ([45, 55], ())
 
 
 def test_a_table_that_has_always_had_its_share_of_them_is_quiet(duck):

@@ -279,3 +279,27 @@ def test_macros_in_re_datas_own_style(duck):
 
 def test_128_bit_hashes_do_not_overflow(duck):
     assert measured(duck, "h hugeint", [(10**38,), (10**38 + 10**37,)])["h", "avg"] == pytest.approx(1.05e38)
+
+
+def test_nan_in_a_decimal_column_is_counted_by_default(served):
+    served.table("t", "ts timestamp, x numeric", [(day(0), "NaN"), (day(0), "NaN"), (day(0), 1)])
+    served.monitor("t", time_filter="ts")
+    served.run_day(0)
+
+    assert served.values(0)["x", "non_finite_count"] == 2
+
+
+@pytest.mark.parametrize("metric", ["max", "largest"])
+def test_an_infinity_breaks_a_ceiling_and_is_not_stored(duck, metric):
+    duck.table("t", "ts timestamp, x float8", [(day(offset), x) for offset in (0, 1) for x in (1, "inf")])
+    duck.monitor(
+        "t",
+        time_filter="ts",
+        columns=[],
+        metrics={"column": {"x": [{"largest": {"sql": "max(x)"}}]}},
+        rules=[{"metric": metric, "column": "x", "max": 1000}],
+    )
+
+    for _ in range(2):
+        assert [(finding.kind, finding.metric) for finding in duck.run_day(1).findings] == [("rule", metric)]
+    assert [duck.values(offset)["x", "largest"] for offset in (0, 1)] == [None, None]

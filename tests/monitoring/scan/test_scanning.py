@@ -6,6 +6,7 @@ import re
 import pytest
 
 import dq_dagster
+from benchmarks.scale import bytes_read
 from dq_dagster.rendering.diff.markdown import diff_markdown
 from tests.support.queries import plan_of
 from tests.support.site import H, day
@@ -134,3 +135,18 @@ def test_a_profile_says_which_of_its_figures_are_estimates(branch):
     assert profile.approximate == ("distinct", "median") * has_estimates
     assert profile.is_unique is (None if has_estimates else False)
     assert ("approx. distinct" in diff_markdown(result).replace("\\", "")) is has_estimates
+
+
+def test_watching_the_past_at_most_triples_the_bytes_of_a_table_of_20_columns():
+    assert all(2 * own < total <= 3 * own for own, total in bytes_read.measure(rows=8_000, days=40, runs=4))
+
+
+def test_a_dry_run_shows_the_watch(orders, sent):
+    orders.load()
+    table = orders.run(dry_run=True)
+    sent.clear()
+    orders.run()
+
+    assert (table.scan.windows, table.scan.watched_windows) == (1, 30)
+    assert [(start.date(), end.date()) for start, end in table.scan.counted_ranges] == [(day(15), day(45))]
+    assert tuple(sql.partition("\n")[2] for sql in sent[1:]) == table.sql
