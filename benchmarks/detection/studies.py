@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.detection.incidents import DAY, KINDS, WARMUP, inject, score, tally, window_starts
 from benchmarks.detection.metrics import as_timeline, measure
 from benchmarks.detection.peers import PEERS, peer_alerts
-from benchmarks.detection.product import findings
+from benchmarks.detection.product import alerts, findings
 from benchmarks.detection.steady import DISTRIBUTIONS, steady_table
 from benchmarks.detection.tables import calendar, load
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD, bands, default_look_back
@@ -33,9 +33,10 @@ def incidents(tables: Sequence[str], seeds: int) -> None:
         days = calendar(rows)
         for seed in range(seeds):
             damaged, seeded = inject(rows, seed)
-            alerts = findings(damaged, days).window
-            tallies["auto"][table] += tally(alerts, seeded, days[WARMUP:])
-            young += tally(alerts, seeded, days[14:30])
+            found = findings(damaged, days)
+            tallies["auto"][table] += tally(alerts(found), seeded, days[WARMUP:])
+            tallies["auto, counting repeats"][table] += tally(found.window, seeded, days[WARMUP:])
+            young += tally(alerts(found), seeded, days[14:30])
             metrics = measure(damaged, days)
             for peer in PEERS:
                 tallies[peer][table] += tally(peer_alerts(peer, metrics), seeded, days[WARMUP:])
@@ -58,7 +59,7 @@ def hourly(tables: Sequence[str], seeds: int) -> None:
         hours, counts = window_starts(rows, _HOUR), Counter[str]()
         for seed in range(seeds):
             damaged, seeded = inject(rows, seed, gap=(24, 120), step=_HOUR)
-            counts += tally(findings(damaged, hours).window, seeded, hours[28 * 24 :])
+            counts += tally(alerts(findings(damaged, hours)), seeded, hours[28 * 24 :])
         scores[table] = {
             "rows_an_hour": len(rows) / len(hours),
             "incidents": counts["incidents"],
@@ -124,15 +125,15 @@ def steady(seeds: int) -> None:
     found = {}
     for rows_a_day in (15, 200):
         for history in (14, 180):
-            rng, alerts = np.random.default_rng([rows_a_day, history]), []
+            rng, raised = np.random.default_rng([rows_a_day, history]), []
             for distribution in list(DISTRIBUTIONS) * seeds:
                 tables = (steady_table(rng, distribution, rows_a_day, history + 60) for _ in range(20))
-                alerts.append(sum(int(_alerts(table, history).sum()) for table in tables))
+                raised.append(sum(int(_alerts(table, history).sum()) for table in tables))
             found[f"{rows_a_day} rows a day, from day {history + 1}"] = {
-                "trials": len(alerts),
-                "mean": float(np.mean(alerts)),
-                "worst": max(alerts),
-                "over_one": sum(count > 1 for count in alerts),
+                "trials": len(raised),
+                "mean": float(np.mean(raised)),
+                "worst": max(raised),
+                "over_one": sum(count > 1 for count in raised),
             }
     _show(found)
 
@@ -151,7 +152,7 @@ def _alerts(timeline: Timeline, first: int, threshold: float = DEFAULT_THRESHOLD
     thresholds = np.full(len(timeline.series), threshold)
     found = bands(timeline, first, default_look_back(timeline.grain), thresholds)
     values = timeline.values[first:]
-    return np.asarray(((values < found.low) | (values > found.high)).any(axis=1))
+    return np.asarray((((values < found.low) | (values > found.high)) & ~found.excused).any(axis=1))
 
 
 def _show(rows: Mapping[str, Mapping[str, float]]) -> None:

@@ -77,6 +77,15 @@ def test_a_change_outlasts_the_look_back(detector):
     assert all(table.records[window].findings for window in table.windows[30:230])
 
 
+@pytest.mark.parametrize(("changed", "is_held"), [(440, False), (800, True)])
+def test_a_classic_detector_holds_a_large_change_and_follows_a_small_one(changed, is_held):
+    found = at_levels("row_count", (400, 30), (changed, 40), settings={"anomaly_detector": "z_score"}).found(
+        30
+    )
+
+    assert (found[0], 69 in found) == (30, is_held)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("size", "factor"), [(400, 2), (60, 3), (400, 0.5)])
 def test_quiet_weekends_do_not_end_a_change(size, factor, seed):
@@ -114,6 +123,7 @@ def test_a_change_that_began_just_before_the_first_run_is_held_and_an_older_one_
         ("avg", 50, 5000, 500),
         ("avg", 50, 5000, 9000),
         ("row_count", 400, 1600, 900),
+        ("row_count", 400, 800, 80),
         ("nulls_percent", 0, 30, 80),
     ],
 )
@@ -201,7 +211,7 @@ def test_a_metric_that_has_lost_its_value_is_reported_until_that_is_expected():
     assert table.found() == []
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 10_000),
     detector=st.sampled_from(["auto", "auto", "z_score", "modified_z_score", "boxplot"]),

@@ -36,6 +36,11 @@ class Role:
     #: Whether the metric can be negative.
     signed: bool = False
 
+    @property
+    def is_share(self) -> bool:
+        """Whether it counts some of a window's rows, as a number or as a percentage."""
+        return self.family in (Family.REPEATS, Family.GAPS, Family.SHARES)
+
 
 _SIGNED = Role(Family.MEASURES, signed=True)
 _ROLES = {

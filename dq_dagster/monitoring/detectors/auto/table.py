@@ -54,7 +54,7 @@ def learn_table(frame: Frame, thresholds: Floats) -> Bands:
     high[np.isnan(high)] = np.inf
     unsigned = np.array([not role.signed for role in roles])
     expected[unsigned], low[unsigned] = np.maximum(expected[unsigned], 0), np.maximum(low[unsigned], 0)
-    rates = np.array([role.family in _RATE_TOLERANCES for role in roles])
+    rates = np.array([role.is_share for role in roles])
     high[rates] = np.minimum(high[rates], 1)
     _restore_units(frame, roles, scale, expected, low, high)
     expected = np.clip(expected, low, high)
@@ -105,7 +105,7 @@ def _judged_quantities(measured: Floats, roles: list[Role], scale: dict[Scale, F
     values[scale[Scale.PERCENT]] /= 100
     values[scale[Scale.PER_ROW]] /= rows
     values[scale[Scale.SQUARED]] **= 0.5
-    rates = np.array([role.family in _RATE_TOLERANCES for role in roles])
+    rates = np.array([role.is_share for role in roles])
     values[rates] = np.clip(values[rates], 0, 1)
     about_rows = np.array([role.family not in (Family.ROWS, Family.FRESHNESS) for role in roles])
     values[about_rows[:, None] & ~(rows > 0)] = np.nan

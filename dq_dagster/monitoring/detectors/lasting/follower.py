@@ -1,6 +1,6 @@
 """Following a timeline's series window by window: which leave their bands, and for how long."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,6 +9,7 @@ import numpy as np
 
 from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.series import Segment, Series
+from dq_dagster.monitoring.detectors.auto.roles import Scale, role_of
 from dq_dagster.monitoring.detectors.lasting.batches import BandBatches, Learner
 from dq_dagster.monitoring.detectors.lasting.change import LASTING, Change
 from dq_dagster.monitoring.detectors.lasting.lessons import Lessons
@@ -17,6 +18,8 @@ from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands
 
 #: A change is over once its series has been back for this many windows. Quiet hours may hide one for a night.
 _WINDOWS_BACK = {"hour": 24}
+#: With a classic detector, a change is held only if it is this share of the larger level, or of the rows.
+_LARGE, _LARGE_FOR_A_SHARE = 1 / 3, 0.1
 #: A single row can move these a long way, so nearness to a level says little about them.
 _EXTREMES = ("min", "max", "min_length", "max_length", "stddev", "variance")
 
@@ -94,44 +97,66 @@ class ChangeFollower:
         if not (bands.is_ready and self._timeline.values[window, 0] > 0):
             self.recall(window, ())
             return Reading(bands)
-        found = [self._depart(window, series, bands) for series in self._outside(window, bands)]
-        departures = [departure for departure, _ in found]
+        outliers, departures = [], []
+        for series in self._outside(window, bands):
+            is_rise = bool(self._timeline.values[window, series] > bands.high[series])
+            change = next((each for each in self._going_on(series) if each.latest.is_rise == is_rise), None)
+            faults = self._further_faults(window, series)
+            if faults and any(each.is_on_trial for each in self._going_on(series)):
+                # This is not the level that was called expected.
+                change, faults = None, []
+            since = None
+            if self._may_last(window, series, bands, goes_on=change is not None):
+                departures.append(departure := self._depart(window, series, bands, change, is_rise))
+                since = departure.since if departure.number >= LASTING else None
+            if not (change and change.is_called_new_level):
+                outliers += [Outlier(series, bands, since), *faults]
         self.recall(window, departures)
-        return Reading(bands, [outlier for _, outliers in found for outlier in outliers], departures)
+        return Reading(bands, outliers, departures)
 
-    def _depart(self, window: int, series: int, bands: WindowBands) -> tuple[Departure, list[Outlier]]:
-        value, divisor = self._timeline.values[window, series], self._lessons.divisor(series, window)
-        is_rise = bool(value > bands.high[series])
-        change = next((each for each in self._going_on(series) if each.latest.is_rise == is_rise), None)
-        faults = list(self._further_faults(window, change)) if change else []
-        if change and faults and change.is_on_trial:
-            # This is not the level that was called expected.
-            change, faults = None, []
-        since = change.latest.since if change else self._labels.starts[window]
-        number = change.latest.number + 1 if change else 1
-        changes, expected = self._changes.get(series, []), float(bands.expected[series]) / divisor
-        stand_in = self._lessons.stand_in(
-            self._lessons.teach(series, changes, window), changes, window, number
-        )
-        departure = Departure(
+    def _depart(
+        self, window: int, series: int, bands: WindowBands, change: Change | None, is_rise: bool
+    ) -> Departure:
+        lessons, changes = self._lessons, self._changes.get(series, [])
+        number, divisor = change.latest.number + 1 if change else 1, lessons.divisor(series, window)
+        expected = float(bands.expected[series]) / divisor
+        stand_in = lessons.stand_in(lessons.teach(series, changes, window), changes, window, number)
+        return Departure(
             series=self._labels.series[series],
             segment=self._labels.segment,
-            since=since,
+            since=change.latest.since if change else self._labels.starts[window],
             number=number,
             is_rise=is_rise,
-            value=float(value) / divisor,
+            value=float(self._timeline.values[window, series]) / divisor,
             expected=expected,
             stand_in=expected if stand_in is None else stand_in,
         )
-        if change and change.is_called_new_level:
-            return departure, []
-        return departure, [Outlier(series, bands, since if number >= LASTING else None), *faults]
 
-    def _further_faults(self, window: int, change: Change) -> Iterator[Outlier]:
-        if change.has_a_level and not self._keeps_ageing(change.series):
-            bands = self._learn(window, accepting=True)
-            if change.series in self._outside(window, bands):
-                yield Outlier(change.series, bands, level_since=change.latest.since)
+    def _may_last(self, window: int, series: int, bands: WindowBands, *, goes_on: bool) -> bool:
+        """Whether a value outside its band is far enough out to be held as a change.
+
+        Every band of `auto` allows for changes that are not worth reporting. A classic band does not, and is
+        often broken by a hair. Holding those would turn each small drift into a change that never ends.
+        """
+        if self._detectors[series].name == "auto":
+            return True
+        values, expected = self._timeline.values[window], bands.expected[series]
+        distance, metric = abs(values[series] - expected), self._timeline.series[series][1]
+        role = role_of(metric)
+        if role.is_share:
+            is_large = distance >= _LARGE_FOR_A_SHARE * (100 if role.scale is Scale.PERCENT else values[0])
+        else:
+            is_large = distance >= _LARGE * max(abs(values[series]), abs(expected))
+        return bool(is_large and (goes_on or distance >= bands.high[series] - bands.low[series]))
+
+    def _further_faults(self, window: int, series: int) -> list[Outlier]:
+        """The value, if a lasting change of its series goes on and it is odd for that change's level too."""
+        levels = [change for change in self._going_on(series) if change.has_a_level]
+        if not levels or self._keeps_ageing(series):
+            return []
+        bands = self._learn(window, accepting=True)
+        is_odd = series in self._outside(window, bands)
+        return [Outlier(series, bands, level_since=levels[-1].latest.since)] if is_odd else []
 
     def _learn(self, window: int, *, accepting: bool) -> WindowBands:
         lessons = {

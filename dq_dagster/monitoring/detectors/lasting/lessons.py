@@ -62,7 +62,7 @@ class Lessons:
 
     def step_of(self, change: Change, history: Floats, window: int) -> Step:
         role = self._roles[change.series]
-        is_share = role.scale is Scale.PERCENT or (self._is_per_row[change.series] and not role.signed)
+        is_share = role.is_share and (role.scale is Scale.PERCENT or self._is_per_row[change.series])
         is_additive = is_share or role.family is Family.FRESHNESS
         return change.step(history, window - self.look_back, is_additive=is_additive)
 
