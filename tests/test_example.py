@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[1]
 PLANTED = {
     ("orders", 40): r"\d+ rows; ",
     ("payments", 25): "amount averages",
+    ("orders", 20): r"Restated: \d+ \w+ had \d+ rows, and has \d+",
     ("page_views", 18): "0 rows",
     ("orders", 12): "email is null",
     ("orders", 7): "country = NZ: 0 rows",
@@ -75,6 +76,11 @@ def test_the_demo_finds_every_planted_incident_and_little_else(demo):
     # Payments follow orders, so the partial load shows there too. The load times stay at their new level.
     followers = {("payments", 40), *(("page_views", ago) for ago in range(1, 5))}
     assert len(set(found) - set(PLANTED) - followers) <= 1
+
+
+def test_the_demo_calls_the_lasting_change_expected_and_announces_the_rest(demo):
+    assert "The web team marked it expected: The new cache" in demo.output
+    assert re.findall(r"(?m)^> (\w+): warning, still open", demo.output) == ["orders", "payments"]
 
 
 def test_the_example_calls_the_dbt_packages_filter_macros(demo):

@@ -72,12 +72,12 @@ def monitor_tables(
             on_stored=recorder.record_measurement,
         )
         try:
-            tables = recorder.owners.checked(tables)
+            checked = recorder.owners.checked(tables)
         except DqError as error:
             # The vars are wrong, so nothing can be measured. That must be announced too.
             run([BrokenTable(table.id, table.name, str(error)) for table in tables])
             raise
-        result = run(tables)
+        result = run(checked)
         if dry_run:
             return result
         if tests:

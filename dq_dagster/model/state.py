@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Literal
 
 from dq_dagster.model.finding import Finding
@@ -34,6 +34,10 @@ class WindowVerdict(Evidence):
     is_complete: bool
     #: Its trouble counts even if a newer window is sound, because it was only just found or still goes on.
     is_news: bool = False
+
+    @property
+    def window(self) -> Window:
+        return Window(self.start.astimezone(timezone.utc), self.end.astimezone(timezone.utc))
 
 
 @dataclass(frozen=True)

@@ -86,9 +86,15 @@ def _extent(table: TableResult) -> str:
         return f"scans the whole table in {queries}"
     spans = listed([f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}" for start, end in scan.ranges])
     look_back = f", of which {scan.look_back_windows:,} for the look-back" if scan.look_back_windows else ""
-    return (
+    extent = (
         f"scans {spans} {scan.ranges[0][0].tzinfo} in {queries}: {counted(scan.windows, 'window')}{look_back}"
     )
+    if not scan.watched_windows:
+        return extent
+    watched = counted(scan.watched_windows, "earlier window")
+    if scan.counted_ranges:
+        return f"{extent}; counts the rows of {watched}"
+    return f"{extent}; measures {watched} again{', as its code has changed' if scan.has_new_code else ''}"
 
 
 def as_plain_text(summary: RenderableType) -> str:
@@ -178,6 +184,8 @@ def _notes(table: TableResult) -> Iterator[RenderableType]:
         yield _indented(Text(printable(left_behind), "yellow"))
     newest = next((window.notes for window in reversed(table.windows) if window.record), ())
     notes = [*newest, *table.notes]
+    if table.status == "pass" and (skipped := [w for w in table.windows[:-1] if w.status == "skipped"]):
+        notes.append(f"{counted(len(skipped), 'earlier window')} could not be judged. {skipped[-1].reason}")
     for note in notes[:_MOST_NOTES]:
         yield _indented(Text(printable(note), "dim"))
     if len(notes) > _MOST_NOTES:

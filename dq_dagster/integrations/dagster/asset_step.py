@@ -52,7 +52,7 @@ def _windows_by_key(
     # A table with wrong settings has no windows, and every partition takes its error.
     outcome = result.unmeasured or Outcome("skipped")
     own = {
-        key: windows.pop(start.timestamp(), None) or WindowResult(start, start, outcome, outcome)
+        key: windows.pop(start.timestamp(), WindowResult(start, start, outcome, outcome))
         for key, start in starts.items()
     }
     others = {partitions.get_partition_key_for_timestamp(start): window for start, window in windows.items()}

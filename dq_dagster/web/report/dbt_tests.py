@@ -10,7 +10,7 @@ from dq_dagster.history.dbt_tests import DbtTestResult, DbtTestRun
 from dq_dagster.model.sample import JsonRows
 from dq_dagster.model.state import TROUBLE
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.state import last_test_result
+from dq_dagster.monitoring.state_evidence import last_test_result
 from dq_dagster.project.context import RunContext
 
 RUNS_DRAWN = 90

@@ -8,8 +8,8 @@ from dagster_dbt import DbtProject
 
 from dq_dagster import DqResource, SettingsError, build_dq_definitions, dq_selection
 from dq_dagster.integrations.dagster import alert_tick
-from tests.support.alerts import incidents, ruled
-from tests.support.dagster import execute, launch, outcomes, requests_of, stand_in_definitions
+from tests.support.alerts import incidents, ruled, run
+from tests.support.dagster import QUIET, execute, launch, outcomes, requests_of, stand_in_definitions
 from tests.support.report import Report
 from tests.support.services import words
 from tests.support.site import FIRST_DAY, day
@@ -65,6 +65,27 @@ def test_the_tables_that_a_failed_dbt_step_built_are_still_checked(duck, instanc
     judged = {finding["window_start"][:10] for finding in incidents(duck)[0].to_dict()["findings"]}
     assert judged == {str(day(0) if is_partitioned else YESTERDAY)}
     assert requests_of(defs, instance, "dq_alerts")[0] == []
+
+
+def test_a_job_calls_an_incident_expected_and_takes_that_back(duck, instance):
+    ruled(duck, "t", [1])
+    run(duck, 0)
+    job = stand_in_definitions(duck).resolve_job_def("dq_expected")
+
+    def launched(**config):
+        ops = {"ops": {"dq_expected_op": {"config": config}}}
+        return job.execute_in_process(
+            {**QUIET, **ops}, instance=instance, tags={"user": "ann"}, raise_on_error=False
+        )
+
+    assert launched(incident="t", note="A holiday").success
+    [incident] = incidents(duck, resolved=True)
+    assert (incident.ended_as, incident.ended_by, incident.note) == ("expected", "ann", "A holiday")
+
+    assert launched(incident=str(incident.id), undo=True).success
+    assert [incident.status for incident in incidents(duck)] == ["open"]
+    [failure] = launched(incident="tt").get_step_failure_events()
+    assert "Did you mean 't'?" in failure.event_specific_data.error.message
 
 
 def test_a_muted_table_is_red_and_silent(duck, pager, web, instance):

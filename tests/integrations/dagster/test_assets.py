@@ -6,11 +6,13 @@ import re
 
 import dagster as dg
 import pytest
+from dagster._core.test_utils import freeze_time
 from PIL import Image
 
 from dq_dagster import DqResource, dq_selection
 from dq_dagster.integrations.dagster import lookup
 from tests.support.dagster import QUIET, execute, outcomes, stand_in_definitions
+from tests.support.report import evening
 from tests.support.site import H, day
 
 DQ_T = dg.AssetKey(["dq", "t"])
@@ -45,12 +47,14 @@ def test_a_backfill_is_one_run_with_a_result_for_each_partition(shop, instance):
         for event in result.get_asset_materialization_events()
     }
     assert plotted == {str(day(28)): 100, str(day(29)): 41, str(day(30)): 100}
+    reasons = [
+        event.materialization.metadata.get("reason") for event in result.get_asset_materialization_events()
+    ]
+    assert (reasons[0], reasons[2]) == (None, None)
+    assert reasons[1].value.startswith("41 rows; the rule is at least 50 · 41 rows; ")
 
-
-def test_a_failed_check_shows_the_metric_its_range_and_a_chart(shop, instance):
-    result = execute(stand_in_definitions(shop), instance, dq_selection(), day(29))
-    rule, anomaly = result.get_asset_check_evaluations()
-
+    # A failed check shows the metric, its range and a chart.
+    rule, anomaly = (each for each in result.get_asset_check_evaluations() if not each.passed)
     assert (rule.severity.name, anomaly.severity.name) == ("ERROR", "WARN")
     assert rule.description == "41 rows; the rule is at least 50"
     row = anomaly.metadata["findings"].records[0].data
@@ -107,6 +111,45 @@ def test_learning_and_skipped_windows_are_not_shown_as_passed(duck, instance):
     )
     assert set(grid(instance, "anomalies").values()) == {"SKIPPED"}
     assert skipped.get_asset_materialization_events()[0].materialization.metadata["status"].value == "skipped"
+
+
+def test_a_backfill_keeps_the_results_of_a_table_that_is_measured_whole(duck, instance):
+    duck.monitor("t", rules=[{"metric": "row_count", "min": 5}])
+    defs = stand_in_definitions(duck)
+    for today, rows in ((1, 3), (2, 9)):
+        duck.table("t", "id int", [(number,) for number in range(rows)])
+        with freeze_time(evening(today)):
+            execute(defs, instance, dq_selection(), day(today))
+    with freeze_time(evening(3)):
+        again = execute(defs, instance, dq_selection(), day(0), day(3))
+
+    assert [status for _, status in sorted(grid(instance, "metrics").items())] == [
+        *("SKIPPED", "FAILED", "SUCCEEDED", "SUCCEEDED")
+    ]
+    assert outcomes(again, "anomalies") == {}
+    plotted = [
+        event.materialization.metadata.get("row_count") for event in again.get_asset_materialization_events()
+    ]
+    assert [number and number.value for number in plotted] == [None, 3, 9, 9]
+
+
+def test_the_newest_partition_also_shows_missed_and_restated_days_on_theirs(shop, instance):
+    defs = stand_in_definitions(shop)
+    with freeze_time(evening(28)):
+        execute(defs, instance, dq_selection(), day(27))
+    shop.sql(f"""delete from t where "at"::date = '{day(20)}' and id < 20""")
+    with freeze_time(evening(31)):
+        result = execute(defs, instance, dq_selection(), day(30))
+
+    assert result.success
+    assert grid(instance, "anomalies") == {
+        **{str(day(at)): "SUCCEEDED" for at in (27, 28, 30)},
+        **{str(day(at)): "FAILED" for at in (20, 29)},
+    }
+    restated = next(each for each in result.get_asset_check_evaluations() if not each.passed)
+    assert restated.description.startswith("Restated: 25 Jan had 100 rows, and has 60")
+    row = restated.metadata["findings"].records[0].data
+    assert (row["metric"], row["value"], row["expected"]) == ("row_count (restated)", "60", "100")
 
 
 def test_a_broken_table_fails_its_check_and_the_others_are_measured(shop, instance):
@@ -230,6 +273,8 @@ def test_the_model_check_can_be_left_out_and_the_store_may_be_an_environment_var
 ):
     resource = DqResource(manifest=str(shop.folder / "manifest.json"), store=dg.EnvVar("MY_STORE"))
     defs = stand_in_definitions(shop, model_checks=False, resource=resource)
+    [failure] = execute(defs, instance, dq_selection(), day(28)).get_step_failure_events()
+    assert "MY_STORE, which is not set" in failure.event_specific_data.error.message
     monkeypatch.setenv("MY_STORE", f"sqlite:///{tmp_path / 'mine.db'}")
 
     assert {check.name for check in defs.resolve_asset_graph().asset_check_keys} == {"metrics", "anomalies"}

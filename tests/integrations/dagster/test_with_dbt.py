@@ -10,7 +10,7 @@ import pytest
 from dagster_dbt import DagsterDbtTranslator, DbtProject
 from dagster_dbt.dbt_manifest import validate_manifest
 
-from dq_dagster import dq_selection
+from dq_dagster import DqResource, dq_selection
 from dq_dagster.integrations.dagster.lookup import Setup
 from tests.support.dagster import execute, outcomes, real_dbt_assets, real_definitions
 from tests.support.site import PROGRAMS, Site
@@ -50,7 +50,7 @@ def shop(parsed):
     return parsed
 
 
-def in_two_steps(site):
+def in_two_steps(site, **options):
     project = DbtProject(site.folder)
     assets = [
         real_dbt_assets(project, "first", select="+orders"),
@@ -58,7 +58,12 @@ def in_two_steps(site):
     ]
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        return real_definitions(project, assets)
+        return real_definitions(project, assets, **options)
+
+
+def unparsed(site):
+    """Saves each of our steps a `dbt parse`. The test of a sound table goes without."""
+    return DqResource(manifest=str(site.folder / "target" / "manifest.json"))
 
 
 def built(result):
@@ -67,7 +72,7 @@ def built(result):
 
 def test_a_blocking_check_stops_what_is_downstream(shop, instance):
     shop.insert("events", [(YESTERDAY, -1)])
-    result = execute(in_two_steps(shop), instance, THEIRS)
+    result = execute(in_two_steps(shop, resource=unparsed(shop)), instance, THEIRS)
 
     assert (result.success, built(result)) == (False, {"orders"})
     assert outcomes(result, "data_quality")["orders", None] is False
@@ -107,7 +112,9 @@ def test_a_custom_translator_and_partitioned_dbt_assets(shop, instance):
 
     project, days = DbtProject(shop.folder), dg.DailyPartitionsDefinition("2026-01-01")
     defs = real_definitions(
-        project, [real_dbt_assets(project, dagster_dbt_translator=Translator(), partitions_def=days)]
+        project,
+        [real_dbt_assets(project, dagster_dbt_translator=Translator(), partitions_def=days)],
+        resource=unparsed(shop),
     )
     dg.Definitions.validate_loadable(defs)
     graph = defs.resolve_asset_graph()
@@ -139,7 +146,7 @@ def test_the_component_beside_a_dbt_project_component(shop, tmp_path, monkeypatc
         "  start_date: 2026-01-05\n  publish: true\n  publish_schema: reports\n",
         "main.py": f"""
 import pathlib, dagster as dg
-from dq_dagster import dq_selection
+from dq_dagster import DqResource, dq_selection
 defs = dg.load_from_defs_folder(path_within_project=pathlib.Path(__file__).parent)
 keys = [["lake", "orders"], ["dq", "lake", "orders"], "dq_published"]
 job = dg.define_asset_job("everything", dg.AssetSelection.assets(*keys))

@@ -104,8 +104,8 @@ def test_a_table_that_is_measured_whole_is_due_once_a_day_has_gone_by(duck):
 
 def test_an_old_pass_does_not_speak_for_a_window_that_has_not_ended(duck):
     ruled(duck, "orders", [*H, *H], excluded_recent_periods=0)
-    for today, status in [(27, "skipped"), (28, "pass"), (45, "skipped")]:
-        duck.run(as_of=evening(today))
+    for today, first, status in [(27, 27, "skipped"), (28, 27, "pass"), (45, 45, "skipped")]:
+        duck.run(start=day(first), as_of=evening(today))
         assert Report(duck, as_of=evening(today)).tables["orders"]["status"] == status
 
 

@@ -33,6 +33,7 @@ def build_shop(site):
     store_test_runs(
         site, "steady", "unique_id", ["pass", "fail", "skipped", "pass"], first=25, failures_count=3
     )
+    store_test_runs(site, "forgotten", "daily", ["pass"] * 100, first=-71)
     store_test_runs(
         site, "hostile", HOSTILE, ["fail"], first=28, failing_rows=[{HOSTILE: HOSTILE, "1": 2**63 + 1}]
     )
@@ -182,11 +183,33 @@ def test_any_address_gives_a_page(page, shop):
     for fragment, text in {
         "table=gone": "The table gone is not in this report.",
         "table=unmeasured": "It was due, but no run has judged it.",
-        "view=constructor&status=__proto__": "Tables passing now",
+        "view=constructor&status=__proto__": "no view constructor. It shows the overview instead.",
+        "table=orders&window=2020-01-01": "no window 2020-01-01 of this table. It shows Mon 2 Feb 2026 instead.",
+        "table=orders&dimension=country = XX": "no charts for country = XX. It shows the whole table instead.",
         "table=orders&window=1&dimension=2&metric=%": "No metric matches.",
     }.items():
         page.goto(f"{shop}#{fragment}")
         expect(page.locator("main")).to_contain_text(text)
+
+
+def test_a_tests_last_90_runs_are_drawn(page, shop):
+    page.goto(f"{shop}#view=tests&q=daily")
+    expect(page.locator(".runs span")).to_have_count(90)
+
+
+def test_a_phone_shows_every_view_whole(page, shop):
+    page.set_viewport_size({"width": 375, "height": 700})
+    for fragment in ("", "view=incidents", "view=tests", "view=schema", "view=owners", "table=orders"):
+        page.goto("about:blank")
+        page.goto(f"{shop}#{fragment}")
+        expect(page.locator("main .card").first).to_be_visible()
+        cut = page.locator("html, .flush:has(> .stacking), .reading").evaluate_all(
+            "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)"
+        )
+        assert (fragment, cut) == (fragment, [])
+        assert all(
+            name.bounding_box()["height"] < 25 for name in page.get_by_role("link", name="forgotten").all()
+        )
 
 
 @pytest.mark.parametrize(
