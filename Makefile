@@ -2,6 +2,7 @@ PYTHON ?= python3
 ENGINES ?= spark trino
 STAND_INS ?= snowflake bigquery redshift
 BIN := $(CURDIR)/.venv/bin
+MERMAID := tests/support/mermaid
 export PATH := $(BIN):$(PATH)
 export DAGSTER_HOME := $(CURDIR)/.demo
 export DBT_SEND_ANONYMOUS_USAGE_STATS := false
@@ -24,7 +25,7 @@ ui: .venv/example.installed
 	@test -f .demo/dagster.yaml || $(MAKE) demo
 	"$(BIN)/dagster" dev -f definitions.py
 
-test: .venv/dev.installed
+test: .venv/dev.installed $(if $(shell command -v npm),$(MERMAID)/node_modules)
 	"$(BIN)/pytest" -n auto --maxprocesses 4 --dist loadfile $(PYTEST_FLAGS)
 
 ## Install a wheel outside the checkout, and use it on another's dbt project. INSTALL_FLAGS=--help lists the variants.
@@ -65,7 +66,12 @@ constraints: .venv/bin/uv
 		--no-header --no-annotate --no-emit-package dq-dagster pyproject.toml -o constraints.txt
 
 clean:
-	rm -rf .venv .airflow .engines .stand-ins .demo benchmarks/.work dbt_example/.dq dbt_example/target dbt_example/logs dbt_example/dbt_packages dbt_example/shop.duckdb
+	rm -rf $(MERMAID)/node_modules .venv .airflow .engines .stand-ins .demo benchmarks/.work dbt_example/.dq dbt_example/target dbt_example/logs dbt_example/dbt_packages dbt_example/shop.duckdb
+
+# One test gives the pull-request comment's graph to Mermaid's own parser.
+$(MERMAID)/node_modules: $(MERMAID)/package.json
+	cd $(MERMAID) && npm install --silent --no-package-lock --ignore-scripts --no-audit --no-fund
+	@touch $@
 
 .venv/bin/uv:
 	$(PYTHON) -m venv .venv

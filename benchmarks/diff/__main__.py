@@ -19,6 +19,7 @@ PEERS = ("reladiff", "datacompy", "recce")
 VALUES, DEFAULT = "dq diff --diffs value", "dq diff"
 #: These take minutes, so they run once, with no warm-up.
 SLOW = {("postgres", "recce"), ("postgres", "reladiff")}
+MOST_TIMES_THE_VALUE_DIFF = 2
 #: How many times as fast as the peer each of our two commands should be.
 TARGETS = {
     "duckdb": [
@@ -90,7 +91,12 @@ def compare(engine: str, bench: Bench, peers: Sequence[str], rounds: int) -> boo
     check_answers(bench, timings)
     for name, timing in timings.items():
         print(f"  {name:<24}{timing.seconds:8.2f} s{timing.peak_megabytes:8.0f} MB")
-    met = []
+    cost = timings[DEFAULT].seconds / timings[VALUES].seconds
+    met = [cost <= MOST_TIMES_THE_VALUE_DIFF]
+    print(
+        f"  {DEFAULT} takes {cost:.1f}x as long as the value diff alone; "
+        f"the target of at most {MOST_TIMES_THE_VALUE_DIFF}x is {'met' if met[0] else 'MISSED'}"
+    )
     for ours, peer, target in (entry for entry in TARGETS[engine] if entry[1] in timings):
         ratio = timings[peer].seconds / timings[ours].seconds
         met.append(ratio >= target)

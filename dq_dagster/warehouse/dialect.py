@@ -62,6 +62,8 @@ class Dialect:
     groups_sets_of_expressions = True
     #: Whether PERCENTILE_CONT is an aggregate that may stand beside any other.
     has_exact_median = True
+    #: The kinds that are so slow to sort, or to turn into a double, that it pays to group equal values first.
+    kinds_to_tally: tuple[Kind, ...] = ()
     #: For a decimal of a declared size. As floats, 0.1, 0.2 and 0.3 would not average 0.2.
     averages_in_whole_units = False
 

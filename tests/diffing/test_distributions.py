@@ -41,6 +41,30 @@ def test_every_kind_of_number_is_profiled(column, type_):
     assert changed == ("rows", "nulls", "distinct", "max", "avg", "median")
 
 
+def test_a_column_has_one_profile_and_one_histogram_however_they_are_asked_for(branch):
+    rows = [(0.5, "a"), (0.5, "a"), (None, None), (20, "b"), (-7.25, "c"), (99.99, "c"), (40, "")]
+    branch.tables("n decimal(9, 2), s text", rows, rows[:4])
+    together = branch.diff(diffs="profile,histogram,top_k")["t"]
+    base, current = together.profiles["n"].base, together.profiles["n"].current
+    texts = together.profiles["s"]
+
+    assert (base.rows, base.nulls, base.distinct, base.median, current.median) == (7, 1, 5, 10.25, 0.5)
+    assert (base.avg, base.min, base.max) == pytest.approx((153.74 / 6, -7.25, 99.99))
+    assert [(side.rows, side.nulls, side.distinct) for side in (texts.base, texts.current)] == [
+        (7, 1, 4),
+        (4, 1, 2),
+    ]
+    assert together.histograms == branch.diff(diffs="histogram")["t"].histograms
+    edges, counts = together.histograms["n"].edges, together.histograms["n"].counts.base
+    assert {edge: count for edge, count in zip(edges, counts, strict=False) if count} == {
+        -7.5: 1,
+        0: 2,
+        20: 1,
+        40: 1,
+        97.5: 1,
+    }
+
+
 def test_values_that_are_not_finite_are_counted_apart(column):
     model = column("profile,histogram", "float8", [1, 3, "NaN", "Infinity", "-Infinity", None], [1, 3])
     profile, histogram = model.profiles["v"].base, model.histograms["v"]

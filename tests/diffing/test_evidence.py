@@ -8,6 +8,9 @@ from contextlib import suppress
 import pytest
 
 import dq_dagster
+from dq_dagster.diffing.checklist.approvals import fingerprint, request_for
+from dq_dagster.diffing.checklist.checks import check_result
+from dq_dagster.diffing.checklist.file import Check
 from dq_dagster.rendering.diff.markdown import diff_markdown
 from tests.support.branch import counts
 from tests.support.site import Site
@@ -228,6 +231,19 @@ def test_a_child_of_a_parent_without_evidence_has_none(family):
     assert family.diff()["child"].reason == (
         "it depends on parent, which may be out of date; run `dbt build --select parent+`"
     )
+
+
+@pytest.mark.parametrize("rows", [[(1,)], [(2,)]])
+def test_an_approval_does_not_hold_for_the_same_figures_without_evidence(duck_branch, rows):
+    duck_branch.tables("id int", [(1,)], rows)
+    check = Check(name="t", params={"model": "t"})
+    with dq_dagster.open_comparison(**duck_branch.options()) as comparison:
+        approved = fingerprint(check_result(comparison, check, request_for(check)))
+    duck_branch.checklist({"params": {"model": "t"}, "approved": approved})
+
+    assert duck_branch.diff().checks[0].approval == "approved"
+    duck_branch.statuses["model.shop.t"] = None
+    assert duck_branch.diff().checks[0].approval == "lapsed"
 
 
 def test_a_base_that_failed_to_build_is_no_ground_for_same(family):

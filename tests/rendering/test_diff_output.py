@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from dq_dagster import DqError
-from dq_dagster.diffing.results import Graph
+from dq_dagster.diffing.results import Graph, GraphNode
 from dq_dagster.integrations.github import PullRequest
 from dq_dagster.rendering.diff.markdown import diff_markdown
 from tests.support.github import TOKEN, github
@@ -148,6 +148,37 @@ def test_names_and_values_stay_text_in_markdown(duck_branch):
     assert not any("@team" in child.content for child in inline)
     [chart] = [token.content for token in tokens if token.info == "mermaid"]
     assert (chart.count('"'), "<img" in chart) == (2, False)
+
+
+def test_mermaid_reads_the_graph_whatever_the_names(request, shop):
+    folder = Path(__file__).parents[1] / "support" / "mermaid"
+    if not (folder / "node_modules").is_dir():
+        stop = pytest.fail if request.config.getoption("--require-browser") else pytest.skip
+        stop("Mermaid is not installed. `make test` installs it where npm is.")
+    result = shop.diff()
+    names = ["end", 'a"] --> b["c', "<img src=x> | `x` #1; %% \\", "é\n" * 90, "click n0", "x"]
+    changes = ["added", "removed", "modified", "renamed", "unchanged", "downstream"]
+    odd = [
+        GraphNode(f"odd{at}", name, "exposure" if at == 5 else "model", "shop", None, change)
+        for at, (name, change) in enumerate(zip(names, changes, strict=True))
+    ]
+    graph = Graph((*result.lineage.nodes, *odd), (*result.lineage.edges, ("odd0", "odd5")))
+    tokens = MarkdownIt().parse(diff_markdown(replace(result, lineage=graph)))
+    [chart] = [token.content for token in tokens if token.info == "mermaid"]
+
+    def parse(text):
+        command = ["node", folder / "parse.js"]
+        return subprocess.run(command, input=text, capture_output=True, encoding="utf-8", check=False)
+
+    parsed = json.loads(parse(chart).stdout)
+    assert (len(parsed["nodes"]), len(parsed["edges"])) == (len(graph.nodes), len(graph.edges))
+    assert {name for classes in parsed["nodes"].values() for name in classes} == set(changes[:5])
+    assert "Parse error" in parse(chart.replace("#34;", '"') + 'n0["').stderr
+
+
+def test_a_table_of_samples_counts_all_the_rows_that_it_leaves_out(shop):
+    assert "| and 20 more |" in diff_markdown(shop.diff(samples=1))
+    assert "and 20 more rows" in shop.dq("--samples", 1).stdout
 
 
 def test_markdown_fits_in_a_comment_and_says_what_it_left_out(shop):

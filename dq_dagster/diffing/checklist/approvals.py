@@ -26,9 +26,10 @@ def fingerprint(result: CheckResult) -> str:
         model.name: [to_jsonable_python(getattr(model, finding)) for finding in _FINDINGS]
         for model in result.models
     }
-    return digest(
-        _rounded([result.type, result.status == "failed", models, to_jsonable_python(result.lineage)])
-    )
+    found = [result.type, result.status == "failed", models, to_jsonable_python(result.lineage)]
+    # The same figures from tables that may be stale are not what was approved.
+    is_doubtful = any(model.caveat or (model.build_command and model.rows) for model in result.models)
+    return digest(_rounded(found + ["doubtful"] * is_doubtful))
 
 
 def digest(value: Any) -> str:

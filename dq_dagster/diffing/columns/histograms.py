@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from dq_dagster.diffing.compare.sides import SideColumn
-from dq_dagster.diffing.measures import Both, HistogramDiff
+from dq_dagster.diffing.measures import Both, HistogramDiff, ProfileDiff
 from dq_dagster.diffing.results import NotCompared
+from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 
 DEFAULT_BINS = 50
@@ -37,13 +38,16 @@ class _Bins:
         return cls(scale, first * width, width, last - first + 1, edge)
 
 
-def histogram_diff(columns: Both[SideColumn | None], most_bins: int = DEFAULT_BINS) -> HistogramDiff:
+def histogram_diff(
+    columns: Both[SideColumn | None], most_bins: int = DEFAULT_BINS, profile: ProfileDiff | None = None
+) -> HistogramDiff:
+    """The column's `profile`, if it has been taken, saves a scan of each side."""
     present = [column for column in columns if column]
     kinds = {column.column.kind for column in present}
     if not (kinds <= NUMBERS or kinds <= TIMES):
         types = " and then ".join(dict.fromkeys(column.column.type for column in present))
         raise NotCompared(f"a histogram needs numbers or dates on both sides, and this is {types}; try top_k")
-    bins = (_number_bins if kinds <= NUMBERS else _time_bins)(present, most_bins)
+    bins = _number_bins(present, most_bins, profile) if kinds <= NUMBERS else _time_bins(present, most_bins)
     tallies = columns.map_at_once(lambda column: _tally(column, bins) if column else {})
     return HistogramDiff(
         edges=tuple(bins.edge(bins.start + at * bins.width) for at in range(bins.count + bool(bins.count))),
@@ -53,8 +57,8 @@ def histogram_diff(columns: Both[SideColumn | None], most_bins: int = DEFAULT_BI
     )
 
 
-def _number_bins(columns: Sequence[SideColumn], most: int) -> _Bins:
-    span = _span(columns, _number)
+def _number_bins(columns: Sequence[SideColumn], most: int, profile: ProfileDiff | None) -> _Bins:
+    span = _known_span(columns, profile) or _span(columns, _number)
     if span is None:
         return _Bins(_number, Decimal(0), Decimal(1), 0, float)
     whole = all(column.column.kind is Kind.INTEGER for column in columns)
@@ -97,6 +101,15 @@ def _time_bins(columns: Sequence[SideColumn], most: int) -> _Bins:
     )
 
 
+def _known_span(columns: Sequence[SideColumn], profile: ProfileDiff | None) -> tuple[float, float] | None:
+    """A profile gives a float as the engine prints it, which may not be the number that is put in a bin."""
+    if profile is None or any(column.column.kind is Kind.FLOAT for column in columns):
+        return None
+    sides = filter(None, (profile.base, profile.current))
+    ends = [float(end) for side in sides for end in (side.min, side.max) if end is not None]
+    return (min(ends), max(ends)) if ends and max(map(abs, ends)) < LARGEST_SQUARABLE else None
+
+
 def _span(columns: Sequence[SideColumn], scale: BinAxis) -> tuple[float, float] | None:
     rows = (column.side.rows(f"min({scale(column)}), max({scale(column)})")[0] for column in columns)
     ends = [float(end) for row in rows for end in row if end is not None]
@@ -108,8 +121,16 @@ def _tally(of: SideColumn, bins: _Bins) -> dict[int, int]:
     value, double = bins.scale(of), of.dialect.as_double
     start, width = (double(of.dialect.string(str(number))) for number in (bins.start, bins.width))
     place = f"greatest(0, least({bins.count - 1}, floor(({value} - {start}) / {width} + {_NUDGE})))"
-    select = f"case when {of.quoted} is null then -1 when {value} is null then -2 else {place} end, count(*)"
-    return {int(at): count for at, count in of.side.rows(select, "group by 1")}
+    side, rows = of.side, "count(*)"
+    if of.is_best_tallied:
+        # Each value is first rounded down to its bin's edge. A width is round, so its inverse is exact.
+        steps = of.tally(of.dialect.floor(f"{of.quoted} * {1 / bins.width:f}"))
+        edges = (
+            f"select {of.quoted} * {bins.width:f} as {of.quoted}, dq_copies from {steps.source} as dq_side"
+        )
+        side, rows = replace(steps, source=f"({edges})"), "sum(dq_copies)"
+    select = f"case when {of.quoted} is null then -1 when {value} is null then -2 else {place} end, {rows}"
+    return {int(at): int(count) for at, count in side.rows(select, "group by 1")}
 
 
 def _number(of: SideColumn) -> str:

@@ -1,6 +1,6 @@
-"""A column's most frequent values. Each side is asked by itself, so the two need not share a connection."""
+"""A column's most frequent values. The two sides need not share a connection."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dq_dagster.diffing.compare.sides import SideColumn
@@ -14,22 +14,26 @@ LEAST_NAMED_COUNT = 5
 
 
 @dataclass(frozen=True)
-class _Counts:
+class ValueCounts:
+    """One side's counts of the values that are frequent on either side."""
+
     by_value: dict[str, int]
     nulls: int = 0
     rows: int = 0
+    distinct: int = 0
 
 
-def top_k_diff(
-    columns: Both[SideColumn | None], k: int = DEFAULT_K, *, shows_values: bool = False
-) -> TopKDiff:
+def count_values(columns: Both[SideColumn | None], k: int) -> Both[ValueCounts]:
     for column in columns:
         if column and column.column.kind is Kind.COMPLEX:
             raise NotCompared(f"values of the type {column.column.type} are not ranked")
-    base = _count(columns.base, k, ())
-    current = _count(columns.current, k, base.by_value)
-    if len(base.by_value) >= k and current.by_value.keys() - base.by_value.keys():
-        base = _count(columns.base, k, current.by_value)
+    if columns.base and columns.current and columns.base.side.warehouse is columns.current.side.warehouse:
+        return Both(*_count([columns.base, columns.current], k))
+    return _count_apart(columns, k)
+
+
+def top_k_diff(sides: Both[ValueCounts], k: int, *, shows_values: bool) -> TopKDiff:
+    base, current = sides
     counts = {
         value: (base.by_value.get(value, 0), current.by_value.get(value, 0))
         for value in base.by_value | current.by_value
@@ -43,29 +47,55 @@ def top_k_diff(
             for value in ranked
         ),
         nulls=Both(base.nulls, current.nulls),
-        others=Both(base, current).map(
+        others=sides.map(
             lambda side: side.rows - side.nulls - sum(side.by_value.get(value, 0) for value in ranked)
         ),
     )
 
 
-def _count(of: SideColumn | None, k: int, also: Collection[str]) -> _Counts:
-    """The k most frequent values and the given ones."""
-    if of is None:
-        return _Counts({})
-    is_wanted = "label is null" + (
-        f" or label in ({', '.join(map(of.dialect.string, also))})" if also else ""
+def _count_apart(columns: Both[SideColumn | None], k: int) -> Both[ValueCounts]:
+    """Each side has to be asked for the values that are frequent on the other."""
+
+    def count(column: SideColumn | None, also: Collection[str]) -> ValueCounts:
+        return _count([column], k, also)[0] if column else ValueCounts({})
+
+    base = count(columns.base, ())
+    current = count(columns.current, base.by_value)
+    if len(base.by_value) >= k and current.by_value.keys() - base.by_value.keys():
+        base = count(columns.base, current.by_value)
+    return Both(base, current)
+
+
+def _count(columns: Sequence[SideColumn], k: int, also: Collection[str] = ()) -> list[ValueCounts]:
+    """The k values that are most frequent in one or two tables of one warehouse, and the given ones."""
+    warehouse = columns[0].side.warehouse
+    dialect, names = warehouse.dialect, [f"copies_{at}" for at in range(len(columns))]
+    grouped = " union all ".join(
+        f"select {dialect.label(of.column)} as label, {at} as side, count(*) as copies "
+        f"from {of.side.source} as dq_side group by 1"
+        for at, of in enumerate(columns)
     )
-    rows = of.side.warehouse.query(f"""
-        select label, copies, total
+    sums = (f"sum(case when side = {at} then copies else 0 end) as {name}" for at, name in enumerate(names))
+    totals = (
+        f"sum({name}) over () as total_{name}, sum(case when {name} > 0 then 1 else 0 end) over () as kinds_{name}"
+        for name in names
+    )
+    is_wanted = "label is null" + (f" or label in ({', '.join(map(dialect.string, also))})" if also else "")
+    order = f"case when label is null then 1 else 0 end, most desc, {names[-1]} desc, label"
+    rows = warehouse.query(f"""
+        select label, {", ".join(f"{name}, total_{name}, kinds_{name}" for name in names)}
         from (
-            select label, copies, sum(copies) over () as total,
-                row_number() over (order by case when label is null then 1 else 0 end, copies desc, label) as place
+            select label, {", ".join([*names, *totals])}, row_number() over (order by {order}) as place
             from (
-                select {of.dialect.label(of.column)} as label, count(*) as copies
-                from {of.side.source} as dq_side group by 1
-            ) as grouped
+                select label, max(copies) as most, {", ".join(sums)} from ({grouped}) as grouped group by label
+            ) as merged
         ) as ranked
         where place <= {k} or {is_wanted}""").rows
-    by_value = {label: copies for label, copies, _ in rows}
-    return _Counts(by_value, by_value.pop(None, 0), int(rows[0][2]) if rows else 0)
+
+    def of_table(at: int) -> ValueCounts:
+        by_value = {row[0]: int(row[1 + 3 * at]) for row in rows}
+        nulls = by_value.pop(None, 0)
+        total, kinds = map(int, rows[0][2 + 3 * at : 4 + 3 * at]) if rows else (0, 0)
+        return ValueCounts(by_value, nulls, total, kinds - bool(nulls))
+
+    return [of_table(at) for at in range(len(columns))]

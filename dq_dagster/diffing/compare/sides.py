@@ -47,6 +47,15 @@ class SideColumn:
     def quoted(self) -> str:
         return self.dialect.quote(self.column.name)
 
+    @property
+    def is_best_tallied(self) -> bool:
+        return self.column.kind in self.dialect.kinds_to_tally
+
+    def tally(self, value: str) -> Side:
+        """An expression's distinct values under the column's name, each with its number of rows as `dq_copies`."""
+        select = f"{value} as {self.quoted}, count(*) as dq_copies"
+        return replace(self.side, source=f"(select {select} from {self.side.source} as dq_side group by 1)")
+
 
 @dataclass(frozen=True)
 class Compared:

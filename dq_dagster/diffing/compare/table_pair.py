@@ -8,7 +8,7 @@ from dq_dagster.diffing.columns.histograms import DEFAULT_BINS, histogram_diff
 from dq_dagster.diffing.columns.profiles import profile_diff
 from dq_dagster.diffing.columns.renames import could_be_one, renamed_by_values
 from dq_dagster.diffing.columns.schema import Pairing
-from dq_dagster.diffing.columns.top_k import DEFAULT_K, top_k_diff
+from dq_dagster.diffing.columns.top_k import DEFAULT_K, count_values, top_k_diff
 from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.compare.filters import filter_sides
 from dq_dagster.diffing.compare.keys import Key
@@ -69,6 +69,8 @@ class TablePair:
         self._matcher = cache(self._make_matcher)
         self._values = cache(self._value_diff)
         self._copies = cache(self._download)
+        self._value_counts = cache(lambda column, k: count_values(self._both_sides_of(column)[0], k))
+        self._profiles: dict[str, ProfileDiff] = {}
 
     def restricted(self, conditions: Both[str]) -> "TablePair":
         """The same comparison, of only those rows of each side that meet its condition."""
@@ -99,20 +101,22 @@ class TablePair:
 
     def profile(self, column: str, *, shows_values: bool = False) -> ProfileDiff:
         columns, private = self._both_sides_of(column, private_too=True)
-        return profile_diff(
+        self._profiles[column] = profile_diff(
             columns,
             private=private,
             shows_values=shows_values,
             tolerance=self.scope.tolerance,
             # Two engines' estimates of the same rows would differ.
             approximate=bool(self.scope.approximate) and self._connections.share_an_engine,
+            count_values=lambda: self._value_counts(column, DEFAULT_K),
         )
+        return self._profiles[column]
 
     def histogram(self, column: str, bins: int = DEFAULT_BINS) -> HistogramDiff:
-        return histogram_diff(self._both_sides_of(column)[0], bins)
+        return histogram_diff(self._both_sides_of(column)[0], bins, self._profiles.get(column))
 
     def top_k(self, column: str, k: int = DEFAULT_K, *, shows_values: bool = False) -> TopKDiff:
-        return top_k_diff(self._both_sides_of(column)[0], k, shows_values=shows_values)
+        return top_k_diff(self._value_counts(column, k), k, shows_values=shows_values)
 
     def columns(self) -> list[Column]:
         """The branch's columns that are in scope; of a removed model, the base's."""

@@ -51,6 +51,7 @@ class PostgresDialect(Dialect):
     }
     double = "double precision"
     text = "text"
+    kinds_to_tally = (Kind.DECIMAL, Kind.TEXT)
 
     label_sql = dict.fromkeys((Kind.DECIMAL, Kind.FLOAT), "cast(trim_scale(cast({0} as numeric)) as text)")
     # CITEXT ignores case.
