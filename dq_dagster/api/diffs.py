@@ -13,7 +13,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.newer_rows import Until
 from dq_dagster.diffing.options import DiffRequest, diff_names
 from dq_dagster.diffing.results import DiffResult
-from dq_dagster.diffing.run import Progress, Selection, run_diff
+from dq_dagster.diffing.run import DiffProgress, Selection, run_diff
 from dq_dagster.errors import SettingsError
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.context import RunContext
@@ -74,7 +74,7 @@ def diff(
     checklist: PathLike | bool = True,
     with_page: bool = False,
     threads: int = DEFAULT_THREADS,
-    progress: Progress | None = None,
+    progress: DiffProgress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> DiffResult:
     """Compare the last dbt build with the base deployment, as `dq diff` does.
@@ -127,7 +127,7 @@ def diff(
 
 
 def diff_build(
-    context: RunContext, build: Build, options: DiffOptions, progress: Progress | None = None
+    context: RunContext, build: Build, options: DiffOptions, progress: DiffProgress | None = None
 ) -> DiffResult:
     """The whole diff of one build. The command line, Python, Dagster and Airflow all come here."""
     with _compare_with_base(context, build, options.base, options.until) as comparison:

@@ -14,9 +14,9 @@ from typing_extensions import Self
 from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.compare.keys import Key, declared_keys
 from dq_dagster.diffing.compare.sides import Side
-from dq_dagster.diffing.compare.table_pair import Declared, TablePair, absent
+from dq_dagster.diffing.compare.table_pair import TableDeclarations, TablePair, absent
 from dq_dagster.diffing.compare.verdicts import compare
-from dq_dagster.diffing.evidence import Evidence
+from dq_dagster.diffing.evidence import BuildEvidence
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.newer_rows import Until, check_until, cut_off
@@ -35,7 +35,7 @@ from dq_dagster.warehouse.execution import on_behalf_of
 from dq_dagster.warehouse.types import Columns
 
 if TYPE_CHECKING:
-    from dq_dagster.diffing.impact import Impacts, Traced
+    from dq_dagster.diffing.impact import Impacts, TracedSql
 
 logger = logging.getLogger(__name__)
 
@@ -55,14 +55,14 @@ class Comparison:
         check_until(until)
         self.builds, base_names = follow_renames(builds)
         self.lineage = Lineage(self.builds, base_names)
-        self.evidence = Evidence(self.builds, self.lineage)
+        self.evidence = BuildEvidence(self.builds, self.lineage)
         self.until = until
         self._base_credentials = base_credentials
         self._allow_download = allow_download
         self._context = context
         self._defaults = builds.current.project.table_defaults
         #: Shared with its forks, so that the SQL is followed once.
-        self._traced: list[Traced] = []
+        self._traced: list[TracedSql] = []
         self._start(None)
 
     def fork(self, connections: Connections | None = None) -> "Comparison":
@@ -228,7 +228,9 @@ class Comparison:
         for manifest in reversed(tuple(self.lineage.manifests)):
             if key in manifest.tables and not scope.key:
                 keys += declared_keys(manifest, manifest.tables[key])
-        declared = Declared(keys, policy, lambda: self.impacts.renames(key), self.evidence.doubt(key))
+        declared = TableDeclarations(
+            keys, policy, lambda: self.impacts.renames(key), self.evidence.doubt(key)
+        )
         pair = TablePair(sides, scope, declared, self.connections)
         return cut_off(pair, self.settings(key), self.until) if self.until else pair
 

@@ -36,7 +36,7 @@ class _Gap:
     is_unbuilt: bool = False
 
 
-class Evidence:
+class BuildEvidence:
     """It reads only dbt's artifacts, once for each table. Threads may share it."""
 
     def __init__(self, builds: Both[Build], lineage: Lineage) -> None:

@@ -51,7 +51,7 @@ class _Effect:
 
 
 @dataclass(frozen=True)
-class Traced:
+class TracedSql:
     """What has been worked out so far, free of any connection."""
 
     shapes: Mapping[tuple[str, int], Shape | None]
@@ -65,7 +65,7 @@ class Impacts:
         builds: Both[Build],
         warehouse: Warehouse,
         columns_of: Callable[[str], Both[Sequence[str]]],
-        known: Traced | None = None,
+        known: TracedSql | None = None,
     ) -> None:
         """`columns_of` gives a table's columns in the warehouse; none for a side that lacks it."""
         self._lineage = lineage
@@ -88,8 +88,8 @@ class Impacts:
         node = self._lineage.manifests.current.tables.get(key, {})
         return self._lineage.affected.intersection(dependencies(node))
 
-    def traced(self) -> Traced:
-        return Traced(dict(self._shapes), dict(self._effects))
+    def traced(self) -> TracedSql:
+        return TracedSql(dict(self._shapes), dict(self._effects))
 
     def of(self, key: str) -> Impact:
         effect, nodes = self._effects.get(key, _Effect()), self._lineage.nodes

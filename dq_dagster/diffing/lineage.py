@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dq_dagster.diffing.changes import Changes
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.results import Change, Graph, GraphNode
+from dq_dagster.diffing.results import Graph, GraphNode, NodeChange
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.manifest import Node, dependencies, display_name, materialization, reachable
@@ -102,7 +102,7 @@ class Lineage:
             name = f"{node['source_name']}.{name}"
         in_base, in_current = (key in manifest.tables for manifest in self.manifests)
         modified = self.changes.of(key) if in_base and in_current else ()
-        change: Change = "modified" if modified else "unchanged"
+        change: NodeChange = "modified" if modified else "unchanged"
         if in_base != in_current:
             change = "removed" if in_base else "added"
         elif key in self._base_names:

@@ -12,7 +12,7 @@ from dq_dagster.errors import DqError, SettingsError, unknown
 if TYPE_CHECKING:
     import pandas as pd
 
-Change = Literal["added", "removed", "renamed", "modified", "downstream", "unchanged"]
+NodeChange = Literal["added", "removed", "renamed", "modified", "downstream", "unchanged"]
 Verdict = Literal["error", "different", "not_compared", "same"]
 ImpactKind = Literal["rows", "unknown", "columns", "additive", "none"]
 NondeterminismKind = Literal["order", "clock", "random"]
@@ -74,7 +74,7 @@ class GraphNode:
     type: str
     package: str
     materialized: str | None
-    change: Change
+    change: NodeChange
     #: For a modified node: any of sql, data, macros, config, parents and compiled_sql. It is only `unknown` for
     #: one that may have been modified in a way that the manifests cannot show.
     modified: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class ModelDiff:
 
     id: str
     name: str
-    change: Change
+    change: NodeChange
     verdict: Verdict
     reason: str | None = None
     rows: Both[int] | None = None

@@ -21,7 +21,7 @@ from dq_dagster.warehouse.execution import DEFAULT_THREADS, on_behalf_of
 logger = logging.getLogger(__name__)
 
 #: Takes how many are done, and how many there are.
-Progress = Callable[[int, int], None]
+DiffProgress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def run_diff(
     checks: Sequence[Check | BrokenCheck] = (),
     *,
     threads: int = DEFAULT_THREADS,
-    progress: Progress | None = None,
+    progress: DiffProgress | None = None,
     on_model: Callable[[ModelDiff], None] = lambda _: None,
 ) -> DiffResult:
     """`on_model` is given each model as soon as it is compared, which is before its impact is known."""
@@ -120,7 +120,7 @@ def chosen_tables(comparison: Comparison, selection: Selection) -> set[str]:
     return chosen
 
 
-def _wait(futures: Sequence[Future[Any]], done: int, total: int, progress: Progress | None) -> None:
+def _wait(futures: Sequence[Future[Any]], done: int, total: int, progress: DiffProgress | None) -> None:
     for count, _ in enumerate(as_completed(futures), done + 1):
         if progress:
             progress(count, total)

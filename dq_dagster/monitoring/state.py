@@ -11,6 +11,7 @@ from dq_dagster.history import History, Transaction
 from dq_dagster.history.dbt_tests import DbtTestRun
 from dq_dagster.history.periods import Extent
 from dq_dagster.model.incident import Incident
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.model.state import Evidence, LastRun, TableState, WindowVerdict
 from dq_dagster.model.window import Window, WindowRecord
@@ -22,7 +23,6 @@ from dq_dagster.monitoring.state_evidence import (
     evidence_of_tests,
     weigh_with_incidents,
 )
-from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.settings import TableSettings

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dq_dagster.onboarding.proposals import Proposal
-from dq_dagster.onboarding.yaml_edits import Addition, Entries, Step, with_additions
+from dq_dagster.onboarding.yaml_edits import Addition, Entries, EntryStep, with_additions
 from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.files import read_text, read_yaml
 from dq_dagster.project.project import Project
@@ -72,7 +72,7 @@ def _to_new(project: Project, tables: Sequence[tuple[Node, Proposal]]) -> FileCh
 
 
 def _addition(node: Node, proposal: Proposal, entries: Entries) -> Addition:
-    entry: list[Step] = [f"{node['resource_type']}s", ("name", node.get("source_name") or node["name"])]
+    entry: list[EntryStep] = [f"{node['resource_type']}s", ("name", node.get("source_name") or node["name"])]
     if node["resource_type"] == "source":
         entry += ["tables", ("name", node["name"])]
     elif node.get("version") is not None:
@@ -87,7 +87,7 @@ def _addition(node: Node, proposal: Proposal, entries: Entries) -> Addition:
 
 def _document(additions: Sequence[Addition]) -> dict[str, Any]:
     document: dict[str, Any] = {}
-    entries: dict[tuple[Step, ...], dict[str, Any]] = {(): document}
+    entries: dict[tuple[EntryStep, ...], dict[str, Any]] = {(): document}
     for addition in additions:
         path = tuple(addition.entry)
         for depth in range(2, len(path) + 1, 2):

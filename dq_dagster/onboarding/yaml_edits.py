@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 from dq_dagster.project.yaml_edits import read_unshared, rewrite
 
 #: A key of a map, or the key and value that tell one entry of a list.
-Step = str | tuple[str, str]
+EntryStep = str | tuple[str, str]
 
 
 class Addition(NamedTuple):
     #: Leads to an entry that is in the file.
-    entry: Sequence[Step]
+    entry: Sequence[EntryStep]
     #: Merged into that entry, at whatever depth they are new.
     values: Mapping[str, Any]
 
@@ -23,7 +23,7 @@ class Entries:
         self._content = content
         self._lists: dict[tuple[int, str], dict[str, Any]] = {}
 
-    def at(self, steps: Sequence[Step]) -> Any:
+    def at(self, steps: Sequence[EntryStep]) -> Any:
         found = self._content
         for step in steps:
             found = found[step] if isinstance(step, str) else self._items_by(step[0], found)[step[1]]

@@ -4,21 +4,27 @@ Window edges are worked out in Python and written in the column's own terms. So 
 needs no time zone rules, and the bare column is compared with literals, which keeps partition pruning.
 """
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 from itertools import groupby
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import SettingsError, WarehouseError, unknown
 from dq_dagster.model.moments import UTC
-from dq_dagster.model.window import Window
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import TIMES, Columns, Kind
+
+if TYPE_CHECKING:
+    # Its module loads numpy, which a diff does without.
+    from dq_dagster.model.window import Window
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -124,7 +130,7 @@ def joined(windows: Sequence[Window]) -> list[Window]:
     ranges: list[Window] = []
     for window in windows:
         if ranges and ranges[-1].end == window.start:
-            ranges[-1] = Window(ranges[-1].start, window.end)
+            ranges[-1] = ranges[-1]._replace(end=window.end)
         else:
             ranges.append(window)
     return ranges

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.checklist.approvals import fingerprint, request_for
-from dq_dagster.diffing.checklist.file import QUERY_TYPES, BrokenCheck, Check, Expectation
+from dq_dagster.diffing.checklist.file import QUERY_TYPES, BrokenCheck, Check, CheckExpectation
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.options import TABLE_DIFFS, DiffRequest, Scope
 from dq_dagster.diffing.results import VERDICTS, CheckResult, ModelDiff
@@ -128,7 +128,7 @@ def _on_query(
     return _judged(replace(heading, models=(model,)), [model], check.expect)
 
 
-def _judged(result: CheckResult, models: Sequence[ModelDiff], expect: Expectation | None) -> CheckResult:
+def _judged(result: CheckResult, models: Sequence[ModelDiff], expect: CheckExpectation | None) -> CheckResult:
     worst = min(models, key=lambda model: VERDICTS.index(model.verdict))
     if worst.verdict == "error" or expect is None:
         reason = worst.reason and (worst.reason if len(models) == 1 else f"{worst.name}: {worst.reason}")
@@ -139,7 +139,7 @@ def _judged(result: CheckResult, models: Sequence[ModelDiff], expect: Expectatio
     )
 
 
-def _breaches(model: ModelDiff, expect: Expectation) -> Iterator[str]:
+def _breaches(model: ModelDiff, expect: CheckExpectation) -> Iterator[str]:
     """What could not be compared meets no expectation."""
     amount = f"{counted(model.differing_rows, 'row')} ({percent(model.differing_share)})"
     over = (expect.max_changed_rows is not None and model.differing_rows > expect.max_changed_rows) or (
@@ -156,7 +156,7 @@ def _breaches(model: ModelDiff, expect: Expectation) -> Iterator[str]:
         yield f"{model.name} lost {listed(lost)}"
 
 
-def _in_words(expect: Expectation | None) -> str | None:
+def _in_words(expect: CheckExpectation | None) -> str | None:
     if expect is None or expect.is_same:
         return "same" if expect else None
     limits = [

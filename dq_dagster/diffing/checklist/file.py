@@ -61,7 +61,7 @@ class Params(Strict):
         return (*filter(None, [self.model]), *self.node_id, *self.node_ids, *self.node_names)
 
 
-class Expectation(Strict):
+class CheckExpectation(Strict):
     """With no limit set, any difference fails it."""
 
     max_changed_rows: Count | None = None
@@ -95,7 +95,7 @@ class Check(Strict):
     description: str = ""
     type: CheckType = "diff"
     params: Annotated[Params, BeforeValidator(_without_nulls)] = Field(default_factory=Params.model_construct)
-    expect: Annotated[Expectation, BeforeValidator(_expectation)] | None = None
+    expect: Annotated[CheckExpectation, BeforeValidator(_expectation)] | None = None
     #: How Recce's page shows the result.
     view_options: Any = None
     is_checked: bool = False

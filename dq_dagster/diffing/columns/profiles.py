@@ -47,7 +47,7 @@ def profile_diff(
     return ProfileDiff(base, current, tuple(changed))
 
 
-class _Aggregates:
+class _RowAggregates:
     """A column's aggregates, taken over its rows."""
 
     def __init__(self, of: SideColumn) -> None:
@@ -69,7 +69,7 @@ class _Aggregates:
         return self._dialect.median(self._dialect.as_double(value), self.side.source)
 
 
-class _TalliedAggregates(_Aggregates):
+class _TalliedAggregates(_RowAggregates):
     """The same, taken over its distinct values, so that no row has to be sorted."""
 
     def __init__(self, of: SideColumn) -> None:
@@ -99,7 +99,7 @@ class _TalliedAggregates(_Aggregates):
 
 def _profile(of: SideColumn, private: bool, shows_values: bool, approximate: bool) -> ColumnProfile:
     dialect, column, value = of.dialect, of.column, of.quoted
-    over = _TalliedAggregates(of) if of.is_best_tallied else _Aggregates(of)
+    over = _TalliedAggregates(of) if of.is_best_tallied else _RowAggregates(of)
     items = {"rows": over.rows(), "nulls": over.count(f"{value} is null")}
     if column.kind is not Kind.COMPLEX:
         items["distinct"] = over.distinct()

@@ -17,7 +17,7 @@ from dq_dagster.diffing.compare.query_sides import (
 )
 from dq_dagster.diffing.compare.samples import first_rows
 from dq_dagster.diffing.compare.sides import Side
-from dq_dagster.diffing.compare.table_pair import Declared, TablePair, absent
+from dq_dagster.diffing.compare.table_pair import TableDeclarations, TablePair, absent
 from dq_dagster.diffing.comparison import Comparison
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.options import DiffRequest, Scope
@@ -119,7 +119,7 @@ def _run_pair(
     keys = [Key(scope.key, "the query's key", is_explicit=True)] if scope.key else []
     compared = {key for query in queries.values() for key in query.tables} if len(queries) > 1 else ()
     doubt = comparison.evidence.doubt_about_query(compared)
-    declared = Declared(keys, TablePolicy(bool(private), private), doubt=doubt)
+    declared = TableDeclarations(keys, TablePolicy(bool(private), private), doubt=doubt)
     pair = TablePair(sides, scope, declared, comparison.connections)
     try:
         # The pair remembers its answer. It is asked here, where a failure can be traced to its side.

@@ -34,7 +34,7 @@ NOT_DOWNLOADED = "private, and so not downloaded"
 
 
 @dataclass(frozen=True)
-class Declared:
+class TableDeclarations:
     """What the dbt project says of a table."""
 
     keys: Sequence[Key] = ()
@@ -47,7 +47,9 @@ class Declared:
 class TablePair:
     """A side that does not have the table is given as one with no columns and no rows."""
 
-    def __init__(self, sides: Both[Side], scope: Scope, declared: Declared, connections: Connections) -> None:
+    def __init__(
+        self, sides: Both[Side], scope: Scope, declared: TableDeclarations, connections: Connections
+    ) -> None:
         self.scope = scope
         self._declared = declared
         self._connections = connections

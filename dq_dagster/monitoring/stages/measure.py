@@ -15,7 +15,6 @@ from dq_dagster.monitoring.scan.counts import RowCounter, RowCounts, has_rows_be
 from dq_dagster.monitoring.scan.measuring import measure
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.scan.segments import add_absent_segments
-from dq_dagster.monitoring.scan.time_filter import joined
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
 from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
 from dq_dagster.monitoring.watching.changes import has_changed
@@ -24,6 +23,7 @@ from dq_dagster.monitoring.watching.restatements import is_mending
 from dq_dagster.monitoring.watching.spot_check import plan_spot_check, shows_rewrite
 from dq_dagster.monitoring.watching.undated import record_undated
 from dq_dagster.monitoring.windows import look_back
+from dq_dagster.project.time_filter import joined
 
 
 def measure_table(run: Run, plan: TablePlan) -> Measurement | Judgement:
