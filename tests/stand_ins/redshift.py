@@ -29,6 +29,7 @@ _AS_REDSHIFT = f"""
     alter database shop set standard_conforming_strings = off;
     alter database shop set escape_string_warning = off;
     alter database shop set extra_float_digits = 0;
+    alter database shop set jit = off;
     alter database shop set search_path = main, public"""
 
 
