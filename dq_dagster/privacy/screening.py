@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar, cast
 
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.model.finding import Finding, StoredSentence
+from dq_dagster.model.finding import Dead, Finding, StoredSentence
 from dq_dagster.model.incident import Incident, Problem
 from dq_dagster.model.sample import JsonRows, Sample
 from dq_dagster.model.series import Series, SeriesLayout
@@ -77,25 +77,19 @@ class Screen:
                 shown,
             )
         layout, shown = self._layouts[table_id, record.layout]
-        findings = self._parts(record.findings, table_id)
-        # Without its segments, a window keeps its total alone.
-        parts = slice(None) if layout.dimensions else slice(1)
+        screened = replace(
+            record, layout=layout, findings=self._parts(record.findings, table_id), departures=()
+        )
+        if layout.dimensions != record.layout.dimensions:
+            # The window keeps its total alone. Its reason may name a segment for which a rule was skipped.
+            screened = replace(screened, segments=(), left_out=0, reason=None)
+        parts = slice(1 + len(screened.segments))
         numbers = {
             name: array[..., parts, :][..., shown]
             for name in ("values", "bands", "earlier_values")
             if (array := getattr(record, name)) is not None
         }
-        segments = record.segments if layout.dimensions else ()
-        left_out = record.left_out if layout.dimensions else 0
-        return replace(
-            record,
-            layout=layout,
-            segments=segments,
-            left_out=left_out,
-            findings=findings,
-            departures=(),
-            **numbers,
-        )
+        return replace(screened, **numbers)
 
     def _test_result(self, result: DbtTestResult) -> DbtTestResult:
         if not result.failing_rows and (result.status != "error" or not result.message):
@@ -118,6 +112,8 @@ def _shows_finding(policy: TablePolicy, finding: Finding) -> bool:
         return not isinstance(finding.detail, StoredSentence)
     if any(map(policy.hides, finding.dimension or ())):
         return False
+    if isinstance(finding.detail, Dead) and finding.detail.age is not None:
+        return policy.shows(Series(None, "freshness"))
     if finding.kind == "test" or finding.metric is None:
         return True
     return policy.shows(Series(finding.column, finding.metric, finding.series_definition or ""))

@@ -110,7 +110,7 @@ def test_monitoring_alerts_the_report_and_publishing(shop, web, mailbox):
     site = shop.site
     results = failed_test(site, "people", day(1))
     command(site, "notify", code=0)
-    assert "invalid input syntax" in command(site, *RUN, "--run-results", results, code=2)
+    assert "could not be converted" in command(site, *RUN, "--run-results", results, code=2)
     for words in (
         [*RUN, "--dry-run"],
         [*RUN, "--warehouse", site.url()],
@@ -189,7 +189,7 @@ def test_dagster(shop, instance, web):
     )
     runs = instance.get_runs()
     events = dagster_events(instance)
-    assert all(word in events for word in ("Chile", "invalid input syntax", "dq_diff/"))
+    assert all(word in events for word in ("Chile", "could not be converted", "dq_diff/"))
     assert_clean(tick, events, *map(dg.serialize_value, runs), web.hook, web.posts, web.pages)
     assert_clean(*(dg.serialize_value(instance.get_job_snapshot(run.job_snapshot_id)) for run in runs))
 

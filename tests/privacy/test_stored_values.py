@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -129,6 +131,34 @@ def test_nor_do_later_runs_alerts_and_endings(site, instance, web, send_to):
     assert not leaks(shown | from_the_history(site))
     assert "left out, as they may be private" in shown["sent"]
     assert "row_count" in shown["dagster"]
+
+
+def test_a_dead_table_does_not_tell_its_newest_time_once_that_is_private(duck):
+    duck.table("people", "born timestamp", [(day(-400),)])
+    duck.monitor("people", time_filter="born")
+    [finding] = duck.run(as_of=day(1)).findings
+    assert finding.detail.age
+
+    duck.monitor("people", time_filter="born", private_columns=["born"])
+    [incident] = dq_dagster.read_incidents(**duck.options())
+
+    assert incident.findings[0].detail.type == "withheld"
+
+
+def test_an_error_that_the_first_released_format_stored_is_withheld(duck):
+    old_store.declare(duck)
+    file = duck.folder / ".dq" / "history.db"
+    old_store.load(old_store.FOLDER / "0003.db", f"sqlite:///{file}")
+    with closing(sqlite3.connect(file)) as connection, connection:
+        error = (
+            "'$.problems[0].finding.kind', 'error', '$.problems[0].finding.message', 'Bad pattern: zebras'"
+        )
+        connection.execute(f"update dq_incidents set body = json_set(body, {error})")
+    assert "zebras" in printed(duck, "incidents")[0].output
+
+    duck.configure(vars={"dq:private_columns": ["country"]})
+
+    assert not any("zebras" in result.output for result in printed(duck, "incidents"))
 
 
 def test_a_history_of_the_first_released_format_is_screened_too(duck):
