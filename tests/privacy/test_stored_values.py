@@ -153,7 +153,7 @@ def test_an_error_that_the_first_released_format_stored_is_withheld(duck):
         error = (
             "'$.problems[0].finding.kind', 'error', '$.problems[0].finding.message', 'Bad pattern: zebras'"
         )
-        connection.execute(f"update dq_incidents set body = json_set(body, {error})")
+        connection.execute(f"update dq_incidents set body = json_replace(body, {error})")
     assert "zebras" in printed(duck, "incidents")[0].output
 
     duck.configure(vars={"dq:private_columns": ["country"]})
