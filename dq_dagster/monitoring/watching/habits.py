@@ -1,6 +1,6 @@
 """Which changes of a window are ordinary for its table: small ones, those of growing up, and those that keep coming."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -60,12 +60,16 @@ class Habits:
             return False
         sizes = {
             drift.seen_at: abs(drift.size)
-            for drift in self.drifts
-            if (drift.column, drift.metric) == change.series[:2] and drift.size * change.size > 0
-            if drift.seen_at < self.present and (not change.is_of_rows or self._is_of_like_age(drift, window))
+            for drift in self._drifts_like(change)
+            if not change.is_of_rows or self._is_of_like_age(drift, window)
         }
         largest = sorted(sizes.values(), reverse=True)
         return len(largest) >= _OCCASIONS and abs(change.size) <= _HABIT_MARGIN * largest[_OCCASIONS - 1]
+
+    def is_constant_habit(self, change: Change) -> bool:
+        """Whether nearly every run of late saw this series change in this direction."""
+        since = self.present - 2 * _OCCASIONS * self.window_length
+        return len({drift.seen_at for drift in self._drifts_like(change) if drift.seen_at >= since}) >= _OCCASIONS
 
     def has_grown_up(self, change: Change, record: WindowRecord) -> bool:
         """Whether a window that was measured early has only come to look like the table's other windows."""
@@ -100,6 +104,13 @@ class Habits:
         ]
         drifts.sort(key=lambda drift: abs(drift.size))
         return tuple({(d.seen_at, d.column, d.metric, d.size > 0): d for d in drifts}.values())
+
+    def _drifts_like(self, change: Change) -> Iterator[Drift]:
+        """What earlier runs saw of the same series in the same direction."""
+        for drift in self.drifts:
+            is_alike = (drift.column, drift.metric) == change.series[:2] and drift.size * change.size > 0
+            if is_alike and drift.seen_at < self.present:
+                yield drift
 
     def _follows_thinned_windows(self, window: Window) -> bool:
         """A purge that spares some rows works its way through the windows in order, and accidents do not."""

@@ -123,7 +123,7 @@ def _revise_repaired(
     """
     is_early = not stored.is_settled
     growth = [c for c in changes if is_early and (c.is_update or (c.is_of_rows and c.size > 0))]
-    is_habit = any(habits.is_habit(change, record.window) for change in growth)
+    is_habit = any(map(habits.is_constant_habit, growth))
     return Revision(
         record if is_habit else replace(record, earlier_values=None, is_accepted=False), drifts=growth
     )

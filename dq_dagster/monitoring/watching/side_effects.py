@@ -1,4 +1,4 @@
-"""Anomalies that a window has only because it was measured later than the windows that it is compared with."""
+"""Anomalies that a window has only because it was measured at another age than those it is compared with."""
 
 import math
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ from dq_dagster.monitoring.watching.restatements import Revision, value_in
 _STATISTICS = ("min", "max", "avg", "sum", "stddev", "variance")
 #: A segment whose size changes by more than this share has had rows moved in or out, as by a new status.
 _RELABELLED_SHARE = 0.1
+#: For this many periods after its end, a window may still be waiting for late rows and updates.
+_YOUTH = 3
 
 
 class SideEffects:
@@ -36,10 +38,7 @@ class SideEffects:
             return False
         if restated := self._revision.restated:
             return any(change.series.column == finding.column for change in restated)
-        before = value_in(self._record, first, finding)
-        low = -math.inf if finding.expected_low is None else finding.expected_low
-        high = math.inf if finding.expected_high is None else finding.expected_high
-        if before < low or before > high:
+        if _is_outside(value_in(self._record, first, finding), finding):
             # It was just as unusual when it was first measured.
             return False
         if finding.dimension and self._was_relabelled(finding):
@@ -94,6 +93,28 @@ class SideEffects:
         own, *others = (_extremes(record, finding.column) for record in (self._record, *sound))
         known = [value for extremes in others for value in extremes]
         return bool(own and known) and min(known) <= min(own) and max(own) <= max(known)
+
+
+def is_only_young(finding: Finding, record: WindowRecord, habits: Habits) -> bool:
+    """Whether a new window looks as others did at first, before they came right by themselves.
+
+    A first run measures its look-back after the late rows and updates have come, so new windows differ from it.
+    """
+    age = habits.present - record.window.end
+    if finding.kind != "anomaly" or finding.value is None or age > _YOUTH * habits.window_length:
+        return False
+    for other in habits.stored.values():
+        if other.earlier_values is not None and not (other.is_troubled or other.is_accepted):
+            first, later = (value_in(other, values, finding) for values in (other.earlier_values, other.values))
+            came_right = _is_outside(first, finding) and not _is_outside(later, finding)
+            if came_right and abs(finding.value - first) <= abs(later - first) / 2:
+                return True
+    return False
+
+
+def _is_outside(value: float, finding: Finding) -> bool:
+    low, high = finding.expected_low, finding.expected_high
+    return (low is not None and value < low) or (high is not None and value > high)
 
 
 def _extremes(record: WindowRecord, column: str | None) -> list[float]:

@@ -50,3 +50,14 @@ def test_a_young_window_may_come_to_look_like_the_old_ones(duck):
     orders.sql(f"update orders set amount = amount * 2 where {between(43, 44)}")
 
     assert found(orders.backfill(43, 44)) == [(43, "restated", "amount", "avg")]
+
+
+def test_a_table_whose_newest_day_always_looks_different_is_learnt(duck):
+    orders, flagged = Orders(duck), []
+    for _ in range(9):
+        ship(orders, 0, orders.today - 1)
+        flagged.append(bool(orders.next_day().findings))
+    assert flagged == [True] * 5 + [False] * 4
+
+    orders.load(amount="null")
+    assert found(orders.run()) == [(54, "anomaly", "amount", "nulls_percent")]
