@@ -14,11 +14,11 @@ from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids, word
 from dq_dagster.api.run import close_unwatched_incidents, monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.history import History
+from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.readings import MetricValue, MetricValues, stored_metrics
 from dq_dagster.monitoring.run import Progress, run_stages
-from dq_dagster.monitoring.windows.calendar import UTC, Moment, parse_moment
 from dq_dagster.monitoring.windows.schedule import WindowRequest, parse_interval, read_range
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext

@@ -7,9 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.model.finding import DBT_KINDS, Failure
-from dq_dagster.model.finding import Finding as Finding
-from dq_dagster.model.finding import FindingKind as FindingKind
+from dq_dagster.model.finding import DBT_KINDS, Failure, Finding
 from dq_dagster.model.result_json import RunJson, TableJson
 from dq_dagster.model.sample import Sample
 from dq_dagster.model.state import Evidence, TableState, WindowVerdict, status_of, table_state

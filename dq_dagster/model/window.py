@@ -7,13 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dq_dagster.model.column import SchemaChange as SchemaChange
-from dq_dagster.model.column import StoredColumn as StoredColumn
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.level import Departure
-from dq_dagster.model.series import Segment as Segment
-from dq_dagster.model.series import Series as Series
-from dq_dagster.model.series import SeriesLayout as SeriesLayout
+from dq_dagster.model.series import Segment, SeriesLayout
 
 
 class Window(NamedTuple):

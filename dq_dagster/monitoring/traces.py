@@ -6,9 +6,9 @@ from datetime import datetime
 
 from dq_dagster.history import Transaction
 from dq_dagster.model.finding import Finding
-from dq_dagster.model.trace import Point as Point
-from dq_dagster.model.trace import Trace as Trace
-from dq_dagster.model.window import Baseline, Series, WindowRecord
+from dq_dagster.model.series import Series
+from dq_dagster.model.trace import Point, Trace
+from dq_dagster.model.window import Baseline, WindowRecord
 
 WINDOWS_SHOWN = 42
 

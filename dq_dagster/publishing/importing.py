@@ -14,10 +14,11 @@ import numpy as np
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history import History
 from dq_dagster.history.windows import StoredTable
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.series import SeriesLayout
 from dq_dagster.model.window import Baseline, Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan, definition_of, plan_metrics
-from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.monitoring.metrics.plan import MetricPlan, definition_of
+from dq_dagster.monitoring.metrics.planner import plan_metrics
 from dq_dagster.monitoring.windows.schedule import schedule_of
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.tables import BrokenTable, Table
@@ -61,7 +62,7 @@ class ImportResult:
 
 @dataclass
 class _TableImport:
-    plan: Plan
+    plan: MetricPlan
     #: Where each wanted series of re_data's is in the plan.
     places: dict[OldSeries, int]
     size: int
@@ -110,7 +111,7 @@ def import_metrics(
     return ImportResult(old.relation, in_order, tuple(sorted(old.tables - matched)))
 
 
-def _job(plan: Plan, known: Mapping[OldSeries, int]) -> _TableImport:
+def _job(plan: MetricPlan, known: Mapping[OldSeries, int]) -> _TableImport:
     """Only what the plan measures is wanted, which leaves a private column its counts and rates."""
     settings = plan.table.settings
     prefix = "global__" if plan.axis.is_whole else ""

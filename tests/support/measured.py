@@ -12,7 +12,7 @@ from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import detectors_for
 from dq_dagster.monitoring.metrics.builtin import METRICS
-from dq_dagster.monitoring.metrics.plan import Measure, Plan
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.time_axis import DatedRows, WholeTable
 from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.monitoring.windows.schedule import Schedule
@@ -35,7 +35,7 @@ def plan_of(series, **settings):
         else DatedRows(TimeFilter(dialect, "at", Kind.TIMESTAMP_TZ, utc))
     )
     measures = tuple(Measure(Series(column, name), METRICS.get(name), "") for column, name in series)
-    return Plan(table, dialect, Columns([]), axis, measures, (), table.settings.rules, ())
+    return MetricPlan(table, dialect, Columns([]), axis, measures, (), table.settings.rules, ())
 
 
 class Measured:

@@ -11,7 +11,7 @@ import numpy as np
 import dq_dagster
 from dq_dagster.history import History
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.monitoring.windows.calendar import UTC
+from dq_dagster.model.moments import UTC
 from dq_dagster.project.context import RunContext
 from tests.support.site import day
 

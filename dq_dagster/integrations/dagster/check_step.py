@@ -11,10 +11,10 @@ from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.metadata import CheckReport, failed_report, passed_report
 from dq_dagster.integrations.dagster.missed_checks import BUILT_RANGE_TAGS
 from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.results import TableResult
 from dq_dagster.model.state import TROUBLE, TableState
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.rendering import markdown
 from dq_dagster.rendering.states import word_left_behind, word_state

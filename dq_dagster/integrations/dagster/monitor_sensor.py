@@ -11,8 +11,8 @@ from dq_dagster.integrations.dagster.assets import StartDate, request_partitions
 from dq_dagster.integrations.dagster.compat import current_time
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.partitioning import Partitioning, partitions_for
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.windows.calendar import UTC
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 
 #: A run that has been going for longer is taken to be stuck, and no longer waited for.

@@ -15,8 +15,8 @@ from dq_dagster.integrations.dagster.assets import CHECKS, StartDate, request_pa
 from dq_dagster.integrations.dagster.compat import check_results_by_partition
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.partitioning import partitions_for
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.state import TROUBLE
-from dq_dagster.monitoring.windows.calendar import UTC
 
 #: Verdicts are stamped on different machines, and before they are committed, so each tick reads this far back again.
 _OVERLAP = timedelta(minutes=10)

@@ -11,7 +11,7 @@ from dq_dagster.model.level import Expectation
 from dq_dagster.model.series import Segment, Series, SeriesLayout
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Timeline
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.windows.holidays import holiday_dates
 from dq_dagster.monitoring.windows.schedule import Schedule
 
@@ -29,7 +29,7 @@ class Grid:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: MetricPlan,
         schedule: Schedule,
         windows: Sequence[Window],
         records: Mapping[Window, WindowRecord],

@@ -14,7 +14,7 @@ from dq_dagster.model.series import Series
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.project.config.rules import BoundsRule, ChangeRule, TuningRule
 from dq_dagster.wording import counted
 from dq_dagster.wording.series import series_label
@@ -53,7 +53,7 @@ def check_rules(subject: SegmentSeries, clock: datetime) -> Iterator[tuple[int, 
                 yield window, result
 
 
-def skip_unmeasured_segments(plan: Plan, record: WindowRecord) -> Iterator[SkippedRule]:
+def skip_unmeasured_segments(plan: MetricPlan, record: WindowRecord) -> Iterator[SkippedRule]:
     """The per-dimension rules, if the cap left segments out of the window or it has none."""
     if record.left_out or not record.segments:
         why = (

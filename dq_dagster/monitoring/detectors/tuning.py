@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dq_dagster.monitoring.detectors import auto, classic
 from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats, Timeline
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.windows.schedule import Schedule
 from dq_dagster.project.config.rules import DetectorSettings, TuningRule
 
@@ -55,7 +55,7 @@ class WindowBands(NamedTuple):
 
 
 def detectors_for(
-    plan: Plan, schedule: Schedule, look_back_days: int | None, *, of_segments: bool
+    plan: MetricPlan, schedule: Schedule, look_back_days: int | None, *, of_segments: bool
 ) -> list[Detector]:
     """One for each measure. Later rules override earlier ones."""
     table = plan.table.settings
@@ -134,5 +134,5 @@ def _look_back(name: str, schedule: Schedule, days: int | None) -> int:
     if days is not None:
         return math.ceil(timedelta(days=days) / schedule.typical_length)
     if name == "auto":
-        return auto.default_look_back(None if schedule.span else schedule.calendar.gradient)
+        return auto.default_look_back(None if schedule.span else schedule.calendar.grain)
     return max(math.ceil(CLASSIC_LOOK_BACK / schedule.typical_length), CLASSIC_LEAST_WINDOWS)

@@ -1,38 +1,26 @@
-"""From a table's settings and columns to the series that are measured."""
+"""The series that are measured of a table, each with its SQL."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.model.window import Series, SeriesLayout, Window
+from dq_dagster.model.series import Series, SeriesLayout
+from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import (
     BUILT_IN_GROUPS,
-    ESTIMATED_DISTINCT,
-    FRESHNESS,
-    METRICS,
-    REPEATED_ROWS,
-    ROW_COUNT,
     Metric,
-    MetricInput,
 )
-from dq_dagster.monitoring.metrics.macros import MetricMacros
-from dq_dagster.monitoring.scan.time_axis import TimeAxis, choose_axis
-from dq_dagster.monitoring.scan.time_filter import enclosed
-from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.monitoring.scan.time_axis import TimeAxis
 from dq_dagster.project.config.rules import Rule
-from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
+from dq_dagster.project.config.settings import MetricGroup, ProjectSettings
 from dq_dagster.project.config.tables import Table
-from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.lineage.names import mentioned_in
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
+from dq_dagster.warehouse.types import Column, Columns
 from dq_dagster.wording.numbers import Unit
-
-_SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Plan:
+class MetricPlan:
     table: Table
     dialect: Dialect
     columns: Columns
@@ -100,249 +88,6 @@ class Plan:
         return [at for at, measure in enumerate(self.measures) if measure.is_covered_by(rule)]
 
 
-class _Private(SettingsError):
-    """The metric would give a private column away. Named for a column it is an error; in a group it is left out."""
-
-
-def plan_metrics(macros: Macros, table: Table, columns: Columns, policy: TablePolicy) -> Plan:
-    """The series that a table's settings ask for, as far as its privacy policy allows them."""
-    policy.check()
-    axis = choose_axis(table.settings, str(table.relation), columns, macros.warehouse)
-    return _Planner(MetricMacros(macros, table, columns, axis), macros.project.settings, policy).plan()
-
-
-class _Planner:
-    def __init__(self, macros: MetricMacros, project: ProjectSettings, policy: TablePolicy) -> None:
-        self._macros = macros
-        self._table, self._columns, self._axis = macros.table, macros.columns, macros.axis
-        self._settings = macros.table.settings
-        self._dialect = macros.macros.warehouse.dialect
-        self._project = project
-        self._policy = policy
-        self._estimates = self._settings.approximate and self._dialect.estimates_distinct
-        #: The names under which estimates are stored, by those that rules know them by.
-        self._estimated = {"distinct_values": ESTIMATED_DISTINCT.name} if self._estimates else {}
-        self._measures: dict[tuple[str | None, str], Measure] = {}
-
-    def plan(self) -> Plan:
-        settings = self._settings
-        chosen = (
-            self._columns.all if settings.columns is None else self._find_all(settings.columns, "columns")
-        )
-        groups = self._groups()
-        self._add(MetricRequest(name=ROW_COUNT.name), None)
-        for request in (request for group in groups for request in group.table):
-            self._add_if_allowed(request, None)
-        for request in settings.metrics.table:
-            self._add(request, None)
-        if settings.anomaly_detector.name in (None, "auto") and "table_metrics" in self._group_names():
-            self._add(MetricRequest(name=REPEATED_ROWS.name), None)
-        for column in chosen:
-            for request in self._from_groups(groups, column):
-                self._add_if_allowed(request, column)
-        for name, requests in settings.metrics.column.items():
-            for request in requests:
-                self._add(request, self._find(name, "metrics"))
-        rules = tuple(self._add_rule(rule, chosen) for rule in settings.rules)
-        self._add_non_finite_counts(rules)
-        measures = tuple(self._measures.values())
-        return Plan(
-            self._table,
-            self._dialect,
-            self._columns,
-            self._axis,
-            measures,
-            self._dimensions(),
-            rules,
-            _notes(chosen),
-        )
-
-    def _group_names(self) -> tuple[str, ...]:
-        names = self._settings.metrics_groups
-        return self._project.default_metrics if names is None else names
-
-    def _groups(self) -> list[MetricGroup]:
-        known = known_groups(self._project)
-        if missing := [name for name in self._group_names() if name not in known]:
-            raise SettingsError(unknown("metrics group", missing[0], known))
-        return [known[name] for name in self._group_names()]
-
-    def _from_groups(self, groups: list[MetricGroup], column: Column) -> Iterator[MetricRequest]:
-        for group in groups:
-            for request in getattr(group.column, _SECTIONS.get(column.kind, "other"), ()):
-                if request.name != "non_finite_count" or self._dialect.is_finite(column):
-                    yield request
-
-    def _dimensions(self) -> tuple[Column, ...]:
-        dimensions = self._find_all(self._settings.dimensions, "dimensions")
-        if private := [column.name for column in dimensions if self._policy.hides(column.name)]:
-            raise SettingsError(
-                f"dimensions: {private[0]} is private, and its values would become labels. Remove it."
-            )
-        return dimensions
-
-    def _add_rule(self, rule: Rule, chosen: tuple[Column, ...]) -> Rule:
-        """Measure what a rule is about. One that names a column metric and no column covers every column."""
-        column = self._find(rule.column, "rules") if rule.column else None
-        if rule.metric in self._estimated:
-            rule = replace(rule, metric=self._estimated[rule.metric])
-        if rule.per_dimension and not self._settings.dimensions:
-            raise SettingsError("rules: per_dimension needs dq_dimensions.")
-        if rule.metric:
-            request, metric = MetricRequest(name=rule.metric), METRICS.get(rule.metric)
-            if metric is FRESHNESS and self._axis.time is None and rule.has_limits:
-                raise SettingsError("rules: freshness needs a time_filter.")
-            if column is None and metric and metric.kinds and not metric.takes_regex:
-                for candidate in chosen:
-                    if candidate.kind in metric.kinds and (
-                        rule.has_limits or not self._has(None, rule.metric)
-                    ):
-                        self._add_if_allowed(request, candidate)
-                if rule.has_limits and not self._has(None, rule.metric):
-                    raise SettingsError(f"rules: {rule.metric} applies to none of the monitored columns.")
-            elif not self._has(column, rule.metric):
-                self._add(request, column)
-        if rule.per_dimension and any(
-            m.for_window and m.series.metric == rule.metric for m in self._measures.values()
-        ):
-            raise SettingsError(
-                f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
-            )
-        return replace(rule, column=column.name) if column else rule
-
-    def _add_non_finite_counts(self, rules: tuple[Rule, ...]) -> None:
-        """Statistics leave out NaN and infinities, so a rule on one must also know whether there are any."""
-        ruled = [
-            m for rule in rules if rule.has_limits for m in self._measures.values() if m.is_covered_by(rule)
-        ]
-        for measure in ruled:
-            column, metric = measure.column, measure.metric
-            if column and metric and not metric.is_count_or_rate and self._dialect.is_finite(column):
-                self._add(MetricRequest(name="non_finite_count"), column)
-
-    def _has(self, column: Column | None, metric: str) -> bool:
-        if column:
-            return (column.name, metric) in self._measures
-        return any(name == metric for _, name in self._measures)
-
-    def _add_if_allowed(self, request: MetricRequest, column: Column | None) -> None:
-        try:
-            self._add(request, column)
-        except _Private:
-            return
-
-    def _add(self, request: MetricRequest, column: Column | None) -> None:
-        parameters = request.parameters if isinstance(request.parameters, Mapping) else {}
-        if metric := METRICS.get(request.name):
-            name = str(parameters.get("name") or request.name)
-            if self._estimates and metric.name in ("distinct_values", ESTIMATED_DISTINCT.name):
-                metric = ESTIMATED_DISTINCT
-                name = self._estimated.setdefault(name, f"approx_{name.removeprefix('approx_')}")
-            measure = self._built_in(metric, column, request.parameters)
-            if name != metric.name:
-                # A name that is given to another metric, such as an estimate, must not inherit the baseline.
-                definition = _digest([metric.name, measure.series.definition])
-                measure = replace(measure, series=measure.series._replace(definition=definition))
-        else:
-            measure, name = self._custom(request, column), request.name
-        # The same metric with other parameters is numbered; with the same ones it is measured once.
-        label, number = name, 1
-        while existing := self._measures.get((measure.series.column, label)):
-            if existing.aggregate == measure.aggregate and existing.metric is measure.metric:
-                return
-            number += 1
-            label = f"{name}_{number}"
-        if label != measure.series.metric:
-            measure = replace(measure, series=measure.series._replace(metric=label))
-        self._measures[measure.series.column, label] = measure
-
-    def _built_in(self, metric: Metric, column: Column | None, parameters: Any) -> Measure:
-        _check_use(metric, column, parameters)
-        if column and self._policy.hides(column.name) and not metric.is_count_or_rate:
-            raise _Private(
-                f"{column.name} is private, so it has only counts and rates, and no {metric.name}."
-            )
-        if (
-            metric is FRESHNESS
-            and self._axis.time
-            and (cause := self._policy.exposed_by(self._axis.time.sql))
-        ):
-            raise _Private(f"{cause}, and freshness would give its newest value away.")
-        row = self._row(metric, column) if metric.of_groups or metric is REPEATED_ROWS else ()
-        aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
-        definition = _digest(parameters["regex"]) if metric.takes_regex else ""
-        definition = "estimated" if metric is ESTIMATED_DISTINCT else definition
-        series = Series(column.name if column else None, metric.name, definition)
-        return Measure(series, metric, aggregate, column, row if metric.of_groups else ())
-
-    def _row(self, metric: Metric, column: Column | None) -> tuple[str, ...]:
-        """The SQL of the values that tell one row from another."""
-        if metric is not REPEATED_ROWS:
-            return tuple(map(self._dialect.groupable, [column] if column else self._columns.all))
-        # Times other than the time filter are left out, as a second load stamps its rows anew.
-        # So is whatever `columns` leaves out, which would cost a columnar warehouse more to read.
-        names = self._settings.columns
-        columns = self._columns.all if names is None else self._find_all(names, "columns")
-        values = [self._dialect.quote(c.name) for c in columns if c.kind not in (*TIMES, Kind.COMPLEX)]
-        return tuple(dict.fromkeys([*values, self._axis.time.sql] if self._axis.time else values)) or ("1",)
-
-    def _custom(self, request: MetricRequest, column: Column | None) -> Measure:
-        parameters, for_window = request.parameters, None
-        # A macro comes first, so that one of its parameters may be called sql.
-        if rendered := self._macros.render(request.name, column, parameters):
-            sql, for_window = rendered.sql, rendered.for_window
-        elif isinstance(parameters, Mapping) and parameters.get("sql") is not None:
-            sql = enclosed(str(parameters["sql"]))
-        elif isinstance(parameters, Mapping | str) and not request.name.startswith(("match_", "not_match_")):
-            raise SettingsError(
-                f"{self._unknown_metric(request.name)} To define it, write {{{request.name}: {{sql: ...}}}}."
-            )
-        else:
-            raise SettingsError(self._unknown_metric(request.name))
-        if cause := self._policy.exposed_by(sql):
-            raise _Private(f"{cause}, so {request.name} may count or test it, but not use its values.")
-        series = Series(column.name if column else None, request.name, _digest(" ".join(sql.split())))
-        return Measure(series, None, sql, column, for_window=for_window)
-
-    def _unknown_metric(self, name: str) -> str:
-        return unknown(
-            "metric", name, [*METRICS, *self._macros.names(), *(name for _, name in self._measures)]
-        )
-
-    def _find(self, name: str, key: str) -> Column:
-        if column := self._columns.find(name):
-            return column
-        raise SettingsError(f"{key}: {unknown('column', name, self._columns.names)}")
-
-    def _find_all(self, names: tuple[str, ...], key: str) -> tuple[Column, ...]:
-        return tuple(dict.fromkeys(self._find(name, key) for name in names))
-
-
-def _check_use(metric: Metric, column: Column | None, parameters: Any) -> None:
-    if (column is None) != (metric.kinds is None):
-        place = "a column metric; name its column" if column is None else "a table metric; it takes no column"
-        raise SettingsError(f"{metric.name} is {place}.")
-    if column and metric.kinds and column.kind not in metric.kinds:
-        kinds = "numeric" if metric.kinds == NUMBERS else next(iter(metric.kinds)).value
-        raise SettingsError(f"{metric.name} needs a {kinds} column, but {column.name} is {column.type}.")
-    allowed = ("name", "regex") if metric.takes_regex else ("name",)
-    if metric.takes_regex and not (isinstance(parameters, Mapping) and parameters.get("regex") is not None):
-        raise SettingsError(f"{metric.name} needs a pattern. Write it as {{{metric.name}: {{regex: '^a'}}}}.")
-    for key in parameters if isinstance(parameters, Mapping) else [parameters] if parameters else ():
-        if key == "sql":
-            raise SettingsError(f"{metric.name} is a built-in metric. Give your own another name.")
-        if key not in allowed:
-            raise SettingsError(f"{metric.name}: {unknown('parameter', str(key), allowed)}")
-
-
-def _notes(columns: tuple[Column, ...]) -> tuple[str, ...]:
-    return tuple(
-        f"{column.name} is {column.type}, so by default only its nulls are counted."
-        for column in columns
-        if column.kind is Kind.COMPLEX
-    )
-
-
 def known_groups(project: ProjectSettings) -> dict[str, MetricGroup]:
     return {**_built_in_groups(), **project.metrics_groups}
 
@@ -352,7 +97,7 @@ def _built_in_groups() -> dict[str, MetricGroup]:
     return {name: MetricGroup.model_validate(group) for name, group in BUILT_IN_GROUPS.items()}
 
 
-def _digest(value: Any) -> str:
+def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
@@ -360,6 +105,4 @@ def definition_of(table: Table) -> str:
     """A digest of whatever decides which rows are in a window. When it changes, a new baseline starts."""
     settings = table.settings
     sql = [" ".join((text or "").split()) for text in (settings.time_filter, settings.where)]
-    return _digest(
-        [table.relation, *sql, settings.whole_table, settings.time_zone, settings.column_time_zone]
-    )
+    return digest([table.relation, *sql, settings.whole_table, settings.time_zone, settings.column_time_zone])

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.warehouse.connection import Warehouse
 
@@ -26,7 +26,7 @@ class RowCounts:
 class RowCounter:
     """One query that counts the rows of some windows, those without a time, or both."""
 
-    plan: Plan
+    plan: MetricPlan
     windows: Sequence[Window]
     with_undated: bool = False
 
@@ -52,7 +52,9 @@ class RowCounter:
         return RowCounts(by_window, found.get(_UNDATED, 0) if self.with_undated else None)
 
 
-def has_rows_before(plan: Plan, warehouse: Warehouse, moment: datetime, last_filled: datetime | None) -> bool:
+def has_rows_before(
+    plan: MetricPlan, warehouse: Warehouse, moment: datetime, last_filled: datetime | None
+) -> bool:
     """Older partitions are read only if those from `last_filled` on are empty."""
     starts = dict.fromkeys(filter(None, (last_filled, moment - _LONGEST_GAP)))
     counters = (RowCounter(plan, [Window(start, moment)]) for start in starts)

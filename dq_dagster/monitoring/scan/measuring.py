@@ -7,10 +7,11 @@ from datetime import datetime
 import numpy as np
 
 from dq_dagster.errors import SettingsError, WarehouseError
-from dq_dagster.model.window import Segment, Window, WindowRecord
+from dq_dagster.model.series import Segment
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS, Unit
-from dq_dagster.monitoring.metrics.plan import Measure, Plan
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.queries import ROWS, Aggregate, Query, Scan
 from dq_dagster.warehouse.connection import Row, Warehouse
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE
@@ -56,7 +57,7 @@ def without_infinities(values: Floats) -> Floats:
     return np.where(np.isinf(values), np.nan, values)
 
 
-def values_of_no_rows(plan: Plan) -> Floats:
+def values_of_no_rows(plan: MetricPlan) -> Floats:
     """Counts are zero, and everything else has no value."""
     return np.array([0.0 if measure.unit is Unit.COUNT else np.nan for measure in plan.measures])
 
@@ -99,7 +100,7 @@ class _Aggregates:
         )
 
 
-def _as_numbers(rows: list[Row], keys: Sequence[Aggregate], plan: Plan) -> Floats:
+def _as_numbers(rows: list[Row], keys: Sequence[Aggregate], plan: MetricPlan) -> Floats:
     try:
         return np.array(rows, dtype=float).reshape(len(rows), len(keys))
     except (TypeError, ValueError, OverflowError):

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from dq_dagster.model.window import Segment, Window
+from dq_dagster.model.series import Segment
+from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, MAX, MIN, MOMENTS, ROW_COUNT, MetricInput
-from dq_dagster.monitoring.metrics.plan import Measure, Plan
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.warehouse.types import Column
 
@@ -30,7 +31,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Scan:
-    plan: Plan
+    plan: MetricPlan
     windows: Sequence[Window]
     #: Measure only the rows of these dimension values, however many they are.
     only: Sequence[Segment] = ()

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from dq_dagster.model.sample import JsonRows
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.connection import Warehouse
@@ -19,7 +19,7 @@ SAMPLE_SIZE = 10
 _LONGEST_TEXT = 2000
 
 
-def fetch_newest_rows(warehouse: Warehouse, plan: Plan, policy: TablePolicy) -> JsonRows:
+def fetch_newest_rows(warehouse: Warehouse, plan: MetricPlan, policy: TablePolicy) -> JsonRows:
     """Newest first by the time filter, whatever the run's windows. Private columns are not even selected."""
     public = [column for column in plan.columns.all if not policy.hides(column.name)]
     where, time = plan.table.settings.where, plan.axis.time

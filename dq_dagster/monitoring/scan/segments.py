@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dq_dagster.model.window import Segment, Window, WindowRecord
+from dq_dagster.model.series import Segment
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.scan.measuring import values_of_no_rows
 
 #: For how many windows a value without rows counts as zero, before it is taken to be retired.
@@ -23,7 +24,7 @@ def patience(grain: str) -> int:
 
 
 def add_absent_segments(
-    plan: Plan,
+    plan: MetricPlan,
     grain: str,
     stored: Sequence[WindowRecord],
     fresh: Sequence[WindowRecord],
@@ -69,7 +70,7 @@ def add_absent_segments(
 
 
 def _absent(
-    plan: Plan, patience: int, stored: Sequence[WindowRecord], fresh: Sequence[WindowRecord]
+    plan: MetricPlan, patience: int, stored: Sequence[WindowRecord], fresh: Sequence[WindowRecord]
 ) -> Iterator[tuple[Window, dict[Segment, tuple[WindowRecord, int]]]]:
     """Each fresh window's absent segments, with the record and its row in which each last had rows."""
     cap = plan.table.settings.max_dimension_values

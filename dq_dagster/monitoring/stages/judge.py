@@ -9,7 +9,7 @@ from dq_dagster.model.window import Window
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import Detector, detectors_for
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.scan.measuring import without_infinities
 from dq_dagster.monitoring.scan.segments import patience
 from dq_dagster.monitoring.stages.judge_past import PastReview
@@ -32,7 +32,7 @@ def judge_tables(
     return [_judge_table(measurement, settings, clock) for measurement in measurements]
 
 
-def history_depth(metrics: Plan, schedule: Schedule, settings: ProjectSettings) -> int:
+def history_depth(metrics: MetricPlan, schedule: Schedule, settings: ProjectSettings) -> int:
     """How many earlier windows a verdict rests on."""
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)
     return max(
@@ -92,7 +92,7 @@ def _note_purge(schedule: Schedule, purged: Collection[Window]) -> Iterator[str]
 
 
 def _choose_detectors(
-    metrics: Plan, schedule: Schedule, settings: ProjectSettings
+    metrics: MetricPlan, schedule: Schedule, settings: ProjectSettings
 ) -> tuple[list[Detector], list[Detector]]:
     """Those of the total, and those of the segments."""
     days = settings.anomaly_detection_look_back_days

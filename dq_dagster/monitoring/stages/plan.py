@@ -6,7 +6,8 @@ from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.windows import now
 from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.results import Outcome, TableResult
-from dq_dagster.monitoring.metrics.plan import Plan, plan_metrics
+from dq_dagster.monitoring.metrics.plan import MetricPlan
+from dq_dagster.monitoring.metrics.planner import plan_metrics
 from dq_dagster.monitoring.stages.plan_windows import plan_windows, read_bookmark, take_up_missed
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
 from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan, TableShape
@@ -48,7 +49,9 @@ def plan_table(run: Run, table: Table) -> TablePlan | Judgement:
         return Judgement(report_failure(table, schedule, " ".join((str(error), *notes))), shape)
 
 
-def _shape_of(policy: TablePolicy, columns: Columns | None = None, metrics: Plan | None = None) -> TableShape:
+def _shape_of(
+    policy: TablePolicy, columns: Columns | None = None, metrics: MetricPlan | None = None
+) -> TableShape:
     stored = [
         StoredColumn(column.name, column.type, column.nullable, policy.private_as(column.name))
         for column in (columns.all if columns else ())
@@ -57,7 +60,7 @@ def _shape_of(policy: TablePolicy, columns: Columns | None = None, metrics: Plan
     return TableShape(stored or None, clearance)
 
 
-def _skip_unmeasurable(run: Run, metrics: Plan, schedule: Schedule) -> Schedule:
+def _skip_unmeasurable(run: Run, metrics: MetricPlan, schedule: Schedule) -> Schedule:
     if not metrics.axis.is_whole:
         return schedule.skipping(filter(metrics.axis.cannot_hold, schedule.windows), _IMPOSSIBLE)
     # The table has only today's rows, whatever the run's clock was set to.
@@ -69,7 +72,7 @@ def _skip_unmeasurable(run: Run, metrics: Plan, schedule: Schedule) -> Schedule:
     return schedule.skipping(over, _OVER)
 
 
-def _report_nothing_due(run: Run, metrics: Plan, schedule: Schedule) -> TableResult:
+def _report_nothing_due(run: Run, metrics: MetricPlan, schedule: Schedule) -> TableResult:
     table = metrics.table
     result = TableResult(table.id, table.name, report_unmeasured(schedule), notes=metrics.notes)
     if schedule.skipped:

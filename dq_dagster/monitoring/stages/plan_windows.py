@@ -8,7 +8,7 @@ from dq_dagster.history.windows import now
 from dq_dagster.model.level import EXPECTATIONS, Expectation
 from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Baseline, Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan, definition_of
+from dq_dagster.monitoring.metrics.plan import MetricPlan, definition_of
 from dq_dagster.monitoring.stages.judge import history_depth
 from dq_dagster.monitoring.stages.values import Bookmark, Records, Run, WindowPlan
 from dq_dagster.monitoring.watching.code import digest_code
@@ -51,7 +51,7 @@ def take_up_missed(run: Run, schedule: Schedule, bookmark: Bookmark) -> Schedule
     return schedule.skipping([Window(judged_until, start)], reason)
 
 
-def plan_windows(run: Run, metrics: Plan, schedule: Schedule, bookmark: Bookmark) -> WindowPlan:
+def plan_windows(run: Run, metrics: MetricPlan, schedule: Schedule, bookmark: Bookmark) -> WindowPlan:
     context, settings, read_at = run.context, metrics.table.settings, now()
     depth = history_depth(metrics, schedule, context.project.settings)
     is_newest = _is_newest(schedule, bookmark)
@@ -98,7 +98,7 @@ def _is_newest(schedule: Schedule, bookmark: Bookmark) -> bool:
 
 
 def _find_measurable_look_back(
-    run: Run, metrics: Plan, schedule: Schedule, depth: int, stored: Records
+    run: Run, metrics: MetricPlan, schedule: Schedule, depth: int, stored: Records
 ) -> Sequence[Window]:
     if schedule.span or branch_deployment():
         return []

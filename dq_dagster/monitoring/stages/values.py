@@ -11,7 +11,7 @@ from dq_dagster.model.level import Expectation
 from dq_dagster.model.results import TableResult
 from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Baseline, Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.watching.habits import Habits
 from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest
 from dq_dagster.privacy.policies import Privacy
@@ -88,7 +88,7 @@ class WindowPlan:
 class TablePlan:
     """The plan stage's result: what is to be measured of one table, and in which windows."""
 
-    metrics: Plan
+    metrics: MetricPlan
     policy: TablePolicy
     shape: TableShape
     schedule: Schedule
@@ -108,7 +108,7 @@ class TablePlan:
         ends = [window.end for window in self.schedule.windows if window.end <= clock]
         return max(filter(None, (*ends, self.windows.bookmark.last_verdict_end)), default=clock)
 
-    def habits(self, clock: datetime, metrics: Plan | None = None) -> Habits:
+    def habits(self, clock: datetime, metrics: MetricPlan | None = None) -> Habits:
         schedule, stored, drifts = self.schedule, self.windows.stored, self.windows.bookmark.watch.drifts
         return Habits(
             metrics or self.metrics,

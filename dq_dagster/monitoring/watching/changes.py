@@ -10,7 +10,7 @@ import numpy as np
 from dq_dagster.model.series import Series
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Flags, Floats
-from dq_dagster.monitoring.metrics.plan import Measure, Plan
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.wording.numbers import Unit
 
 #: One row can move these by any amount.
@@ -26,7 +26,7 @@ _NOISE = 1e-9
 
 
 @dataclass(frozen=True)
-class Change:
+class SeriesChange:
     """One series of a window's total that has another value now."""
 
     #: The series' place in the plan.
@@ -54,13 +54,15 @@ class Change:
         return self.series.metric in _GAPS
 
 
-def find_changes(plan: Plan, before: Floats, after: Floats) -> list[Change]:
+def find_changes(plan: MetricPlan, before: Floats, after: Floats) -> list[SeriesChange]:
     """Both are a window's totals in the plan's order. Rows that arrive in an empty window change nothing."""
     if not before[0]:
         return []
     rows = float(before[0]), float(after[0])
     changes = (
-        [Change(0, plan.layout.series[0], *rows, rows, rows[1] / rows[0] - 1)] if rows[0] != rows[1] else []
+        [SeriesChange(0, plan.layout.series[0], *rows, rows, rows[1] / rows[0] - 1)]
+        if rows[0] != rows[1]
+        else []
     )
     return [*changes, *_Comparison(plan, before, after).changes()] if after[0] else changes
 
@@ -112,14 +114,14 @@ def _name_of(measure: Measure) -> str:
 
 
 class _Comparison:
-    def __init__(self, plan: Plan, before: Floats, after: Floats) -> None:
+    def __init__(self, plan: MetricPlan, before: Floats, after: Floats) -> None:
         self._plan, self._before, self._after = plan, before, after
         self._places = {series[:2]: at for at, series in enumerate(plan.layout.series)}
         self._rows = float(before[0]), float(after[0])
         #: The share of the rows that came or went.
         self._moved = float(abs(after[0] - before[0]) / max(after[0], before[0]))
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[SeriesChange]:
         for at in np.flatnonzero(differ(self._before, self._after)).tolist():
             measure = self._plan.measures[at]
             name, column = _name_of(measure), measure.series.column
@@ -131,7 +133,9 @@ class _Comparison:
             if size := self._size(measure, before, after):
                 is_loss = name in (*_GAPS, "repeated_rows_percent") and size > 0
                 is_rewrite = name in _AMOUNTS and not math.isnan(before)
-                yield Change(at, measure.series, before, after, self._rows, size, not (is_loss or is_rewrite))
+                yield SeriesChange(
+                    at, measure.series, before, after, self._rows, size, not (is_loss or is_rewrite)
+                )
 
     def _size(self, measure: Measure, before: float, after: float) -> float:
         name, column = _name_of(measure), measure.series.column

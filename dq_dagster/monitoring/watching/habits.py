@@ -8,8 +8,8 @@ import numpy as np
 
 from dq_dagster.model.watch import Drift
 from dq_dagster.model.window import Window, WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan
-from dq_dagster.monitoring.watching.changes import Change, per_row
+from dq_dagster.monitoring.metrics.plan import MetricPlan
+from dq_dagster.monitoring.watching.changes import SeriesChange, per_row
 
 #: Late rows and updates are taken to be over after this time, or after two windows if that is longer.
 _SETTLING_TIME = timedelta(days=14)
@@ -33,7 +33,7 @@ _CYCLES = {"hour": 24, "day": 7}
 
 @dataclass(frozen=True)
 class Habits:
-    plan: Plan
+    plan: MetricPlan
     grain: str
     window_length: timedelta
     #: The end of the table's newest window. A window's age is counted from here.
@@ -44,7 +44,7 @@ class Habits:
     def is_settled(self, window: Window) -> bool:
         return self.present - window.end >= max(_SETTLING_TIME, 2 * self.window_length)
 
-    def is_ordinary(self, change: Change, record: WindowRecord) -> bool:
+    def is_ordinary(self, change: SeriesChange, record: WindowRecord) -> bool:
         """`record` is the window as it was stored."""
         return (
             is_slight(change, record)
@@ -52,7 +52,7 @@ class Habits:
             or self.has_grown_up(change, record)
         )
 
-    def is_habit(self, change: Change, window: Window) -> bool:
+    def is_habit(self, change: SeriesChange, window: Window) -> bool:
         """Whether several earlier runs saw a change like this one. Loading rows twice is never a habit."""
         if change.series.metric == "repeated_rows_percent":
             return False
@@ -66,12 +66,15 @@ class Habits:
         largest = sorted(sizes.values(), reverse=True)
         return len(largest) >= _OCCASIONS and abs(change.size) <= _HABIT_MARGIN * largest[_OCCASIONS - 1]
 
-    def is_constant_habit(self, change: Change) -> bool:
+    def is_constant_habit(self, change: SeriesChange) -> bool:
         """Whether nearly every run of late saw this series change in this direction."""
         since = self.present - 2 * _OCCASIONS * self.window_length
-        return len({drift.seen_at for drift in self._drifts_like(change) if drift.seen_at >= since}) >= _OCCASIONS
+        return (
+            len({drift.seen_at for drift in self._drifts_like(change) if drift.seen_at >= since})
+            >= _OCCASIONS
+        )
 
-    def has_grown_up(self, change: Change, record: WindowRecord) -> bool:
+    def has_grown_up(self, change: SeriesChange, record: WindowRecord) -> bool:
         """Whether a window that was measured early has only come to look like the table's other windows."""
         if change.is_of_rows:
             return change.size > 0 and self._has_filled_up(change, record.window)
@@ -90,7 +93,9 @@ class Habits:
         )
         return not low <= before <= high and bool(0 < (after - before) / (middle - before) < 1.5)
 
-    def learn(self, seen: Iterable[tuple[Window, Change]], mended: Iterable[Window]) -> tuple[Drift, ...]:
+    def learn(
+        self, seen: Iterable[tuple[Window, SeriesChange]], mended: Iterable[Window]
+    ) -> tuple[Drift, ...]:
         """The drifts to store after this run. What was put right again was a fault, and is forgotten."""
         forgotten = {window.end for window in mended}
         oldest = self.present - _HABIT_MEMORY * self.window_length
@@ -105,7 +110,7 @@ class Habits:
         drifts.sort(key=lambda drift: abs(drift.size))
         return tuple({(d.seen_at, d.column, d.metric, d.size > 0): d for d in drifts}.values())
 
-    def _drifts_like(self, change: Change) -> Iterator[Drift]:
+    def _drifts_like(self, change: SeriesChange) -> Iterator[Drift]:
         """What earlier runs saw of the same series in the same direction."""
         for drift in self.drifts:
             is_alike = (drift.column, drift.metric) == change.series[:2] and drift.size * change.size > 0
@@ -123,7 +128,7 @@ class Habits:
         ages = (drift.seen_at - drift.window_end, self.present - window.end)
         return max(ages) - min(ages) <= 3 * self.window_length + min(ages) / 4
 
-    def _has_filled_up(self, change: Change, window: Window) -> bool:
+    def _has_filled_up(self, change: SeriesChange, window: Window) -> bool:
         others = {
             other: record.rows for other, record in self.stored.items() if other != window and record.rows
         }
@@ -139,7 +144,7 @@ class Habits:
         return change.before < 0.9 * usual and change.after <= 1.15 * usual
 
 
-def is_slight(change: Change, record: WindowRecord) -> bool:
+def is_slight(change: SeriesChange, record: WindowRecord) -> bool:
     """Whether a change is ordinary for any table. `record` is the window as it was stored."""
     if change.is_of_rows:
         if change.size < 0:

@@ -10,7 +10,7 @@ from dq_dagster.model.level import Expectation
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.scan.measuring import values_of_no_rows, without_infinities
-from dq_dagster.monitoring.watching.changes import Change, differ, find_changes, reshape_like
+from dq_dagster.monitoring.watching.changes import SeriesChange, differ, find_changes, reshape_like
 from dq_dagster.monitoring.watching.habits import Habits, is_slight
 
 
@@ -21,9 +21,9 @@ class Revision:
     #: The window as it is to be judged and stored.
     record: WindowRecord
     #: How it differs from its earlier self, if by more than is ordinary. Each column has one entry at most.
-    restated: Sequence[Change] = ()
+    restated: Sequence[SeriesChange] = ()
     #: The changes since its last measurement from which the table's habits are learnt.
-    drifts: Sequence[Change] = ()
+    drifts: Sequence[SeriesChange] = ()
     #: It was restated, and is as it was again.
     is_restored: bool = False
     #: It has lost most of its rows, as the table's windows do at that age. What was stored is to be kept.
@@ -114,7 +114,7 @@ def apply_expectations(
 
 
 def _revise_repaired(
-    stored: WindowRecord, record: WindowRecord, changes: Sequence[Change], habits: Habits
+    stored: WindowRecord, record: WindowRecord, changes: Sequence[SeriesChange], habits: Habits
 ) -> Revision:
     """The window was wrong or empty, so a change is no restatement, and its earlier values teach nothing.
 
@@ -129,7 +129,7 @@ def _revise_repaired(
     )
 
 
-def _leading(changes: Sequence[Change]) -> list[Change]:
+def _leading(changes: Sequence[SeriesChange]) -> list[SeriesChange]:
     """If the row count has changed, all else follows from it. Otherwise each column's plainest change leads."""
     if changes[0].is_of_rows:
         return [changes[0]]

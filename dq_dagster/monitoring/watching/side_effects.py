@@ -8,7 +8,7 @@ import numpy as np
 
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.monitoring.watching.changes import Change, find_changes, is_key
+from dq_dagster.monitoring.watching.changes import SeriesChange, find_changes, is_key
 from dq_dagster.monitoring.watching.habits import Habits
 from dq_dagster.monitoring.watching.restatements import Revision, value_in
 
@@ -53,7 +53,7 @@ class SideEffects:
         return self._was_updated(finding) or self._has_only_familiar_values(finding)
 
     @cached_property
-    def _changes(self) -> list[Change]:
+    def _changes(self) -> list[SeriesChange]:
         assert self._record.earlier_values is not None
         return find_changes(self._habits.plan, self._record.earlier_values[0], self._record.values[0])
 
@@ -105,7 +105,9 @@ def is_only_young(finding: Finding, record: WindowRecord, habits: Habits) -> boo
         return False
     for other in habits.stored.values():
         if other.earlier_values is not None and not (other.is_troubled or other.is_accepted):
-            first, later = (value_in(other, values, finding) for values in (other.earlier_values, other.values))
+            first, later = (
+                value_in(other, values, finding) for values in (other.earlier_values, other.values)
+            )
             came_right = _is_outside(first, finding) and not _is_outside(later, finding)
             if came_right and abs(finding.value - first) <= abs(later - first) / 2:
                 return True

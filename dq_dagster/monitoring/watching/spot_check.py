@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.monitoring.metrics.plan import Plan
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.watching.changes import find_changes, is_key, reshape_like
 from dq_dagster.monitoring.watching.habits import Habits
@@ -17,7 +17,7 @@ _METRICS = ("avg", "nulls_percent")
 _GOLDEN_RATIO = 0.618033988749895
 
 
-def plan_spot_check(plan: Plan, schedule: Schedule, watched: Sequence[WindowRecord]) -> Scan | None:
+def plan_spot_check(plan: MetricPlan, schedule: Schedule, watched: Sequence[WindowRecord]) -> Scan | None:
     """The window and the numeric columns whose turn it is. None if there is nothing to check."""
     windows = [record.window for record in watched if record.rows and record.rows_after_purge is None]
     columns = [

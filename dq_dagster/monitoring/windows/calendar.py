@@ -1,4 +1,4 @@
-"""Cutting time into windows at a gradient's calendar edges, in a time zone."""
+"""Cutting time into windows at a grain's calendar edges, in a time zone."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -6,9 +6,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import SettingsError
-from dq_dagster.model.moments import UTC as UTC
-from dq_dagster.model.moments import Moment as Moment
-from dq_dagster.model.moments import parse_moment as parse_moment
+from dq_dagster.model.moments import UTC
 from dq_dagster.model.window import Window
 
 MAX_WINDOWS = 50_000
@@ -21,12 +19,12 @@ _HOUR, _QUARTER_HOUR = timedelta(hours=1), timedelta(minutes=15)
 
 @dataclass(frozen=True)
 class Calendar:
-    gradient: str
+    grain: str
     zone: ZoneInfo
 
     @property
     def typical_length(self) -> timedelta:
-        return timedelta(days=_TYPICAL_DAYS[self.gradient])
+        return timedelta(days=_TYPICAL_DAYS[self.grain])
 
     def floor(self, moment: datetime) -> datetime:
         """The start of the window that holds the moment."""
@@ -38,7 +36,7 @@ class Calendar:
             return self._shift(moment, periods)
         except (OverflowError, ValueError):
             raise SettingsError(
-                f"{abs(periods):,} {self.gradient}s from {moment:%Y-%m-%d} is off the calendar. Use fewer periods."
+                f"{abs(periods):,} {self.grain}s from {moment:%Y-%m-%d} is off the calendar. Use fewer periods."
             ) from None
 
     def window_at(self, moment: datetime) -> Window:
@@ -48,7 +46,7 @@ class Calendar:
         """Every window that starts in [start, end)."""
         if (end - start) / self.typical_length > MAX_WINDOWS:
             raise SettingsError(
-                f"{start:%Y-%m-%d} to {end:%Y-%m-%d} is more than {MAX_WINDOWS:,} {self.gradient}s, "
+                f"{start:%Y-%m-%d} to {end:%Y-%m-%d} is more than {MAX_WINDOWS:,} {self.grain}s, "
                 "the most that one run covers. Use a shorter range."
             )
         edges = [self.shift(start, int(self.floor(start) < start))]
@@ -57,14 +55,14 @@ class Calendar:
         return list(map(Window._make, pairwise(edges)))
 
     def _shift(self, moment: datetime, periods: int) -> datetime:
-        if self.gradient == "hour":
+        if self.grain == "hour":
             return self._shift_hours(moment.astimezone(UTC), periods)
         day = moment.astimezone(self.zone).date()
-        if self.gradient in _DAYS:
-            into_window = day.weekday() if self.gradient == "week" else 0
-            day += timedelta(days=periods * _DAYS[self.gradient] - into_window)
+        if self.grain in _DAYS:
+            into_window = day.weekday() if self.grain == "week" else 0
+            day += timedelta(days=periods * _DAYS[self.grain] - into_window)
         else:
-            months = _MONTHS[self.gradient]
+            months = _MONTHS[self.grain]
             year, month = divmod(((day.year * 12 + day.month - 1) // months + periods) * months, 12)
             day = date(year, month + 1, 1)
         return datetime.combine(day, time(), self.zone).astimezone(UTC)

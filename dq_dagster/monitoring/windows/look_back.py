@@ -7,7 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from dq_dagster.model.window import RequiredHistory, SeriesLayout, Window, WindowRecord
+from dq_dagster.model.series import SeriesLayout
+from dq_dagster.model.window import RequiredHistory, Window, WindowRecord
 from dq_dagster.monitoring.traces import WINDOWS_SHOWN
 from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.monitoring.windows.follow_up import start_of_interest

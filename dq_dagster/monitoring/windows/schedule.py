@@ -11,8 +11,9 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import SettingsError
+from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.windows.calendar import MAX_WINDOWS, UTC, Calendar, Moment, parse_moment
+from dq_dagster.monitoring.windows.calendar import MAX_WINDOWS, Calendar
 from dq_dagster.project.config.rules import BoundsRule
 from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 
@@ -41,7 +42,7 @@ class WindowRequest:
     start: Moment | None = None
     end: Moment | None = None
     incremental: bool = False
-    #: Cuts the range into windows of this length, whatever the tables' gradients.
+    #: Cuts the range into windows of this length, whatever the tables' grains.
     interval: timedelta | None = None
     #: A range that reaches today stands for the current period of a table that is measured whole, as in re_data.
     includes_whole_tables: bool = False
@@ -66,7 +67,7 @@ class Schedule:
 
     @property
     def grain(self) -> str:
-        return self.calendar.gradient if self.span is None else f"{self.span.total_seconds():.0f}s"
+        return self.calendar.grain if self.span is None else f"{self.span.total_seconds():.0f}s"
 
     @property
     def typical_length(self) -> timedelta:
@@ -162,7 +163,7 @@ def _read_request_range(
 def schedule_of(settings: TableSettings, windows: Sequence[Window]) -> Schedule:
     """Windows of one length, on whichever calendar has them all, and otherwise as explicit ones."""
     own = calendar_of(settings)
-    for calendar in (own, *(Calendar(gradient, own.zone) for gradient in ("hour", "day", "week"))):
+    for calendar in (own, *(Calendar(grain, own.zone) for grain in ("hour", "day", "week"))):
         if all(window == calendar.window_at(window.start) for window in windows):
             return Schedule(calendar, windows)
     start, end = (edge.astimezone(own.zone) for edge in windows[0])

@@ -7,9 +7,9 @@ from typing import Any
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import Transaction
 from dq_dagster.model.incident import Incident
+from dq_dagster.model.moments import Moment
 from dq_dagster.model.state import WORST_FIRST, TableState
 from dq_dagster.monitoring.state import stored_states
-from dq_dagster.monitoring.windows.calendar import Moment
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.artifacts.manifest import display_name
 from dq_dagster.project.config.owners import Owners

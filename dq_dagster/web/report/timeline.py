@@ -8,9 +8,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from dq_dagster.history.periods import Extent
+from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.state import is_explicit
-from dq_dagster.monitoring.windows.calendar import UTC, Calendar, Moment, parse_moment
+from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.monitoring.windows.schedule import calendar_of
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.wording.windows import window_label
@@ -78,4 +79,4 @@ def timeline_of(
 
 @lru_cache(maxsize=32)
 def _calendar_timeline(calendar: Calendar, start: datetime, end: datetime) -> WindowAxis:
-    return WindowAxis(calendar.gradient, calendar.zone.key, tuple(calendar.starting_in(start, end)))
+    return WindowAxis(calendar.grain, calendar.zone.key, tuple(calendar.starting_in(start, end)))
