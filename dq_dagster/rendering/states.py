@@ -13,13 +13,12 @@ _VERDICT_WORDS = {
     "learning": "was not judged",
     "skipped": "was not fully judged",
 }
-_MOST_WINDOWS = 3
 
 
 def word_state(state: TableState) -> list[str]:
-    """The reasons for a state as sentences, worst first. A window that passed is named only if all is well."""
+    """The reasons for a state as sentences, worst first. Of the windows, only the worst is named."""
     told = [item for item in state.evidence if item.status != "pass"] or state.evidence
-    surplus = [item for item in told if isinstance(item, WindowVerdict)][_MOST_WINDOWS:]
+    surplus = [item for item in told if isinstance(item, WindowVerdict)][1:]
     reasons = [_word_evidence(item) for item in told if item not in surplus]
     return list(dict.fromkeys(filter(None, [*reasons, word_left_behind(state)])))
 
@@ -31,14 +30,17 @@ def word_left_behind(state: TableState) -> str | None:
 
 def word_lasting_change(state: TableState, table: str) -> str | None:
     """What a person can do about a lasting change, which never ends by itself."""
-    if any(finding.lasting_since for finding in state.findings):
+    verdicts = (item for item in state.evidence if isinstance(item, WindowVerdict) and item.is_complete)
+    newest = max(verdicts, key=lambda verdict: verdict.window, default=None)
+    if newest and any(finding.lasting_since for finding in newest.findings):
         return f"The change has lasted. If it is as it should be, run: dq incidents expected {shlex.quote(table)}"
     return None
 
 
 def _word_evidence(item: Evidence) -> str | None:
     if not isinstance(item, WindowVerdict):
-        return item.reason
+        restated = next((finding for finding in item.findings if finding.kind == "restated"), None)
+        return f"{restated.message}. {item.reason}" if restated else item.reason
     label = window_label(item.start, item.end)
     verdict = f"{label[0].upper()}{label[1:]} {_VERDICT_WORDS[item.status]}."
     return f"{verdict} {item.reason}" if item.reason else verdict

@@ -39,7 +39,8 @@ def _shown(incident: Incident, target: str) -> dict[str, Any]:
                 "label": "lasting" if problem.is_lasting else special_kind(problem.finding),
             }
         )
-    is_lasting = any(problem.is_lasting for problem in incident.problems)
+    # What was noticed later lies in the past, and the windows after it are as they were.
+    is_lasting = any(p.is_lasting and not (p.ending or p.noticed_at) for p in incident.problems)
     times = {
         "openedAt": incident.opened_at,
         "resolvedAt": incident.resolved_at,

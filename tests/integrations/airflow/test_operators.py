@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.alerts import ruled
 from tests.support.branch import Branch
 from tests.support.site import H, day
 
@@ -17,9 +18,9 @@ def operators():
     return airflow
 
 
-def execute(operator, **arguments):
+def execute(operator, context=(), **arguments):
     task = operator(task_id="task", do_xcom_push=False, **arguments)
-    return task.execute({"dag_run": SimpleNamespace(run_type="manual")})
+    return task.execute({"dag_run": SimpleNamespace(run_type="manual"), **dict(context)})
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,19 @@ def test_a_retry_cannot_pass_over_a_finding_that_is_reported_once(operators, duc
         execute(operators.DqMonitorOperator, start=day(27), end=day(28), fail_on=fail_on, **duck.options())
 
     assert isinstance(raised.value, operators.AirflowFailException) is not is_retried
+
+
+def test_a_run_takes_up_the_days_that_were_missed(operators, duck):
+    def run_for(offset):
+        edges = {"data_interval_start": day(offset), "data_interval_end": day(offset + 1)}
+        return execute(operators.DqMonitorOperator, edges, **duck.options())
+
+    ruled(duck, "t", [*H, 1, 100, 100])
+    assert run_for(27)["tables"] == {"pass": 1}
+    with pytest.raises(operators.AirflowFailException, match=r"t \(1 row; the rule is at least 5\)"):
+        run_for(29)
+    summary = run_for(30)
+    assert (summary["tables"], summary["troubled"]) == ({"pass": 1}, {})
 
 
 def test_notifying_from_another_history_than_the_monitors_fails(operators, duck):

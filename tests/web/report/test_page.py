@@ -203,7 +203,7 @@ def test_a_phone_shows_every_view_whole(page, shop):
         page.goto("about:blank")
         page.goto(f"{shop}#{fragment}")
         expect(page.locator("main .card").first).to_be_visible()
-        cut = page.locator("html, .flush:has(> .stacking), .reading").evaluate_all(
+        cut = page.locator("html, .flush:has(> .stacking), .stacking td, .reading").evaluate_all(
             "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.className)"
         )
         assert (fragment, cut) == (fragment, [])
