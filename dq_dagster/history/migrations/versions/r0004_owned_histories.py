@@ -96,8 +96,8 @@ def _convert(name: str, key: tuple[str, ...], body: str, convert: Callable[[Any,
 
 
 def _finding(old: Json) -> Json:
-    detail = {"type": "failure" if old["kind"] == "error" else "sentence", "text": old["message"]}
-    return {**_without(old, "message"), "detail": detail}
+    """An error's text becomes a sentence too, since 0003 may have left a row's value in it."""
+    return {**_without(old, "message"), "detail": {"type": "sentence", "text": old["message"]}}
 
 
 def _incident(old: Json, key: str) -> Json:
