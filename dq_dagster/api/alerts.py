@@ -13,9 +13,9 @@ from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.errors import SettingsError
 from dq_dagster.history import Transaction
 from dq_dagster.history.dbt_tests import NOT_HISTORY, DbtTestResult
-from dq_dagster.history.samples import Sample
 from dq_dagster.model.incident import Incident
 from dq_dagster.model.moments import UTC, Moment, parse_moment
+from dq_dagster.model.sample import Sample
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.config.validation import duration
 from dq_dagster.project.context import RunContext

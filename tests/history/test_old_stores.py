@@ -59,16 +59,24 @@ def test_an_old_store_is_read_whole_and_continued_from(duck, store_url, file, we
         "whole": "skipped",
     }
     after = rows(store_url, schema.windows)
-    assert (before - after, len(after - before), news()) == (set(), 4, [])
+    assert (before - after, len(after - before)) == (set(), 4)
+    # The low counts have lasted by now. An incident of the first release gets no reminder.
+    assert news() == ([] if file == STORES[0] else [[("broken", "reminder")]])
 
     duck.sql("alter table spiked drop column country")
     duck.run(store=store_url, start=day(NEXT_DAY), end=day(NEXT_DAY + 1))
     assert news() == [[("spiked", "opened")]]
 
 
-def test_the_first_run_after_an_upgrade_repeats_nothing(duck, store_url, web, send_to):
+def test_the_first_run_after_an_upgrade_repeats_nothing(duck, tmp_path, store_url, web, send_to):
     old_store.declare(duck)
-    old_store.load(STORES[0], store_url)
+    # The first release ended an anomaly once it had lasted, even while a broken rule kept the incident open.
+    edited = Path(shutil.copy(STORES[0], tmp_path))
+    with closing(sqlite3.connect(edited)) as store, store:
+        store.execute("""update dq_incidents set body = json_remove(
+            json_set(body, '$.ended', json_array(json_extract(body, '$.problems[1]'))), '$.problems[1]'
+        ) where id = 4""")
+    old_store.load(edited, store_url)
     send_to(web.variables("pager"))
     notify(duck, store=store_url)
     before = {incident.id: incident.status for incident in incidents(duck, store=store_url)}

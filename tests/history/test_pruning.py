@@ -13,7 +13,7 @@ from dq_dagster.model import incident as records
 from tests.support.alerts import Z_SCORE, failed_test, incidents, notify, ruled, run
 from tests.support.site import H, day
 
-TEN_DAYS = {"dq:history_retention_days": 10, "dq:anomaly_detection_look_back_days": 8}
+TEN_DAYS = {"dq:history_retention_days": 10, "dq:anomaly_detection_look_back_days": 8, "dq:watch_periods": 7}
 
 
 @pytest.fixture
@@ -69,7 +69,8 @@ def test_the_look_back_and_a_change_rule_outlast_the_limit(duck, on_day):
     assert (days(duck)[0], days(duck, "u")[0]) == (80 - 7 - 8, 80 - 7 - 40)
 
     duck.sql(f"""delete from t where "at" < '{day(81)}'; delete from u where "at" < '{day(81)}'""")
-    assert [table.status for table in on_day(82).tables] == ["pass", "pass"]
+    unwatched = on_day(82, vars={**TEN_DAYS, "dq:watch_periods": 0})
+    assert [table.status for table in unwatched.tables] == ["pass", "pass"]
 
 
 def test_a_backfill_beyond_the_limit_is_judged_and_stays_until_an_ordinary_run(duck, on_day):
@@ -106,6 +107,8 @@ def test_old_incidents_go_and_new_ones_are_still_announced(duck, on_day, pager, 
     alerts = (schema.incidents, schema.notices, schema.messages, schema.audiences)
     assert count(store_url, *alerts) == [3, 6, 6, 3]
 
+    # The first of these catches up, and keeps what it measured.
+    on_day(59)
     on_day(60)
     assert count(store_url, *alerts) == [1, 2, 2, 1]
     on_day(61)
@@ -153,6 +156,7 @@ def test_what_no_run_uses_any_more_goes_too(duck, on_day, store_url):
 
     del duck.nodes["model.shop.gone"]
     duck.monitor("t", time_filter="at", where="id >= 0")
-    on_day(50, select="t")
-    assert (days(duck)[0], days(duck, "gone"), days(duck, "paused")) == (41, [], [0, 1])
+    for offset in (49, 50):
+        on_day(offset, select="t")
+    assert (days(duck)[0], days(duck, "gone"), days(duck, "paused")) == (49 - 7 - 8, [], [0, 1])
     assert count(store_url, *others) == [2, 0, 0, 1]

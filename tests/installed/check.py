@@ -88,6 +88,8 @@ def use(programs, project):
         if not name.startswith(("PYTHON", "DQ_", "DBT_", "DAGSTER_"))
     }
     env |= {"PATH": f"{programs}{os.pathsep}{env['PATH']}", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+    # The default store is refused where this check itself runs in CI.
+    env["DQ_STORE"] = f"sqlite:///{project}/.dq/history.db"
 
     def call(program, *arguments):
         return run(programs / program, *arguments, folder=project, env=env)

@@ -119,8 +119,31 @@ def _incident(old: Json, key: str) -> Json:
                 problem["wrong"].append([int(edge) for edge in name.split("/")])
     for problem in (*problems, *ended):
         problem["wrong"] = [list(map(_iso, stretch)) for stretch in _joined(problem["wrong"])]
-    added = {"key": key, "held_open": bool(old["acknowledged_by"]), "problems": problems, "ended": ended}
-    return {**_without(old, "seen", "resolution"), **ending, **added}
+    if problems:
+        problems, ended = _with_unmended_anomalies(problems, ended)
+    # Its owners know of it, so the upgrade itself sends them no reminder.
+    flags = {"held_open": bool(old["acknowledged_by"]), "reminded": True}
+    added = {"key": key, "problems": problems, "ended": ended}
+    return {**_without(old, "seen", "resolution"), **ending, **flags, **added}
+
+
+def _with_unmended_anomalies(problems: list[Json], ended: list[Json]) -> tuple[list[Json], list[Json]]:
+    """0003 ended an anomaly that lasted. Today it is still found, and must not come as news to an open incident.
+
+    One that is really over ends again with the next sound window.
+    """
+    going_on, over = list(problems), []
+    for problem in reversed(ended):
+        is_repeated = any(set(problem["keys"]) & set(other["keys"]) for other in going_on)
+        if (
+            problem["finding"]["kind"] in ("anomaly", "missing_window")
+            and problem["wrong"]
+            and not is_repeated
+        ):
+            going_on.append({**problem, "ending": None})
+        else:
+            over.insert(0, problem)
+    return going_on, over
 
 
 def _notice(old: Json, key_of: Callable[[int], str]) -> Json:
