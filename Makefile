@@ -10,6 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: docs demo demo-diff ui test test-install test-airflow test-engines test-stand-ins lint constraints clean
 
+# The default store, by name, since it is refused in CI.
+demo ui: export DQ_STORE ?= sqlite:///$(CURDIR)/dbt_example/.dq/history.db
+
 ## Build the example shop, backfill it through Dagster and print the findings.
 demo: .venv/example.installed
 	@rm -rf .demo dbt_example/.dq dbt_example/target

@@ -25,7 +25,10 @@ def measure(project: Path, rounds: int) -> str:
         return [PROGRAMS / "dq", *words, "--project-dir", project, "--profiles-dir", project, "--json"]
 
     time_once(Contender(dq("run", "--start", "2026-01-01", "--end", "2026-04-01", "--fail-on", "never")))
-    [publishing] = race({"publish": Contender(dq("publish", "--schema", "published"))}, rounds).values()
+    # --take-over writes every row again.
+    publish = dq("publish", "--schema", "published")
+    contenders = {"all": Contender([*publish, "--take-over"]), "again": Contender(publish)}
+    publishing, again = (race({name: each}, rounds)[name] for name, each in contenders.items())
     rows = json.loads(publishing.output)["rows"]
 
     with (
@@ -42,7 +45,7 @@ def measure(project: Path, rounds: int) -> str:
     imported = sum(table["values"] for table in json.loads(importing.output)["tables"])
     return (
         f"publish {rows['re_data_metrics']:,} values ({sum(rows.values()):,} rows in all) in "
-        f"{publishing.seconds:.1f} s and {publishing.peak_megabytes:.0f} MB; "
+        f"{publishing.seconds:.1f} s and {publishing.peak_megabytes:.0f} MB, and again in {again.seconds:.1f} s; "
         f"import {imported:,} in {importing.seconds:.1f} s and {importing.peak_megabytes:.0f} MB"
     )
 
