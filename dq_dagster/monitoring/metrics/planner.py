@@ -18,12 +18,12 @@ from dq_dagster.monitoring.metrics.builtin import (
 from dq_dagster.monitoring.metrics.macros import MetricMacros
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, digest, known_groups
 from dq_dagster.monitoring.scan.time_axis import choose_axis
-from dq_dagster.monitoring.scan.time_filter import enclosed
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.rules import Rule
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import Macros
+from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
 
 _SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}

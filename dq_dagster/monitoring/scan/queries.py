@@ -9,7 +9,7 @@ from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import COPIES, FRESHNESS, MAX, MIN, MOMENTS, ROW_COUNT, MetricInput
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
-from dq_dagster.monitoring.scan.time_filter import enclosed
+from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.types import Column
 
 #: Names an aggregate: its SQL, and what the rows were grouped by first.
