@@ -99,7 +99,9 @@ class EmptyWindows:
         finding = self._subject.make_finding(
             window, 0, self._kind, self._detector.severity, detail, (1, math.inf)
         )
-        return replace(finding, lasting_since=before and (before.lasting_since or before.window_start))
+        return replace(
+            finding, lasting_since=(before.lasting_since or before.window_start) if before else None
+        )
 
     def _was_called_expected(self, since: datetime, window: int) -> bool:
         """Whether a person has called it the new normal that there were no rows, in any window since that time."""
