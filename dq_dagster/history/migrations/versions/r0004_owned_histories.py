@@ -132,7 +132,7 @@ def _with_unmended_anomalies(problems: list[Json], ended: list[Json]) -> tuple[l
 
     One that is really over ends again with the next sound window.
     """
-    going_on, over = list(problems), []
+    going_on, over = list(problems), list[Json]()
     for problem in reversed(ended):
         is_repeated = any(set(problem["keys"]) & set(other["keys"]) for other in going_on)
         if (
