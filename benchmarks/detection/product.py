@@ -11,10 +11,7 @@ import dq_dagster
 
 
 def findings(rows: pd.DataFrame, starts: pd.DatetimeIndex) -> pd.DataFrame:
-    """What a backfill of these hourly or daily windows reports.
-
-    `is_repeat` marks a finding that only carries on a lasting change, whose incident is open and sends no alert.
-    """
+    """What a backfill of these hourly or daily windows reports."""
     step = starts[1] - starts[0]
     with tempfile.TemporaryDirectory(prefix="dq-benchmark-") as name:
         folder = Path(name)
@@ -33,21 +30,13 @@ def findings(rows: pd.DataFrame, starts: pd.DatetimeIndex) -> pd.DataFrame:
         )
     if failures := [finding.message for finding in result.findings if finding.kind == "error"]:
         raise RuntimeError(f"The table could not be monitored: {failures}")
-    found = pd.DataFrame(
+    return pd.DataFrame(
         [
-            (pd.Timestamp(each.window_start).tz_localize(None), each.column, each.metric, each.lasting_since)
-            for each in result.findings
+            (pd.Timestamp(found.window_start).tz_localize(None), found.column, found.metric, found.message)
+            for found in result.findings
         ],
-        columns=["window", "column", "metric", "lasting_since"],
+        columns=["window", "column", "metric", "message"],
     )
-    return found.assign(
-        is_repeat=found.lasting_since.notna() & found.duplicated(["column", "metric", "lasting_since"])
-    )
-
-
-def alerts(found: pd.DataFrame) -> pd.Series:
-    """The windows with a finding that is no repeat. The first three windows of a lasting change are among them."""
-    return found.window[~found.is_repeat]
 
 
 def _manifest(grain: str) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.detection.incidents import DAY, KINDS, WARMUP, inject, score, tally, window_starts
 from benchmarks.detection.metrics import as_timeline, measure
 from benchmarks.detection.peers import PEERS, peer_alerts
-from benchmarks.detection.product import alerts, findings
+from benchmarks.detection.product import findings
 from benchmarks.detection.steady import DISTRIBUTIONS, steady_table
 from benchmarks.detection.tables import calendar, load
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD, bands, default_look_back
@@ -33,10 +33,9 @@ def incidents(tables: Sequence[str], seeds: int) -> None:
         days = calendar(rows)
         for seed in range(seeds):
             damaged, seeded = inject(rows, seed)
-            found = findings(damaged, days)
-            tallies["auto"][table] += tally(alerts(found), seeded, days[WARMUP:])
-            tallies["auto, counting repeats"][table] += tally(found.window, seeded, days[WARMUP:])
-            young += tally(alerts(found), seeded, days[14:30])
+            alerts = findings(damaged, days).window
+            tallies["auto"][table] += tally(alerts, seeded, days[WARMUP:])
+            young += tally(alerts, seeded, days[14:30])
             metrics = measure(damaged, days)
             for peer in PEERS:
                 tallies[peer][table] += tally(peer_alerts(peer, metrics), seeded, days[WARMUP:])
@@ -59,7 +58,7 @@ def hourly(tables: Sequence[str], seeds: int) -> None:
         hours, counts = window_starts(rows, _HOUR), Counter[str]()
         for seed in range(seeds):
             damaged, seeded = inject(rows, seed, gap=(24, 120), step=_HOUR)
-            counts += tally(alerts(findings(damaged, hours)), seeded, hours[28 * 24 :])
+            counts += tally(findings(damaged, hours).window, seeded, hours[28 * 24 :])
         scores[table] = {
             "rows_an_hour": len(rows) / len(hours),
             "incidents": counts["incidents"],

@@ -196,6 +196,7 @@ class Finding:
         dimension: The segment, as a value for each dimension column. None for the table's total.
         value: What was measured. It should have been between `expected_low` and `expected_high`.
         lasting_since: Set if the finding belongs to a lasting change: the start of that change's first window.
+        is_repeat: It only carries on a lasting change that earlier windows have reported.
         message: The finding in one sentence.
         detail: The further facts from which that sentence is made.
         causes: What may explain the finding, best first.
@@ -218,6 +219,7 @@ class Finding:
     expected_low: float | None = None
     expected_high: float | None = None
     lasting_since: Moment | None = None
+    is_repeat: bool = False
     detail: Detail
     #: The series' `definition`, by which privacy knows a custom metric. None where it is not known.
     series_definition: str | None = None

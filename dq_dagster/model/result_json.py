@@ -48,3 +48,4 @@ class TableJson(_FromResult):
 class RunJson(_FromResult):
     tables: list[TableJson]
     findings: list[Finding]
+    repeats: list[Finding]

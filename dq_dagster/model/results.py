@@ -182,7 +182,13 @@ class MonitorResult:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return tuple(finding for table in self.tables for finding in table.findings)
+        """What the run found, apart from `repeats`."""
+        return tuple(found for table in self.tables for found in table.findings if not found.is_repeat)
+
+    @property
+    def repeats(self) -> tuple[Finding, ...]:
+        """A lasting change in its fourth and later windows. It is no news, but still sets statuses and exit codes."""
+        return tuple(found for table in self.tables for found in table.findings if found.is_repeat)
 
     def exit_code(self, fail_on: str = "error") -> int:
         """2 if a table could not be measured, 1 for trouble of severity `fail_on` or worse, and otherwise 0."""

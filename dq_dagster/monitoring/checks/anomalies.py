@@ -106,7 +106,8 @@ class _Anomalies:
             window, series, "anomaly", self._detectors[series].severity, detail, (low, high)
         )
         lasting_since = outlier.lasting_since and subject.to_local(outlier.lasting_since)
-        return replace(finding, lasting_since=lasting_since, variant=_AT_A_NEW_LEVEL if level_since else "")
+        variant = _AT_A_NEW_LEVEL if level_since else ""
+        return replace(finding, lasting_since=lasting_since, is_repeat=outlier.is_repeat, variant=variant)
 
     def _find_lost_values(
         self, window: int, bands: WindowBands, of_filled: Sequence[Finding]

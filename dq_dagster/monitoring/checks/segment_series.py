@@ -8,6 +8,7 @@ from datetime import datetime
 from dq_dagster.model.finding import Detail, Finding, FindingKind, Unusual
 from dq_dagster.model.series import Segment
 from dq_dagster.monitoring.checks.grid import Grid
+from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.wording.numbers import Unit
 
@@ -75,11 +76,11 @@ class SegmentSeries:
         finding = self.make_finding(
             window, series, earlier.kind, severity, Unusual(unit=self.unit_of(series)), (math.nan, math.nan)
         )
+        since = earlier.lasting_since or earlier.window_start or self.grid.starts[window]
         return replace(
             finding,
             expected_low=earlier.expected_low,
             expected_high=earlier.expected_high,
-            lasting_since=self.to_local(
-                earlier.lasting_since or earlier.window_start or self.grid.starts[window]
-            ),
+            lasting_since=self.to_local(since),
+            is_repeat=window >= LASTING and since <= self.grid.starts[window - LASTING],
         )

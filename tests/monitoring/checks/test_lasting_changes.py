@@ -283,3 +283,20 @@ def test_once_a_doubling_is_called_expected_the_loss_of_half_is_found(duck, is_e
     assert (loss.metric, loss.window_start.date()) == ("row_count", day(DAYS + 6))
     incidents = dq_dagster.read_incidents(**duck.options(), resolved=True)
     assert {incident.ended_as for incident in incidents} == {"expected", None}
+
+
+def test_a_lasting_change_is_news_for_three_windows_and_fails_in_all(duck):
+    orders = Orders(duck, blocking=True)
+    orders.load(6, amount="2000 + n * 7919 % 6007")
+    result = duck.run(start=day(DAYS), end=day(DAYS + 6))
+
+    days_of = {
+        name: {f["window_start"][:10] for f in result.to_dict()[name]} for name in ("findings", "repeats")
+    }
+    assert days_of == {
+        "findings": {str(day(DAYS + later)) for later in (0, 1, 2)},
+        "repeats": {str(day(DAYS + later)) for later in (3, 4, 5)},
+    }
+    assert {window.status for window in result.tables[0].windows} == {"fail"}
+    newest = duck.run(as_of=f"{day(DAYS + 6)}T06:00", start=day(DAYS + 5), end=day(DAYS + 6))
+    assert (newest.findings, newest.exit_code()) == ((), 1)

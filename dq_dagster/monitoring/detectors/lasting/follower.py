@@ -45,6 +45,8 @@ class Outlier:
     lasting_since: datetime | None = None
     #: Set if those are the bands of a lasting change's own level, which began then.
     level_since: datetime | None = None
+    #: Its change was already lasting in the window before.
+    is_repeat: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,12 +107,13 @@ class ChangeFollower:
             if faults and any(each.is_on_trial for each in self._going_on(series)):
                 # This is not the level that was called expected.
                 change, faults = None, []
-            since = None
+            outlier = Outlier(series, bands)
             if self._may_last(window, series, bands, goes_on=change is not None):
                 departures.append(departure := self._depart(window, series, bands, change, is_rise))
-                since = departure.since if departure.number >= LASTING else None
+                if departure.number >= LASTING:
+                    outlier = Outlier(series, bands, departure.since, is_repeat=departure.number > LASTING)
             if not (change and change.is_called_new_level):
-                outliers += [Outlier(series, bands, since), *faults]
+                outliers += [outlier, *faults]
         self.recall(window, departures)
         return Reading(bands, outliers, departures)
 
