@@ -63,7 +63,9 @@ def run_stages(
 
     sound = [table for table in tables if isinstance(table, Table)]
     if sound and not dry_run:
-        follow_renames(history, context.project)
+        # While the main thread waits for a lock in Postgres, it cannot handle Ctrl-C.
+        with ThreadPoolExecutor(1, thread_name_prefix="dq") as worker:
+            worker.submit(follow_renames, history, context.project).result()
     fail([table for table in tables if isinstance(table, BrokenTable)])
     if sound:
         try:
