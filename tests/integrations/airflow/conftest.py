@@ -18,6 +18,8 @@ def airflow_home(tmp_path_factory):
     (home / "dags").mkdir()
     settings = {
         "HOME": home,
+        # On a busy machine, the default of five seconds is too short to wait for the scheduler's lock.
+        "_DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{home}/airflow.db?timeout=120",
         "_CORE__LOAD_EXAMPLES": False,
         "_CORE__PARALLELISM": 2,
         "_CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{port}/execution/",

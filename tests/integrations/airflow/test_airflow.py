@@ -62,8 +62,10 @@ with DAG({name!r}, is_paused_upon_creation=False, default_args={defaults!r} | {{
         return {task: (state, tries) for task, state, tries in found}
 
     def summaries(self, dag, task):
-        sql = """select value from xcom join dag_run on dag_run.id = dag_run_id
-            where xcom.dag_id = ? and task_id = ? and key = 'return_value' order by logical_date"""
+        """From the tables of Airflow 3.4."""
+        sql = """select value from xcom_v2 join task_instance on task_instance.id = task_instance_id
+            join dag_run using (dag_id, run_id)
+            where dag_id = ? and task_id = ? and key = 'return_value' order by logical_date"""
         return [json.loads(value) for (value,) in self.read(sql, dag, task)]
 
 
