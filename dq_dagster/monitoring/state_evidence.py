@@ -37,11 +37,11 @@ def weigh_with_incidents(
     ]
     state = table_state(verdicts, [*evidence, *told])
     end = until or clock
+    problems = [problem for incident in incidents for problem in (*incident.problems, *incident.ended)]
     left_behind = [
         problem
-        for incident in incidents
-        for problem in (*incident.problems, *incident.ended)
-        if problem.ending == "moved_on"
+        for problem in problems
+        if problem.ending == "moved_on" and not any(_outdates(other, problem) for other in problems)
         if any(stretch.start < end < stretch.end + STILL_WRONG_FOR for stretch in problem.wrong)
     ]
     if not left_behind:
@@ -113,6 +113,14 @@ def _incident_evidence(incident: Incident, problem: Problem, measured: TableStat
         # Acknowledging an incident keeps it open after new loads are sound, and must not stop those loads.
         blocks=goes_on and kind not in (*DBT_KINDS, "schema_change"),
     )
+
+
+def _outdates(later: Problem, earlier: Problem) -> bool:
+    """Windows that were restated after a problem was found are no longer as that problem describes them."""
+    if later.finding.kind != "restated" or later.noticed_at is None:
+        return False
+    is_later = earlier.noticed_at is None or earlier.noticed_at < later.noticed_at
+    return is_later and all(map(later.is_wrong_in, earlier.wrong))
 
 
 def _began_before(problem: Problem, moment: datetime) -> bool:

@@ -20,7 +20,8 @@ def word_state(state: TableState) -> list[str]:
     told = [item for item in state.evidence if item.status != "pass"] or state.evidence
     surplus = [item for item in told if isinstance(item, WindowVerdict)][1:]
     reasons = [_word_evidence(item) for item in told if item not in surplus]
-    return list(dict.fromkeys(filter(None, [*reasons, word_left_behind(state)])))
+    restated = [f"{finding.message}." for finding in state.findings if finding.kind == "restated"]
+    return list(dict.fromkeys(filter(None, [*reasons, *restated[:1], word_left_behind(state)])))
 
 
 def word_left_behind(state: TableState) -> str | None:
@@ -39,8 +40,7 @@ def word_lasting_change(state: TableState, table: str) -> str | None:
 
 def _word_evidence(item: Evidence) -> str | None:
     if not isinstance(item, WindowVerdict):
-        restated = next((finding for finding in item.findings if finding.kind == "restated"), None)
-        return f"{restated.message}. {item.reason}" if restated else item.reason
+        return item.reason
     label = window_label(item.start, item.end)
     verdict = f"{label[0].upper()}{label[1:]} {_VERDICT_WORDS[item.status]}."
     return f"{verdict} {item.reason}" if item.reason else verdict

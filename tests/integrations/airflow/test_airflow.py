@@ -179,7 +179,8 @@ def test_a_finding_is_not_retried_is_announced_and_fails_the_run(airflow, duck):
         **duck.options(), select="t", store=f"sqlite:///{duck.folder}/{secret}-findings.db"
     )
     assert incident.problems[0].finding.window_start.date() == day(19)
-    assert secret not in str(airflow.read("select * from rendered_task_instance_fields"))
+    rendered = str(airflow.read("select * from rtif_v2"))
+    assert ("project_dir" in rendered, secret in rendered) == (True, False)
 
 
 def test_a_diff_gates_a_run_that_has_no_interval(airflow, duck, tmp_path):
