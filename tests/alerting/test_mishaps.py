@@ -220,7 +220,7 @@ def test_a_query_is_cut_short(shop, own_postgres, tmp_path, mishap):
 
     # That a table could not be measured is news of its own, and the only difference.
     assert (run.wait().code, told(site, url)) == (2, NEWS)
-    assert "closed the connection" in run.out
+    assert "The connection to the server failed" in run.out
     site.run(start=day(20), end=day(30), store=url)
     assert (stored(url), told(site, url)) == (undisturbed(site), [("broken", "worsened")])
     [incident] = incidents(site, store=url)

@@ -61,7 +61,8 @@ def test_a_long_name_and_200_failures_fit_and_say_what_was_left_out(duck, web, s
     for [message] in (web.hook, web.posts):
         text = words(message)
         left_out = re.search(r"Left out: \d+ more tables with (\d+) problems", text)
-        assert text.count("the rule is") + int(left_out[1]) == 200
+        cut_short = sum(map(int, re.findall(r"and (\d+) more problem", text)))
+        assert text.count("the rule is") + cut_short + int(left_out[1]) == 200
         assert "owner99@x.io" in text or "<@U99>" in text
 
 
