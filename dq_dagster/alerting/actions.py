@@ -104,7 +104,8 @@ def _call_expected(incident: Incident, by: str, note: str | None, one_off: bool)
     problems = [*incident.ended, *incident.problems]
     lasting = [p for p in problems if p.is_lasting and p.wrong and p.ending in _GOING_ON]
     began = min((problem.wrong[0].start for problem in lasting), default=None)
-    incident.problems, incident.ended, further = [], [], []
+    further: list[Problem] = []
+    incident.problems, incident.ended = [], []
     for problem in problems:
         is_further = (
             began and not problem.is_lasting and not (problem.wrong and problem.wrong[0].start == began)

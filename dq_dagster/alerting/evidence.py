@@ -90,7 +90,9 @@ def _is_related(finding: Finding, problem: Problem) -> bool:
 
 def _value_in(record: WindowRecord, finding: Finding) -> float | None:
     """The window's value of a finding's series and segment. NaN if it has none, and None if it is not measured."""
-    subjects = [(series.column, series.metric) for series in record.layout.series]
+    subjects: list[tuple[str | None, str | None]] = [
+        (series.column, series.metric) for series in record.layout.series
+    ]
     dimension = finding.dimension or {}
     if (finding.column, finding.metric) not in subjects or (
         dimension and set(dimension) != set(record.layout.dimensions)

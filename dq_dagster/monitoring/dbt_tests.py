@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Final
 
 from dq_dagster.errors import ProjectError
 from dq_dagster.history.dbt_tests import DbtTestResult
@@ -19,7 +19,6 @@ from dq_dagster.project.project import Project
 from dq_dagster.warehouse.failures import describe_error
 
 _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", "skipped": "skipped"}
-_FAILURES: dict[str, Literal["fail", "warn", "error"]] = {"fail": "fail", "warn": "warn", "error": "error"}
 #: Other commands also list tests, as a success, without having run them.
 _TESTING_COMMANDS = ("test", "build", "retry")
 _BUILDING_COMMANDS = ("run", "build", "seed", "snapshot", "retry")
@@ -144,8 +143,9 @@ def table_under_test(manifest: Manifest, test: Node) -> Node:
 
 def finding_of(result: DbtResult) -> Finding | None:
     """dbt's own message is not used: it may quote a row."""
-    if result.status == "pass" or result.status == "skipped":
+    if result.status in ("pass", "skipped"):
         return None
+    status: Any = result.status
     if isinstance(result, DbtOutcome):
         return Finding(
             table=result.table_name,
@@ -154,7 +154,7 @@ def finding_of(result: DbtResult) -> Finding | None:
             severity="warn" if result.status == "warn" else "error",
             metric="freshness" if result.age_seconds else None,
             value=result.age_seconds,
-            detail=DbtStepFailed(status=result.status),
+            detail=DbtStepFailed(status=status),
         )
     count = result.failures_count if result.has_failing_rows else None
     return Finding(
@@ -165,7 +165,7 @@ def finding_of(result: DbtResult) -> Finding | None:
         column=result.column_name,
         metric=result.test_name,
         value=count,
-        detail=DbtTestFailed(status=_FAILURES[result.status]),
+        detail=DbtTestFailed(status=status),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from dq_dagster.history.dbt_tests import DbtTestResult
 from dq_dagster.model.finding import Dead, Finding, StoredSentence
 from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.notice import Notice
 from dq_dagster.model.sample import JsonRows, Sample
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.story import AlsoMoved
@@ -35,6 +36,8 @@ class Screen:
             return self._test_result(value)
         if isinstance(value, Problem):
             table_id = value.finding.table_id
+        elif isinstance(value, Notice):
+            table_id = value.subject.id
         elif isinstance(value, Finding | Sample | Incident):
             table_id = value.table_id
         elif not isinstance(value, WindowRecord | AlsoMoved):
@@ -53,7 +56,7 @@ class Screen:
                 return replace(value, segments=()) if is_private else value
             case WindowRecord():
                 return self._window(value, table_id, policy)
-            case Problem() | Incident():
+            case Problem() | Incident() | Notice():
                 return self._parts(value, table_id)
 
     def _parts(self, value: Any, table_id: str | None) -> Any:

@@ -14,7 +14,7 @@ from dq_dagster.wording import counted, listed
 _MOST_BLOCKS, _LONGEST_TEXT, _LONGEST_HEADER = 50, 3000, 150
 #: Slack states no limit for all the blocks, but has refused 15,000 characters of JSON. These are the characters
 #: of JSON for the tables, and the lines for each: first as usual, and then for a second try.
-_SIZES = ((9000, MOST_LINES), (2500, 1))
+_SIZES = ((8000, MOST_LINES), (2500, 1))
 _SYMBOLS = {
     "error": ":red_circle:",
     "warn": ":large_yellow_circle:",
@@ -42,7 +42,7 @@ def slack_payloads(message: Message, look_up: LookUp = lambda address: None) -> 
 
 def _blocks(message: Message, look_up: LookUp, room: int, most_lines: int) -> list[Block]:
     blocks = [{"type": "header", "text": _plain(message.title, _LONGEST_HEADER)}]
-    shown, room_for_mentions = 0, room // 3
+    shown = 0
     for section in message.sections:
         more = _section_blocks(section, look_up, most_lines)
         room -= len(json.dumps(more))
@@ -56,7 +56,7 @@ def _blocks(message: Message, look_up: LookUp, room: int, most_lines: int) -> li
         summary = f"Left out: {counted(len(rest), 'more table')} with {problems} ({names})."
         blocks.append({"type": "section", "text": _plain(summary, _LONGEST_TEXT)})
         # Their owners are still called.
-        blocks += map(_markup, _packed(_mentions(rest, look_up), room_for_mentions)[:1])
+        blocks += map(_markup, _packed(_mentions(rest, look_up), _LONGEST_TEXT)[:1])
         blocks.append(_markup(f"See them all with {_code(message.list_command)}"))
     return blocks
 
