@@ -163,6 +163,13 @@ class Tracker:
                 if is_sound and not problem.wrong and problem.ending == "moved_on":
                     problem.ending = _ending_once_right(problem)
                     self._settle(change)
+            elif is_concerned and window.record:
+                counts = (
+                    f.value
+                    for f in problem.findings
+                    if f.metric == "row_count" and f.window_start == span.start
+                )
+                problem.is_recounted |= any(count != window.record.rows for count in counts)
 
     def _follow_newer_window(self, window: WindowResult) -> None:
         if not (window.record and window.record.complete):

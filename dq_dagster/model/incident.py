@@ -93,6 +93,8 @@ class Problem:
     is_new_level: bool = False
     #: One of its windows has passed with the same value as before, so nobody mended that one.
     is_reassessed: bool = False
+    #: One of its windows has gained or lost rows since, so its findings no longer say how full they are.
+    is_recounted: bool = False
     #: None while it goes on.
     ending: Ending | None = None
     check: DagsterCheck | None = None

@@ -128,7 +128,8 @@ def _word_fault(problem: Problem, is_one: bool) -> str:
     kind = problem.finding.kind
     if kind == "error":
         return f"{'was' if is_one else 'were'} never checked"
-    if all(finding.metric == "row_count" and not finding.dimension for finding in findings):
+    is_volume = all(finding.metric == "row_count" and not finding.dimension for finding in findings)
+    if is_volume and not problem.is_recounted:
         if all(finding.value == 0 for finding in findings):
             return f"{be} still empty"
         if all(f.value is not None and f.expected_low and f.value < f.expected_low for f in findings):

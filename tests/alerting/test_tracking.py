@@ -169,6 +169,15 @@ def test_a_restated_window_is_told_once_and_only_a_later_load_moves_on_from_it()
     assert t.run(window(1)) == ["mended"]
 
 
+def test_a_window_whose_rows_came_back_changed_is_no_longer_called_empty():
+    t, detail = Table(), Restated(unit=Unit.COUNT, before=100)
+    t.run(window(1, finding(1, "restated", detail, value=0), rows=0), window(9))
+    t.run(window(1, finding(1, "restated", detail, column="amount", metric="avg", value=12)), window(9))
+    t.run(window(10))
+
+    assert t.last.resolution == "new loads are fine; 1 Dec still differs from what was first measured"
+
+
 def test_a_day_that_could_not_be_measured_recovers_only_if_it_is_measured_and_right():
     unjudged, wrong, right = Table(), Table(), Table()
     for t in (unjudged, wrong, right):
