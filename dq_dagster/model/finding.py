@@ -27,7 +27,7 @@ DBT_KINDS = ("test", "build", "stale_source")
 #: What a band was matched on, so that a finding can say "usual for a Monday".
 RhythmName = Literal["weekday", "hour", "hour_of_week", "day_of_month", "holiday"]
 #: Written with "+00:00" in JSON, since Python 3.10 cannot read pydantic's "Z".
-Moment = Annotated[datetime, PlainSerializer(datetime.isoformat, return_type=str, when_used="json")]
+IsoDatetime = Annotated[datetime, PlainSerializer(datetime.isoformat, return_type=str, when_used="json")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Unusual(SeriesDetail):
     type: Literal["unusual"] = "unusual"
     rhythm: RhythmName | None = None
     #: Set for a further fault during a lasting change. The band is then that of the level which began at this time.
-    level_since: Moment | None = None
+    level_since: IsoDatetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,15 +210,15 @@ class Finding:
     table_id: str
     kind: FindingKind
     severity: str
-    window_start: Moment | None = None
-    window_end: Moment | None = None
+    window_start: IsoDatetime | None = None
+    window_end: IsoDatetime | None = None
     column: str | None = None
     metric: str | None = None
     dimension: Mapping[str, str | None] | None = field(default=None, hash=False)
     value: float | None = None
     expected_low: float | None = None
     expected_high: float | None = None
-    lasting_since: Moment | None = None
+    lasting_since: IsoDatetime | None = None
     is_repeat: bool = False
     detail: Detail
     #: The series' `definition`, by which privacy knows a custom metric. None where it is not known.

@@ -9,7 +9,7 @@ from uuid import uuid4
 from pydantic import AliasPath, BaseModel, Field
 
 from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
-from dq_dagster.model.finding import Finding, Moment
+from dq_dagster.model.finding import Finding, IsoDatetime
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import Baseline, Window
 from dq_dagster.wording.incidents import word_ending
@@ -235,8 +235,8 @@ class Incident:
 
 
 class StretchJson(BaseModel, from_attributes=True, defer_build=True):
-    start: Moment
-    end: Moment
+    start: IsoDatetime
+    end: IsoDatetime
 
 
 class _IncidentJson(BaseModel, from_attributes=True, defer_build=True):
@@ -246,9 +246,9 @@ class _IncidentJson(BaseModel, from_attributes=True, defer_build=True):
     table_id: str
     status: str
     severity: str
-    opened_at: Moment
-    resolved_at: Moment | None
-    muted_until: Moment | None
+    opened_at: IsoDatetime
+    resolved_at: IsoDatetime | None
+    muted_until: IsoDatetime | None
     ended_as: EndedAs | None
     ended_by: str | None
     note: str | None

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from dq_dagster.model.finding import Finding, Moment
+from dq_dagster.model.finding import Finding, IsoDatetime
 
 
 class _FromResult(BaseModel):
@@ -10,16 +10,16 @@ class _FromResult(BaseModel):
 
 
 class WindowJson(_FromResult):
-    start: Moment
-    end: Moment
+    start: IsoDatetime
+    end: IsoDatetime
     status: str
     reason: str | None
     notes: list[str]
 
 
 class RangeJson(_FromResult):
-    start: Moment
-    end: Moment
+    start: IsoDatetime
+    end: IsoDatetime
 
 
 class ScanJson(_FromResult):

@@ -12,7 +12,7 @@ from dq_dagster.errors import DqError
 from dq_dagster.history import Transaction
 from dq_dagster.history.section import adapter_for
 from dq_dagster.history.windows import StoredTable
-from dq_dagster.model import finding
+from dq_dagster.model.finding import IsoDatetime
 from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.results import as_frame
 from dq_dagster.model.series import Series, SeriesLayout
@@ -40,8 +40,8 @@ class MetricValue:
     column: str | None
     metric: str
     dimension: dict[str, str | None] | None = field(hash=False)
-    window_start: finding.Moment
-    window_end: finding.Moment
+    window_start: IsoDatetime
+    window_end: IsoDatetime
     #: None where there is no value, such as the average of no rows.
     value: float | None
     table_id: str

@@ -80,9 +80,9 @@ def propose(project: Project, warehouse: Warehouse, node: Node, policy: TablePol
     except DqError as error:
         return Proposal(key, name, str(error), failed=True)
     settings, reason, chosen = _dating(declared, candidates, time_as_text(node, public))
-    if chosen and not chosen.moves and (gradient := _gradient(rows, chosen)) != "day":
-        settings["time_gradient"] = gradient
-        reason += f"; by the {gradient}, as it has few rows"
+    if chosen and not chosen.moves and (grain := _propose_grain(rows, chosen)) != "day":
+        settings["time_gradient"] = grain
+        reason += f"; by the {grain}, as it has few rows"
     # A table's own keys would clash with these, and a default from a var is the user's choice.
     taken = {key for _, key, _ in keys_on(node)} | set(project.table_defaults) - {"time_filter"}
     if "time_filter" in taken:
@@ -139,7 +139,7 @@ def _dating(
     return {"time_filter": best.column.name}, reason, best
 
 
-def _gradient(rows: int, time: TimeColumn) -> str:
+def _propose_grain(rows: int, time: TimeColumn) -> str:
     if time.oldest is None or time.newest is None:
         return "day"
     days = (time.newest - time.oldest) / DAY_SECONDS + 1

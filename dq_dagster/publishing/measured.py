@@ -30,7 +30,7 @@ SCORED_WINDOWS = 30
 #: re_data's constant, by which a flat history gives a huge score and not none.
 _TINY = 1e-10
 #: The name that stands for a table metric's column, and a metric.
-_Key = tuple[str, str]
+_ColumnAndMetric = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _PublishedWindow:
     is_history: bool
     is_judged: bool
     #: Where each series is in `values`.
-    places: Mapping[_Key, int]
+    places: Mapping[_ColumnAndMetric, int]
     values: Floats
     findings: Sequence[Finding]
     #: Of all that its rows of metrics are made from.
@@ -63,7 +63,7 @@ class MetricRows:
     ) -> None:
         """`records` are oldest first."""
         self._subject, self._name, self._look_back = subject, subject.quoted, look_back
-        places: dict[int, Mapping[_Key, int]] = {}
+        places: dict[int, Mapping[_ColumnAndMetric, int]] = {}
         digests: dict[int, str] = {}
         self._by_grain: dict[str, list[_PublishedWindow]] = defaultdict(list)
         for grain, measured_at, record in records:
@@ -152,7 +152,7 @@ class MetricRows:
     def _score_row(
         self,
         window: _PublishedWindow,
-        key: _Key,
+        key: _ColumnAndMetric,
         scores: Sequence[float | None],
         finding_id: str | None = None,
     ) -> Row:
@@ -160,8 +160,8 @@ class MetricRows:
         return (identity, self._name, *key, *scores, window.end, window.seconds, window.computed_on)
 
     def _scores(
-        self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_Key]
-    ) -> dict[_Key, list[float | None]]:
+        self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_ColumnAndMetric]
+    ) -> dict[_ColumnAndMetric, list[float | None]]:
         """Against the earlier windows of the look-back, whichever detector gave the verdict."""
         current, past = windows[at], self._past(windows, at)
         columns = {
@@ -194,7 +194,7 @@ def _digest(*parts: object) -> str:
     return row_id(*parts)[:16]
 
 
-def _key_of(finding: Finding) -> _Key:
+def _key_of(finding: Finding) -> _ColumnAndMetric:
     return finding.column or "", finding.metric or ""
 
 

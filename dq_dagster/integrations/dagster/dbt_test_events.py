@@ -30,7 +30,7 @@ _OVERLAP_SECONDS = 600
 
 
 @dataclass
-class _Position:
+class _RunsRead:
     """Kept in the history: Dagster drops the cursor of a failed tick, and a dead destination fails them all."""
 
     since: float
@@ -55,7 +55,7 @@ class RunReader:
         with History.open(self._context) as history:
             with history.reading() as tx:
                 stored = tx.positions.read(reader)
-            position = from_json(_Position, stored) if stored else _Position(self._first_time())
+            position = from_json(_RunsRead, stored) if stored else _RunsRead(self._first_time())
             ended = sorted(run for run in self._ended_since(position.since) if run[1] not in position.read)
             for ended_at, run_id in ended:
                 if time.monotonic() > deadline:

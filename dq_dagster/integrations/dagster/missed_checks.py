@@ -15,7 +15,7 @@ from dq_dagster.integrations.dagster.lookup import Setup
 JOB = "dq_missed_checks"
 #: The partitions that the failed run built. Dagster's own tags are for partitioned jobs, and this is none.
 BUILT_RANGE_TAGS = ("dq/first_built_partition", "dq/last_built_partition")
-_Event = dg.DagsterEventType
+_EventType = dg.DagsterEventType
 
 
 def missed_checks_job(setup: Setup) -> Any:
@@ -51,9 +51,9 @@ def _missed_in(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.Asset
     """The checks that the run planned and did not evaluate, of the assets that it built."""
     built, planned, evaluated = set(), set(), set()
     kinds = {
-        _Event.ASSET_MATERIALIZATION,
-        _Event.ASSET_CHECK_EVALUATION_PLANNED,
-        _Event.ASSET_CHECK_EVALUATION,
+        _EventType.ASSET_MATERIALIZATION,
+        _EventType.ASSET_CHECK_EVALUATION_PLANNED,
+        _EventType.ASSET_CHECK_EVALUATION,
     }
     for record in instance.get_records_for_run(run.run_id, of_type=kinds).records:
         entry = record.event_log_entry

@@ -27,7 +27,7 @@ def monitoring_jobs(setup: Setup) -> list[Any]:
         dg.define_asset_job(
             partitioning.job_name,
             selection=dg.AssetSelection.assets(*(asset.dq_key for asset in tables)),
-            description=f"Measures and judges the monitored tables by {partitioning.gradient}.",
+            description=f"Measures and judges the monitored tables by {partitioning.grain}.",
             # A process for each step would only add seconds.
             executor_def=dg.in_process_executor,
         )
@@ -75,14 +75,16 @@ def _request_due(
     start_date: StartDate,
     cursor: Mapping[str, Any],
     now: datetime,
-) -> tuple[list[dg.RunRequest], dict[str, "_Progress"]]:
+) -> tuple[list[dg.RunRequest], dict[str, "_RequestedSoFar"]]:
     """Tables that are due for the same partitions share a run."""
     builds, progress = _Builds(instance, setup.monitored), {}
     runs: dict[tuple[Partitioning, str, str], dict[str, MonitoredAsset]] = {}
     for asset in setup.monitored:
         partitions = partitions_for(asset.partitioning, start_date)
         name = f"{asset.id} {asset.partitioning.name}"
-        due, progress[name] = _due(asset, _Progress(*cursor[name]) if name in cursor else None, builds, now)
+        due, progress[name] = _due(
+            asset, _RequestedSoFar(*cursor[name]) if name in cursor else None, builds, now
+        )
         if starts := [window.start.timestamp() for window in due if window.start >= partitions.start]:
             first, last = map(partitions.get_partition_key_for_timestamp, (starts[0], starts[-1]))
             runs.setdefault((asset.partitioning, first, last), {})[name] = asset
@@ -93,7 +95,7 @@ def _request_due(
     return requests, progress
 
 
-class _Progress(NamedTuple):
+class _RequestedSoFar(NamedTuple):
     """How far a table's windows have been requested."""
 
     #: The start of the oldest window that has not been requested since it ended.
@@ -126,12 +128,12 @@ class _Builds:
 
 
 def _due(
-    asset: MonitoredAsset, progress: _Progress | None, builds: _Builds, now: datetime
-) -> tuple[list[Window], _Progress]:
+    asset: MonitoredAsset, progress: _RequestedSoFar | None, builds: _Builds, now: datetime
+) -> tuple[list[Window], _RequestedSoFar]:
     """The consecutive windows to request now, and what to remember."""
     settings, calendar = asset.settings, calendar_of(asset.settings)
     windows = periods_windows(settings, now)
-    progress = progress or _Progress(windows[0].start.timestamp())
+    progress = progress or _RequestedSoFar(windows[0].start.timestamp())
     start = datetime.fromtimestamp(progress.next_start, UTC)
     ready = [
         window
@@ -141,14 +143,14 @@ def _due(
     due = []
     if ready:
         due = calendar.starting_in(min(start, windows[0].start), ready[-1].end)
-        progress = _Progress(ready[-1].end.timestamp(), progress.open_stamp)
+        progress = _RequestedSoFar(ready[-1].end.timestamp(), progress.open_stamp)
     if settings.measures_open_period:
         # The open window is measured after each build, and once without one before it is half over.
         current = windows[-1]
         stamp = max(builds.latest(asset), current.start.timestamp())
         waited = now - current.start >= min(settings.max_delay, (current.end - current.start) / 2)
         if stamp > progress.open_stamp and (waited or stamp > current.start.timestamp()):
-            return calendar.starting_in((due or windows)[0].start, current.end), _Progress(
+            return calendar.starting_in((due or windows)[0].start, current.end), _RequestedSoFar(
                 progress.next_start, stamp
             )
     return due, progress

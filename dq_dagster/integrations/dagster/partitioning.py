@@ -24,7 +24,7 @@ _CRON = {
 
 @dataclass(frozen=True, order=True)
 class Partitioning:
-    gradient: str
+    grain: str
     time_zone: str
     #: The period that holds the clock is the last partition.
     has_open_period: bool
@@ -37,9 +37,7 @@ class Partitioning:
     def name(self) -> str:
         """Such as day, day_america_new_york or day_open."""
         zone = "" if self.time_zone == "UTC" else self.time_zone.lower().replace("+", "_plus_")
-        return "_".join(
-            filter(None, (self.gradient, re.sub(r"\W", "_", zone), "open" * self.has_open_period))
-        )
+        return "_".join(filter(None, (self.grain, re.sub(r"\W", "_", zone), "open" * self.has_open_period)))
 
     @property
     def job_name(self) -> str:
@@ -51,13 +49,13 @@ def partitions_for(
     partitioning: Partitioning, start_date: str | date | datetime
 ) -> dg.TimeWindowPartitionsDefinition:
     """The first partition is the window that holds `start_date`."""
-    calendar = Calendar(partitioning.gradient, ZoneInfo(partitioning.time_zone))
+    calendar = Calendar(partitioning.grain, ZoneInfo(partitioning.time_zone))
     start = calendar.floor(parse_moment(start_date, calendar.zone, "start_date")).astimezone(calendar.zone)
-    key_format = "%Y-%m-%d-%H:%M" if partitioning.gradient == "hour" else "%Y-%m-%d"
+    key_format = "%Y-%m-%d-%H:%M" if partitioning.grain == "hour" else "%Y-%m-%d"
     return dg.TimeWindowPartitionsDefinition(
         start=start.strftime(key_format),
         fmt=key_format,
-        cron_schedule=_CRON[partitioning.gradient],
+        cron_schedule=_CRON[partitioning.grain],
         timezone=partitioning.time_zone,
         end_offset=int(partitioning.has_open_period),
     )

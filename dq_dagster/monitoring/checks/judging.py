@@ -26,7 +26,7 @@ _NOT_ENDED = Outcome("skipped", "The window has not ended, so it is held to max 
 
 
 @dataclass
-class _Verdict:
+class _DraftVerdict:
     """What is known about a window, as its total and its segments are judged one after another."""
 
     record: WindowRecord
@@ -51,7 +51,8 @@ def judge(
     """A verdict on each of the grid's windows to judge, oldest first. There is one detector for each series."""
     records = {at: grid.record_of(at) for at in grid.to_judge}
     verdicts = {
-        at: _Verdict(record, np.full((2, *record.values.shape), np.nan)) for at, record in records.items()
+        at: _DraftVerdict(record, np.full((2, *record.values.shape), np.nan))
+        for at, record in records.items()
     }
     segments = dict.fromkeys(segment for record in records.values() for segment in record.segments)
     for segment in (None, *segments):
@@ -77,7 +78,7 @@ def _detect(
 
 
 def _add_detection(
-    verdict: _Verdict, row: int, subject: SegmentSeries, found: Detection | Outcome | None
+    verdict: _DraftVerdict, row: int, subject: SegmentSeries, found: Detection | Outcome | None
 ) -> None:
     if subject.dimension is None:
         verdict.of_total = found
@@ -91,7 +92,7 @@ def _add_detection(
             verdict.anomalies += found.findings
 
 
-def _conclude(grid: Grid, at: int, verdict: _Verdict, detectors: Sequence[Detector]) -> WindowResult:
+def _conclude(grid: Grid, at: int, verdict: _DraftVerdict, detectors: Sequence[Detector]) -> WindowResult:
     record, zone = verdict.record, grid.schedule.calendar.zone
     skipped = [*verdict.skipped_rules, *skip_unmeasured_segments(grid.plan, record)]
     anomalies = _anomalies_outcome(grid, at, verdict, detectors[0].look_back)
@@ -112,7 +113,7 @@ def _conclude(grid: Grid, at: int, verdict: _Verdict, detectors: Sequence[Detect
     return replace(result, rechecked=record.window not in grid.schedule.asked, record=stored)
 
 
-def _rules_outcome(grid: Grid, verdict: _Verdict, skipped: Sequence[SkippedRule]) -> Outcome:
+def _rules_outcome(grid: Grid, verdict: _DraftVerdict, skipped: Sequence[SkippedRule]) -> Outcome:
     if verdict.broken_rules:
         return outcome_of(verdict.broken_rules)
     waits_for_the_end = any(
@@ -125,7 +126,7 @@ def _rules_outcome(grid: Grid, verdict: _Verdict, skipped: Sequence[SkippedRule]
     return Outcome("skipped", unchecked[0].note) if unchecked else Outcome("pass")
 
 
-def _anomalies_outcome(grid: Grid, at: int, verdict: _Verdict, look_back: int) -> Outcome:
+def _anomalies_outcome(grid: Grid, at: int, verdict: _DraftVerdict, look_back: int) -> Outcome:
     record = verdict.record
     if not record.complete:
         return _NOT_ENDED
@@ -146,7 +147,7 @@ def _anomalies_outcome(grid: Grid, at: int, verdict: _Verdict, look_back: int) -
     return Outcome("learning", f"The history has {counted(known, 'earlier window')}, too few to judge by.")
 
 
-def _note_unjudged(grid: Grid, verdict: _Verdict, detectors: Sequence[Detector]) -> Iterator[str]:
+def _note_unjudged(grid: Grid, verdict: _DraftVerdict, detectors: Sequence[Detector]) -> Iterator[str]:
     record = verdict.record
     if isinstance(verdict.of_total, Detection) and (
         young := [*_young_columns(grid, verdict, detectors), *verdict.young_segments]
@@ -160,7 +161,7 @@ def _note_unjudged(grid: Grid, verdict: _Verdict, detectors: Sequence[Detector])
         )
 
 
-def _young_columns(grid: Grid, verdict: _Verdict, detectors: Sequence[Detector]) -> Collection[str]:
+def _young_columns(grid: Grid, verdict: _DraftVerdict, detectors: Sequence[Detector]) -> Collection[str]:
     """The columns that are to be judged, and none of whose series has a band yet."""
     if not verdict.record.rows:
         return ()

@@ -6,7 +6,7 @@ from typing import Any
 
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, Column, Kind
-from dq_dagster.wording.numbers import Unit as Unit
+from dq_dagster.wording.numbers import Unit
 
 #: In a metric `of_groups`, the number of rows that share a value.
 COPIES = "dq_copies"

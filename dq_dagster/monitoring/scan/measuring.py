@@ -10,12 +10,13 @@ from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
-from dq_dagster.monitoring.metrics.builtin import FRESHNESS, Unit
+from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.queries import ROWS, Aggregate, Query, Scan
 from dq_dagster.warehouse.connection import Row, Warehouse
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE
 from dq_dagster.warehouse.execution import Cancelled, TimedOut
+from dq_dagster.wording.numbers import Unit
 
 
 def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRecord]:

@@ -64,7 +64,7 @@ def find_changes(plan: MetricPlan, before: Floats, after: Floats) -> list[Series
         if rows[0] != rows[1]
         else []
     )
-    return [*changes, *_Comparison(plan, before, after).changes()] if after[0] else changes
+    return [*changes, *_MeasurementPair(plan, before, after).changes()] if after[0] else changes
 
 
 def has_changed(stored: WindowRecord, fresh: WindowRecord) -> bool:
@@ -113,7 +113,7 @@ def _name_of(measure: Measure) -> str:
     return measure.metric.name if measure.metric else "custom"
 
 
-class _Comparison:
+class _MeasurementPair:
     def __init__(self, plan: MetricPlan, before: Floats, after: Floats) -> None:
         self._plan, self._before, self._after = plan, before, after
         self._places = {series[:2]: at for at, series in enumerate(plan.layout.series)}

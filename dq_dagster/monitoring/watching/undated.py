@@ -14,7 +14,7 @@ _SLIGHT_GROWTH = 0.25
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Increase:
     """From one count of the rows without a time to the next."""
 
     window: Window
@@ -38,7 +38,7 @@ def record_undated(
     record = replace(records[window], undated_rows=count)
     if not count:
         return record
-    share = _steps({**records, window: record}, window)[-1].share
+    share = _increases({**records, window: record}, window)[-1].share
     given = {(column, "nulls_count"): count, (column, "nulls_percent"): 100 * share}
     values = record.values.copy()
     for at, series in enumerate(record.layout.series):
@@ -52,26 +52,26 @@ def check_undated(
     """How many new rows have no time, if that is more than usual. Unusual windows teach nothing."""
     if not records[window].undated_rows:
         return None
-    first, *steps = _steps(records, window)
-    if not steps or (step := steps.pop()).added <= 0:
+    first, *increases = _increases(records, window)
+    if not increases or (increase := increases.pop()).added <= 0:
         return None
-    shares = [earlier.share for earlier in steps if not is_unusual(earlier.window)]
-    if not steps and step.added <= _SLIGHT_GROWTH * step.before:
+    shares = [earlier.share for earlier in increases if not is_unusual(earlier.window)]
+    if not increases and increase.added <= _SLIGHT_GROWTH * increase.before:
         return None
     usual = max(shares) if shares else 0.0 if is_unusual(first.window) else first.share
-    expected = usual * (step.added + step.dated)
-    if step.share <= _SLIGHT_SHARE or step.added <= 2 * expected + 3 * math.sqrt(expected):
+    expected = usual * (increase.added + increase.dated)
+    if increase.share <= _SLIGHT_SHARE or increase.added <= 2 * expected + 3 * math.sqrt(expected):
         return None
-    return step.added, Undated(share=step.share, usual_share=usual)
+    return increase.added, Undated(share=increase.share, usual_share=usual)
 
 
-def _steps(records: Mapping[Window, WindowRecord], last: Window) -> Sequence[_Step]:
-    """The first step is from the start of the history, so it holds all the rows that had no time by then."""
-    steps, before, dated = [], 0, 0
+def _increases(records: Mapping[Window, WindowRecord], last: Window) -> Sequence[_Increase]:
+    """The first increase is from the start of the history, so it holds all the rows that had no time by then."""
+    increases, before, dated = [], 0, 0
     for window in sorted(window for window in records if window <= last):
         record = records[window]
         dated += record.rows
         if record.undated_rows is not None:
-            steps.append(_Step(window, before, record.undated_rows - before, dated))
+            increases.append(_Increase(window, before, record.undated_rows - before, dated))
             before, dated = record.undated_rows, 0
-    return steps
+    return increases

@@ -148,8 +148,10 @@ def _split_entries(entries: Sequence[RuleEntry]) -> tuple[Rule, ...]:
     return tuple(rule for entry in entries for rule in entry.split())
 
 
-_Entries = Annotated[tuple[RuleEntry, ...], BeforeValidator(as_list), AfterValidator(_split_entries)]
+_RuleEntries = Annotated[tuple[RuleEntry, ...], BeforeValidator(as_list), AfterValidator(_split_entries)]
 #: The setting `rules`. It is checked, and described to editors, as entries, and is then held as rules.
-Rules = Annotated[tuple[Rule, ...], GetPydanticSchema(lambda _, handler: handler.generate_schema(_Entries))]
+Rules = Annotated[
+    tuple[Rule, ...], GetPydanticSchema(lambda _, handler: handler.generate_schema(_RuleEntries))
+]
 #: The setting `anomaly_detector`.
 TableDetector = Annotated[DetectorSettings, BeforeValidator(_table_detector)]

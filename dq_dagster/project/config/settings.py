@@ -42,7 +42,7 @@ def _holiday_entries(value: Any) -> list[str]:
     return ["NO" if entry is False else str(entry) for entry in as_list(value)]
 
 
-Gradient = Literal["hour", "day", "week", "month", "quarter", "year"]
+Grain = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 
 class MetricRequest(Strict):
@@ -117,7 +117,7 @@ class TableSettings(Strict):
         "[Who is told](alerts.md#owners): names in the var `owners_config`, or email addresses",
         "dbt's owners",
     )
-    time_gradient: Annotated[Gradient, BeforeValidator(lower_case)] = _setting(
+    time_gradient: Annotated[Grain, BeforeValidator(lower_case)] = _setting(
         "day", "A window's length: `hour`, `day`, `week`, `month`, `quarter` or `year`"
     )
     time_window_periods: Count | None = _setting(

@@ -85,12 +85,6 @@ def until_in_words(until: Until | None) -> str:
     return f"Models with a time filter were compared only in rows {limit}." if until else ""
 
 
-def verdict_label(found: ModelDiff | CheckResult) -> str:
-    """A verdict or a status in words, with its caveat."""
-    status = found.verdict if isinstance(found, ModelDiff) else found.status
-    return status.replace("_", " ") + ", possibly stale" * bool(found.caveat)
-
-
 def short_name(model: ModelDiff) -> str:
     """For a list in which a model has nothing but its name."""
     return (

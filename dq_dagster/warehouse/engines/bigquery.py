@@ -136,7 +136,7 @@ class NeedsPartitionFilter(WarehouseError):
         self.column = column
 
 
-class _Jobs:
+class _JobCursor:
     """A cursor over Google's client. The one in its DB-API module cannot cancel, as it shows no job until the end."""
 
     def __init__(self, client: Any, configuration: Mapping[str, Any]) -> None:
@@ -204,7 +204,7 @@ class BigQueryWarehouse(RemoteWarehouse):
             return super()._columns_of(items, f"{source} where {self.dialect.quote(refusal.column)} is null")
 
     def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
-        def describe(cursor: _Jobs, tagged: str) -> list[tuple[str, str]]:
+        def describe(cursor: _JobCursor, tagged: str) -> list[tuple[str, str]]:
             cursor.execute(tagged, dry_run=True)
             return cursor.description
 
@@ -220,7 +220,7 @@ class BigQueryWarehouse(RemoteWarehouse):
             if url
             else super()._open()
         )
-        return SimpleNamespace(cursor=partial(_Jobs, client, self._configure_jobs()), close=client.close)
+        return SimpleNamespace(cursor=partial(_JobCursor, client, self._configure_jobs()), close=client.close)
 
     def _configure_jobs(self) -> dict[str, Any]:
         """The adapter applies the target's limits to each job that it starts, so we must too."""

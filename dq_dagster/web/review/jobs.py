@@ -44,7 +44,7 @@ class Board:
         return name in self._entries
 
 
-class _Cancelled(Exception):
+class _JobCancelled(Exception):
     pass
 
 
@@ -99,7 +99,7 @@ class Job:
 
     def _stop_if_cancelled(self) -> None:
         if self.is_cancelled:
-            raise _Cancelled
+            raise _JobCancelled
 
 
 class Jobs:
@@ -141,7 +141,7 @@ class Jobs:
             ending = {"state": "done"}
         except DqError as error:
             ending["error"] = str(error)
-        except _Cancelled:
+        except _JobCancelled:
             pass
         finally:
             with self._lock:

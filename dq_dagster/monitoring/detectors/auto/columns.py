@@ -20,7 +20,7 @@ _LENGTH_DEVIATION = 0.7
 _CLIMBING = 0.85
 
 
-class Samples(NamedTuple):
+class SizedValues(NamedTuple):
     """[series, window] Values of metrics, and the number of rows that each was taken from."""
 
     values: Array
@@ -66,7 +66,7 @@ class SeriesBatch:
 
 
 def batch_series(
-    frame: Frame, series: Sequence[tuple[str | None, str]], past: Samples, judged: Samples
+    frame: Frame, series: Sequence[tuple[str | None, str]], past: SizedValues, judged: SizedValues
 ) -> SeriesBatch:
     first, rows, values = frame.first, {key: row for row, key in enumerate(series)}, past.values
     noise_factor, judged_noise_factor = frame.noise_factors_of(past.sizes, judged.sizes)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.columns import Samples, batch_series
+from dq_dagster.monitoring.detectors.auto.columns import SizedValues, batch_series
 from dq_dagster.monitoring.detectors.auto.forecast import learn_forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.freshness import freshness_bands, freshness_noise_factor
@@ -147,8 +147,8 @@ def _bands_by_family(
     if (measures := families.get(Family.MEASURES)) is not None:
         series = [frame.timeline.series[row] for row in measures]
         past, judged = (
-            _samples(frame, measures, values, frame.rows),
-            _samples(frame, measures, now, frame.judged_rows),
+            _with_sizes(frame, measures, values, frame.rows),
+            _with_sizes(frame, measures, now, frame.judged_rows),
         )
         yield measures, measure_bands(batch_series(frame, series, past, judged), widening.of(measures))
     others = {family: rows for family, rows in families.items() if family is not Family.MEASURES}
@@ -180,13 +180,13 @@ def _on_learning_scale(frame: Frame, family: Family, values: Array) -> tuple[Arr
     return values, np.broadcast_to(noise_factor, values.shape)
 
 
-def _samples(frame: Frame, rows: Indices, values: Array, row_counts: Array) -> Samples:
+def _with_sizes(frame: Frame, rows: Indices, values: Array, row_counts: Array) -> SizedValues:
     series = frame.timeline.series
     where = {key: row for row, key in enumerate(series)}
     # Row 0 stands for a null rate that is not measured.
     null_rows = np.array([where.get((series[row][0], "nulls_percent"), 0) for row in rows])
     nulls = np.where(null_rows[:, None] > 0, filled(values[null_rows], 0.0), 0)
-    return Samples(values[rows], row_counts * (1 - nulls))
+    return SizedValues(values[rows], row_counts * (1 - nulls))
 
 
 def _restore_units(
