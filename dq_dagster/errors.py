@@ -5,23 +5,30 @@ from collections.abc import Iterable
 
 
 class DqError(Exception):
-    """The root of every error raised here. Its message names the cause and the fix."""
+    """The base of every error that dq_dagster raises. Its message names the cause and the fix.
+
+    Example:
+        >>> try:
+        ...     dq_dagster.monitor(project_dir="shop")
+        ... except dq_dagster.DqError as error:
+        ...     print(error)
+    """
 
 
 class SettingsError(DqError):
-    """A setting, var or option is wrong."""
+    """A setting, var or option is wrong, as in `monitor(start="last week")`."""
 
 
 class ProjectError(DqError):
-    """The dbt project, its profile or its manifest could not be read."""
+    """The dbt project, its profile or its manifest could not be read, as when dbt fails to parse it."""
 
 
 class WarehouseError(DqError):
-    """The warehouse could not be reached, or refused a query."""
+    """The warehouse could not be reached, or refused a query, as when the password is wrong."""
 
 
 class StoreError(DqError):
-    """The history could not be read or written."""
+    """The history could not be read or written, as when its file is damaged."""
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

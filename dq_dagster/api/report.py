@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
 from typing_extensions import Unpack
 
 from dq_dagster.api.monitoring import check_moments
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.errors import SettingsError, StoreError
 from dq_dagster.model.moments import UTC, Moment, parse_moment
+from dq_dagster.model.serializing import to_json_fields
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.files import replace_file
@@ -43,8 +43,7 @@ class ReportResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as `dq report --json` prints it."""
-        fields: dict[str, Any] = TypeAdapter(ReportResult).dump_python(self, mode="json")
-        return fields
+        return to_json_fields(self)
 
 
 def write_report(

@@ -108,6 +108,17 @@ class Impact:
 class ModelDiff:
     """What the diff found in one model. A kind of diff that was not run is None or empty.
 
+    Attributes:
+        id: The model's unique id in dbt. `name` is its name.
+        change: How its code differs from the base's, such as `added` or `modified`.
+        verdict: `same`, `different`, `not_compared` or `error`. The last two have a `reason`.
+        rows: The row counts, as `rows.base` and `rows.current`.
+        schema: The columns that were added, removed, renamed or retyped.
+        values: How many rows were added, removed and changed, and in which columns.
+        profiles: Each column's statistics on both sides. `histograms` and `top_k` are also by column.
+        code_diff: The change to its code, as a unified diff.
+        impact: What the changes to the SQL can do to it.
+
     Example:
         >>> orders = dq_dagster.diff(project_dir="shop")["orders"]
         >>> orders.verdict, orders.values.changed
@@ -188,6 +199,7 @@ class ModelDiff:
         return verdict, *harm, -self.differing_share, impact, self.name
 
     def to_dict(self) -> dict[str, Any]:
+        """The model's entry in what `dq diff --json` prints."""
         return dict(to_jsonable_python(self))
 
 
@@ -196,6 +208,12 @@ class CheckResult:
     """The result of one check of the checklist.
 
     A check with an expectation is `passed` or `failed`. One without has its models' worst verdict as its status.
+
+    Attributes:
+        name: As in the checklist, like `description` and `type`.
+        status: `passed`, `failed`, or a verdict. `reason` says more where there is more to say.
+        expectation: What the check had to find, in words.
+        models: What it found in each model that it covers.
 
     Example:
         >>> [check.name for check in dq_dagster.diff().checks if check.status == "failed"]
@@ -232,13 +250,18 @@ class BuildLabel:
 class DiffResult:
     """All that `diff()` found. Index it by a model's name or unique id.
 
+    Attributes:
+        models: A `ModelDiff` for each model, worst first.
+        checks: A `CheckResult` for each check of the checklist.
+        lineage: The graph of the models.
+        builds: The schema and the time of the base and of the branch.
+
     Example:
         >>> result = dq_dagster.diff(project_dir="shop")
         >>> result.verdict, result["orders"].rows.current, result.exit_code("different")
         ('different', 86837, 1)
     """
 
-    #: Worst first.
     models: tuple[ModelDiff, ...]
     checks: tuple[CheckResult, ...] = ()
     lineage: Graph = Graph()
@@ -291,6 +314,7 @@ class DiffResult:
         return 2 if (fail_on, self.verdict) == ("different", "not_compared") else 0
 
     def to_dict(self) -> dict[str, Any]:
+        """What `dq diff --json` prints."""
         return {"verdict": self.verdict, **to_jsonable_python(self, exclude={"page"})}
 
     def to_pandas(self) -> "pd.DataFrame":

@@ -8,9 +8,10 @@ from typing import Any
 from sqlalchemy import func, or_
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, from_json, to_json, to_seconds
+from dq_dagster.history.section import Section, to_seconds
 from dq_dagster.model.incident import Incident, now
 from dq_dagster.model.notice import Notice
+from dq_dagster.model.serializing import from_json, to_json
 from dq_dagster.model.window import Window
 
 _i, _n = schema.incidents.c, schema.notices.c

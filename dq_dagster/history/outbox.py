@@ -11,9 +11,10 @@ from sqlalchemy import select
 
 from dq_dagster.history import schema
 from dq_dagster.history.positions import Positions
-from dq_dagster.history.section import Section, from_json, to_json
+from dq_dagster.history.section import Section
 from dq_dagster.model.incident import now
 from dq_dagster.model.notice import Notice
+from dq_dagster.model.serializing import from_json, to_json
 
 #: After a pause this long, a destination counts as new: it is not told of what has ended since.
 STALE_AFTER = timedelta(days=7)

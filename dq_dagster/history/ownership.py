@@ -12,7 +12,8 @@ from sqlalchemy import Table, select, union
 
 from dq_dagster.history import schema
 from dq_dagster.history.outbox import Outbox
-from dq_dagster.history.section import Section, adapter_for
+from dq_dagster.history.section import Section
+from dq_dagster.model.serializing import adapter_for
 
 
 class KnownWarehouse(NamedTuple):

@@ -3,12 +3,9 @@
 from datetime import datetime, timedelta, timezone
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, Delete, Select, Table, Update, select
-
-Record = TypeVar("Record")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -52,23 +49,6 @@ def _upsert_statement(dialect: str, table: Table, where: Any) -> Any:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     changes = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)
-
-
-def adapter_for(value_type: Any) -> TypeAdapter[Any]:
-    """Making an adapter takes milliseconds, so each is made once, when it is first needed."""
-    return _cached_adapter(value_type)
-
-
-_cached_adapter = cache(TypeAdapter)
-
-
-def to_json(record: Any) -> str:
-    return adapter_for(type(record)).dump_json(record).decode()
-
-
-def from_json(kind: type[Record], text: str) -> Record:
-    record: Record = adapter_for(kind).validate_json(text)
-    return record
 
 
 def to_seconds(time: datetime) -> int:

@@ -5,7 +5,8 @@ from typing import Generic, TypeVar
 from sqlalchemy import Connection
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, adapter_for
+from dq_dagster.history.section import Section
+from dq_dagster.model.serializing import adapter_for
 
 Value = TypeVar("Value")
 

@@ -14,8 +14,9 @@ from sqlalchemy import Connection, null, select
 from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import adapter_for, from_seconds, to_seconds
+from dq_dagster.history.section import from_seconds, to_seconds
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.serializing import adapter_for
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import Window, WindowRecord
 

@@ -4,18 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    Discriminator,
-    PlainSerializer,
-    TypeAdapter,
-    computed_field,
-    model_validator,
-)
+from pydantic import Discriminator, computed_field, model_validator
 
+from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
 from dq_dagster.wording.findings import word_finding
 from dq_dagster.wording.numbers import Unit
 
@@ -26,8 +19,6 @@ FindingKind = Literal[
 DBT_KINDS = ("test", "build", "stale_source")
 #: What a band was matched on, so that a finding can say "usual for a Monday".
 RhythmName = Literal["weekday", "hour", "hour_of_week", "day_of_month", "holiday"]
-#: Written with "+00:00" in JSON, since Python 3.10 cannot read pydantic's "Z".
-IsoDatetime = Annotated[datetime, PlainSerializer(datetime.isoformat, return_type=str, when_used="json")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,10 +180,12 @@ class Finding:
 
     Attributes:
         id: The same text whenever the same table, window, kind, series and segment are found again.
+        table: The table's name. `table_id` is its unique id in dbt.
         kind: `anomaly`, `rule`, `missing_window`, `restated`, `schema_change`, `test`, `build`,
             `stale_source` or `error`.
         severity: `warn` or `error`.
         window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
+        column: With `metric`, the series. None for a metric of the whole table, such as `row_count`.
         dimension: The segment, as a value for each dimension column. None for the table's total.
         value: What was measured. It should have been between `expected_low` and `expected_high`.
         lasting_since: Set if the finding belongs to a lasting change: the start of that change's first window.
@@ -202,8 +195,8 @@ class Finding:
         causes: What may explain the finding, best first.
 
     Example:
-        for finding in dq_dagster.monitor().findings:
-            print(finding.table, finding.message)
+        >>> for finding in dq_dagster.monitor().findings:
+        ...     print(finding.table, finding.message)
     """
 
     table: str
@@ -241,6 +234,7 @@ class Finding:
         return word_finding(self)
 
     def reaches(self, fail_on: str) -> bool:
+        """Whether the finding fails a run that has this `--fail-on`: warn, error or never."""
         return self.severity in {"warn": ("warn", "error"), "error": ("error",), "never": ()}[fail_on]
 
     def without_values(self) -> "Finding":
@@ -250,12 +244,12 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         """The finding as `dq run --json` prints it, and as the history keeps it."""
-        fields: dict[str, Any] = _adapter().dump_python(self, mode="json")
-        return fields
+        return to_json_fields(self)
 
     @staticmethod
     def from_dict(fields: Mapping[str, Any]) -> "Finding":
-        return _adapter().validate_python(fields)
+        """Read a finding back from what `to_dict` gave."""
+        return adapter_for(Finding).validate_python(fields)
 
     @model_validator(mode="before")
     @classmethod
@@ -264,8 +258,3 @@ class Finding:
             return given
         detail_type = "failure" if given.get("kind") == "error" else "sentence"
         return {**given, "detail": {"type": detail_type, "text": given.get("message")}}
-
-
-@cache
-def _adapter() -> TypeAdapter[Finding]:
-    return TypeAdapter(Finding)

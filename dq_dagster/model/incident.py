@@ -9,7 +9,8 @@ from uuid import uuid4
 from pydantic import AliasPath, BaseModel, Field
 
 from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
-from dq_dagster.model.finding import Finding, IsoDatetime
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.serializing import IsoDatetime
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import Baseline, Window
 from dq_dagster.wording.incidents import word_ending

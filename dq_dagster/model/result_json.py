@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from dq_dagster.model.finding import Finding, IsoDatetime
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.serializing import IsoDatetime
 
 
 class _FromResult(BaseModel):

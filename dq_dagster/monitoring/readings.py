@@ -10,11 +10,10 @@ from zoneinfo import ZoneInfo
 
 from dq_dagster.errors import DqError
 from dq_dagster.history import Transaction
-from dq_dagster.history.section import adapter_for
 from dq_dagster.history.windows import StoredTable
-from dq_dagster.model.finding import IsoDatetime
 from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.results import as_frame
+from dq_dagster.model.serializing import IsoDatetime, to_json_fields
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.metrics.plan import definition_of
@@ -36,23 +35,45 @@ _ONLY_OTHER_DEFINITIONS = (
 
 @dataclass(frozen=True, slots=True)
 class MetricValue:
+    """The stored value of one series in one window, as `read_metrics` gives it.
+
+    Attributes:
+        table: The table's name. `table_id` is its unique id in dbt.
+        column: None for a metric of the whole table, such as `row_count`.
+        metric: The metric's name.
+        dimension: The segment, as a value for each dimension column. None for the table's total.
+        window_start: In the table's time zone, like `window_end`.
+        value: None where there is no value, such as the average of no rows.
+
+    Example:
+        >>> for each in dq_dagster.read_metrics():
+        ...     print(each.table, each.metric, each.window_start, each.value)
+    """
+
     table: str
     column: str | None
     metric: str
     dimension: dict[str, str | None] | None = field(hash=False)
     window_start: IsoDatetime
     window_end: IsoDatetime
-    #: None where there is no value, such as the average of no rows.
     value: float | None
     table_id: str
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = adapter_for(MetricValue).dump_python(self, mode="json")
-        return fields
+        """The value as `dq metrics --json` prints it."""
+        return to_json_fields(self)
 
 
 class MetricValues(tuple[MetricValue, ...]):
+    """What `read_metrics` returns: a tuple of `MetricValue`.
+
+    Example:
+        >>> frame = dq_dagster.read_metrics().to_pandas()
+        >>> frame[frame.metric == "row_count"]
+    """
+
     def to_pandas(self) -> "pd.DataFrame":
+        """One row for each value, with the windows' edges in UTC."""
         return as_frame(MetricValue, self)
 
 

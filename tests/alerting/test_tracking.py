@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dq_dagster.alerting.tracking import Tracker
-from dq_dagster.history.section import from_json, to_json
 from dq_dagster.model.finding import BeyondBound, ColumnChanged, Finding, Restated, Unusual
 from dq_dagster.model.incident import Incident, IncidentTable
 from dq_dagster.model.results import Outcome, TableResult, WindowResult
+from dq_dagster.model.serializing import from_json, to_json
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.wording.numbers import Unit

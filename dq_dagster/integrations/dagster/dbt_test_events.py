@@ -12,10 +12,10 @@ from dq_dagster.alerting.dbt_tests import record_test_results
 from dq_dagster.alerting.recording import Recorder
 from dq_dagster.history import History
 from dq_dagster.history.dbt_tests import DbtTestResult
-from dq_dagster.history.section import from_json, to_json
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.owners import asset_owners
 from dq_dagster.model.incident import DagsterCheck
+from dq_dagster.model.serializing import from_json, to_json
 from dq_dagster.monitoring.dbt_tests import result_of
 from dq_dagster.monitoring.scan.failing_rows import wants_failing_rows
 from dq_dagster.project.context import RunContext

@@ -1,9 +1,13 @@
+"""The run config of the diff op."""
+
 import dagster as dg
 from pydantic import Field
 
 
 class DiffConfig(dg.Config):
     """The options of `dq diff`, for the op. Whatever is not set is as on the command line.
+
+    The arguments are the fields below. Dagster's launchpad shows their descriptions.
 
     Example:
         .. code-block:: python
@@ -48,4 +52,5 @@ class DiffConfig(dg.Config):
     pull_request: int | None = Field(default=None, description="Its number. Default: the deployment's.")
 
     def over(self, defaults: "DiffConfig | None") -> "DiffConfig":
+        """This config, with whatever it leaves unset taken from the defaults."""
         return (defaults or self).model_copy(update=self.model_dump(exclude_none=True))
