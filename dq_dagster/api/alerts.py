@@ -260,7 +260,7 @@ def _end_of_mute(until: Moment) -> datetime:
 
 
 def _context(options: ProjectOptions) -> RunContext:
-    """In the wrong folder, "no incident is open" would be a lie."""
+    """The context of a command, which must be in a dbt project. Elsewhere "no incident is open" would mislead."""
     context = RunContext.of(**options)
     context.project.file  # noqa: B018 - raises where there is no project
     return context

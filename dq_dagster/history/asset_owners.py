@@ -9,7 +9,7 @@ from dq_dagster.history.section import Section
 
 class AssetOwners(Section):
     def read(self) -> dict[str, list[str]]:
-        """By table id."""
+        """The owners that Dagster named, by table id."""
         return {row.table_id: json.loads(row.owners) for row in self._rows(self._select(schema.asset_owners))}
 
     def write(self, table_id: str, owners: Sequence[str]) -> None:

@@ -12,13 +12,13 @@ from dq_dagster.model.column import SchemaChange, StoredColumn
 
 class KnownColumns(Section):
     def read(self, table_id: str) -> list[StoredColumn] | None:
-        """None if the table has never been seen."""
+        """A table's columns at its last run. None if the table has never been seen."""
         query = self._select(schema.columns, schema.columns.c.snapshot).filter_by(table_id=table_id)
         text = self._connection.scalar(query)
         return None if text is None else _decode(text)
 
     def read_all(self) -> dict[str, list[StoredColumn]]:
-        """By table id."""
+        """Every table's columns, by table id."""
         return {row.table_id: _decode(row.snapshot) for row in self._rows(self._select(schema.columns))}
 
     def write(

@@ -59,7 +59,7 @@ class DbtTestRun(NamedTuple):
 
 class DbtTestResults(Section):
     def read(self, *, invocation_id: str | None = None, table_id: str | None = None) -> list[DbtTestResult]:
-        """Oldest first."""
+        """The results of dbt's tests, oldest first."""
         wanted = {"invocation_id": invocation_id, "table_id": table_id}
         query = self._select(schema.test_results).filter_by(**{k: v for k, v in wanted.items() if v})
         return [_result(row._asdict()) for row in self._rows(query.order_by(_c.run_at, _c.test_id))]

@@ -21,7 +21,7 @@ class Incidents(Section):
     def read(
         self, *, ids: Collection[int] | None = None, table_id: str | None = None, only_open: bool = False
     ) -> list[Incident]:
-        """Oldest first."""
+        """The incidents that match, oldest first."""
         return self._read(
             *([] if ids is None else [_i.id.in_(ids)]),
             *([] if table_id is None else [_i.table_id == table_id]),
@@ -29,7 +29,7 @@ class Incidents(Section):
         )
 
     def read_recent(self, since: datetime) -> list[Incident]:
-        """Oldest first: those that are open, or about windows that end after that time."""
+        """The incidents that are open, or are about windows that end after that time, oldest first."""
         return self._read(_i.resolved_at.is_(None) | (_i.windows_end > to_seconds(since)))
 
     def concerning(self, table_id: str, span: Window | None = None) -> list[Incident]:
@@ -64,7 +64,7 @@ class Incidents(Section):
 
 class Notices(Section):
     def read(self, *, after: int, also: Collection[int] = ()) -> dict[int, Notice]:
-        """By id and oldest first: those with an id above `after`, and those in `also`."""
+        """The notices with an id above `after` and those in `also`, by id and oldest first."""
         query = self._select(schema.notices).where((_n.id > after) | _n.id.in_(also)).order_by(_n.id)
         return {row.id: from_json(Notice, row.body) for row in self._rows(query)}
 

@@ -67,12 +67,12 @@ def recipient_name(destination: str, address: str) -> str:
 
 class Outbox(Section):
     def position(self, destination: str) -> Position | None:
-        """None for a destination that has never been served."""
+        """How far a destination has got through the notices. None if it has never been served."""
         body = Positions(self._connection, self._history).read(destination)
         return from_json(Position, body) if body else None
 
     def positions(self) -> dict[str, Position]:
-        """By destination. Other readers keep other things in the same table."""
+        """Every destination's position. Other readers keep other things in the same table."""
         rows = self._rows(self._select(schema.positions))
         return {row.reader: from_json(Position, row.body) for row in rows if '"last_notice"' in row.body}
 
@@ -93,7 +93,7 @@ class Outbox(Section):
         self._set(message.id, body=to_json(MessageBody(notices, message.content.key)))
 
     def waiting(self, destination: str | None = None) -> list[Waiting]:
-        """Oldest first."""
+        """The messages that have yet to be sent, oldest first."""
         query = self._select(schema.messages).filter_by(state="waiting").order_by(_m.id)
         return [
             Waiting(
@@ -120,7 +120,7 @@ class Outbox(Section):
         self._set(message_id, error=error, not_before=not_before)
 
     def discard(self, message: Waiting) -> None:
-        """Its address was never told, and so is owed no recovery."""
+        """Give up on a message. Its recipient never heard of the incidents, and so is not told when they end."""
         self._set(message.id, state="discarded")
         self._connection.execute(schema.audiences.delete().filter_by(message_id=message.id))
 

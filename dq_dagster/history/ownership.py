@@ -51,7 +51,7 @@ class HistoryIdentity(NamedTuple):
 
 class Ownership(Section):
     def read(self) -> HistoryIdentity | None:
-        """None if the history has not been registered."""
+        """Which history this is, and of which warehouses. None if it has not been registered."""
         for row in self._rows(self._select(schema.histories)):
             warehouses = adapter_for(tuple[KnownWarehouse, ...]).validate_json(row.warehouses)
             return HistoryIdentity(row.key, row.is_upgraded, warehouses)

@@ -56,7 +56,7 @@ class DatedRecord(NamedTuple):
 
 class Periods(Section):
     def definitions(self) -> dict[str, list[StoredDefinition]]:
-        """By table id, the last measured first."""
+        """The definitions under which each table was measured, by table id and the latest first."""
         cut, measured_at = (_c.table_id, _c.table_name, _c.time_zone, _c.definition), func.max(_c.measured_at)
         query = self._select(schema.windows, *cut, measured_at).group_by(*cut).order_by(measured_at.desc())
         definitions = defaultdict(list)
@@ -66,7 +66,7 @@ class Periods(Section):
         return dict(definitions)
 
     def extents(self, before: datetime) -> dict[str, list[Extent]]:
-        """By table id, the last measured first. Only baselines that have a verdict count."""
+        """The span of each baseline that has a verdict, by table id and the last measured first."""
         start, end, measured_at = (
             case((_HAS_VERDICT, column)) for column in (_c.window_start, _c.window_end, _c.measured_at)
         )
@@ -152,6 +152,6 @@ class Periods(Section):
         return [record for _, record in records_of(self._connection, rows)]
 
     def _windows_of(self, table_id: str, *more: Any, with_bands: bool = False) -> Select[Any]:
-        """Without the look-back windows from before the table's first row."""
+        """A query for a table's windows, without the look-back windows from before its first row."""
         query = self._select(schema.windows, *record_columns(with_bands=with_bands), *more)
         return query.where(_c.table_id == table_id, _c.begun | _HAS_VERDICT)

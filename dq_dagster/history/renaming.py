@@ -61,7 +61,10 @@ class Renaming(Section):
             self._rewrite(column, rename)
 
     def _drop_repeated_look_back(self, rename: Rename) -> None:
-        """It was measured later than the old name's window, when the rows may have been gone."""
+        """Delete the new name's look-back windows that the old name has too.
+
+        They were measured later, when the rows may have been gone.
+        """
         new, old = schema.windows.c, schema.windows.alias().c
         same = (old[part.name] == part for part in schema.windows.primary_key if part is not new.table_id)
         look_back = self._delete(schema.windows).filter_by(table_id=rename.new_id, status=None)

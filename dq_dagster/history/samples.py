@@ -9,7 +9,7 @@ from dq_dagster.model.sample import Sample
 
 class Samples(Section):
     def read(self) -> list[Sample]:
-        """In the order of the tables' names."""
+        """Every table's sample, in the order of the tables' names."""
         return [
             Sample(row.table_id, row.table_name, from_seconds(row.sampled_at), json.loads(row.rows_json))
             for row in self._rows(self._select(schema.samples).order_by(schema.samples.c.table_name))

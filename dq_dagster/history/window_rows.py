@@ -40,7 +40,7 @@ def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
 
 
 def row_of(record: WindowRecord) -> dict[str, Any]:
-    """Without the layout, which many rows share."""
+    """A record as a row to store. Its layout is stored apart, since many rows share one."""
     details = {name: value for name, usual in _DETAILS.items() if (value := getattr(record, name)) != usual}
     return {
         "window_start": to_seconds(record.window.start),
@@ -89,7 +89,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
 
 
 def encode_layout(layout: SeriesLayout) -> tuple[str, str]:
-    """Its id and its JSON."""
+    """A layout's id and its JSON."""
     text = json.dumps(layout._asdict())
     return hashlib.sha256(text.encode()).hexdigest()[:24], text
 

@@ -219,7 +219,10 @@ class Incident:
 
     @property
     def span(self) -> Window | None:
-        """From the first of its windows to the last. A run that measures any of them must know of it."""
+        """The time from the incident's first window to its last.
+
+        A run that measures any of it must load the incident.
+        """
         problems = (*self.problems, *self.ended)
         windows = [w for p in problems for w in (window_of(p.finding), p.newest, *p.wrong) if w]
         return Window(min(w.start for w in windows), max(w.end for w in windows)) if windows else None

@@ -50,7 +50,10 @@ def _check_with_dbt(changes: Sequence[FileChange], parse: Callable[[], Manifest]
 
 
 def _refuse_second_entries(project: Project, changes: Sequence[FileChange]) -> None:
-    """dbt refuses a table that two files describe, and an old manifest may not know of the first."""
+    """Refuse to write a new file for a table that another file describes.
+
+    dbt refuses a table that two files describe, and an old manifest may not know of the first.
+    """
     nodes = [
         project.manifest.tables[key]
         for change in changes

@@ -106,7 +106,10 @@ def qualified_name(node: Node) -> str:
 def _usable_declared_time(
     warehouse: Warehouse, node: Node, columns: Columns, policy: TablePolicy
 ) -> tuple[str, str] | None:
-    """dbt does not check these settings, and a source's may not fit each of its tables."""
+    """The time column that dbt's settings name, if it is public and can be a time filter.
+
+    dbt does not check these settings, and a source's may not fit each of its tables.
+    """
     declared = declared_time(node)
     if declared is None or policy.exposed_by(declared[0]):
         return None

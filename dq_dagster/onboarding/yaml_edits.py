@@ -39,7 +39,7 @@ class Entries:
 
 
 def with_additions(text: str, additions: Sequence[Addition]) -> str | None:
-    """None if they cannot be inserted without changing anything else, as where an alias is shared."""
+    """The text with the settings inserted. None if that would change anything else, as where an alias is shared."""
     wanted = read_unshared(text)
     entries = Entries(wanted)
     try:

@@ -44,7 +44,10 @@ class RunContext:
         dbt_runs_in_project_dir: bool = False,
         **project_options: Any,
     ) -> "RunContext":
-        """From the options of a command. The store and the warehouse fall back on DQ_STORE and DQ_WAREHOUSE."""
+        """Make a context from a command's options.
+
+        The store and the warehouse default to DQ_STORE and DQ_WAREHOUSE.
+        """
         project = Project(**project_options, run_started_at=clock)
         return cls(
             project=project,
@@ -91,7 +94,10 @@ class RunContext:
         return self._credentials(self.project, self.warehouse_url)
 
     def other_credentials(self, *, target: str | None, url: str | None) -> Credentials:
-        """Those of another target of the profile, or of a URL. Its queries count against this run's limits."""
+        """The credentials of another target of the profile, or of a URL.
+
+        They share this run's limits on queries.
+        """
         return self._credentials(self.project.with_options(target=target), url)
 
     def _credentials(self, project: Project, url: str | None) -> Credentials:

@@ -35,7 +35,7 @@ def read_bytes(path: Path, most_megabytes: int) -> bytes:
 
 
 def replace_file(path: Path, text: str) -> None:
-    """A full disk or a kill leaves the old file, never half of the new one."""
+    """Write a file whole. If the disk is full or the process is killed, the old file stays as it was."""
     content, real = text.encode(errors="replace"), path.resolve()
     draft = real.parent / f".{uuid4().hex}"
     try:
@@ -63,7 +63,10 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path, *, unique_keys: bool = False) -> dict[str, Any]:
-    """Without `unique_keys` the last of a repeated key wins, as it does in dbt."""
+    """Read a YAML file that holds a map.
+
+    Without `unique_keys` the last of a repeated key wins, as it does in dbt.
+    """
     content = parse_yaml(read_bytes(path, MAX_YAML_MEGABYTES), str(path), unique_keys=unique_keys)
     if not isinstance(content, dict):
         raise ProjectError(f"{path} must hold keys and values, but is empty or holds something else.")
@@ -116,7 +119,7 @@ class _UniqueKeysLoader(_Loader):
 
 
 def _hint(text: bytes | str, line: int) -> str:
-    """What the eye misses. A parser may notice it only on the next line."""
+    """A hint at a mistake that is hard to see. The parser may report it only on the next line."""
     lines = (text if isinstance(text, bytes) else text.encode(errors="replace")).splitlines()
     near = b"\n".join(lines[max(line - 2, 0) : line])
     return next((f" {hint}" for mark, hint in _HINTS.items() if mark.encode() in near), "")

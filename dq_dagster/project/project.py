@@ -32,7 +32,10 @@ PathLike = str | os.PathLike[str]
 
 
 class Project:
-    """Options that are None come from dbt's environment variables, and then from dbt's defaults."""
+    """A dbt project, as its files describe it.
+
+    Options that are None come from dbt's environment variables, and then from dbt's defaults.
+    """
 
     def __init__(
         self,

@@ -87,7 +87,7 @@ class _Editor:
         yield from self._change(None, self._span(first, events), old, new)
 
     def _change(self, key: _Span | None, span: _Span, old: Any, new: Any) -> Iterator[_Replacement]:
-        """`key` is the one that the value has in a block map."""
+        """The replacements that turn one value into another. `key` is the value's key, if it is in a block map."""
         if old is new or old == new:
             return
         if isinstance(old, dict) and isinstance(new, dict) and (span.is_block or old.keys() <= new.keys()):
@@ -136,7 +136,7 @@ class _Editor:
         return _Replacement(end, end, "\n" + textwrap.indent(as_yaml(value), " " * column).rstrip("\n"))
 
     def _removal(self, start: int, end: int) -> _Replacement:
-        """It takes the whole lines, unless something comes before the start on the first."""
+        """Remove some text, with its whole lines unless something else comes before it on the first."""
         line_start = start - self._column(start)
         if before := self._text[line_start:start].rstrip():
             return _Replacement(line_start + len(before), end)

@@ -22,7 +22,7 @@ class PublishedAlert(NamedTuple):
 
 
 def alert_rows(alerts: Iterable[PublishedAlert], incidents: Sequence[Incident]) -> Iterator[Row]:
-    """`incidents` are oldest first."""
+    """The rows of re_data_alerts. `incidents` are oldest first."""
     by_table = defaultdict(list)
     for incident in incidents:
         by_table[incident.table_id].append(incident)

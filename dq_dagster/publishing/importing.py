@@ -112,7 +112,7 @@ def import_metrics(
 
 
 def _job(plan: MetricPlan, known: Mapping[OldSeries, int]) -> _TableImport:
-    """Only what the plan measures is wanted, which leaves a private column its counts and rates."""
+    """Match re_data's series with the planned ones. Others are left out, such as a private column's statistics."""
     settings = plan.table.settings
     prefix = "global__" if plan.axis.is_whole else ""
     exact = {(s.column or "", prefix + s.metric): at for at, s in enumerate(plan.layout.series)}
@@ -144,7 +144,7 @@ def _batches(jobs: Sequence[_TableImport]) -> Iterator[list[_TableImport]]:
 def _records(
     job: _TableImport, values: Mapping[OldSeries, Sequence[OldValue]], now: datetime
 ) -> list[WindowRecord]:
-    """Oldest first."""
+    """The windows to store for re_data's values, oldest first."""
     plan, whole = job.plan, job.plan.axis.is_whole
     spans: dict[tuple[datetime, datetime], dict[int, float]] = defaultdict(dict)
     for series, at in job.places.items():

@@ -13,7 +13,7 @@ _KINDS = {
 
 
 def _layout(written: str) -> TableColumns:
-    """A name alone is text."""
+    """Columns from a list of `name:kind`. A name without a kind is a text column."""
     return {name: _KINDS[kind] for name, _, kind in (entry.partition(":") for entry in written.split())}
 
 

@@ -162,7 +162,7 @@ class MetricRows:
     def _scores(
         self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_ColumnAndMetric]
     ) -> dict[_ColumnAndMetric, list[float | None]]:
-        """Against the earlier windows of the look-back, whichever detector gave the verdict."""
+        """re_data's scores of a window against its look-back, whichever detector gave the verdict."""
         current, past = windows[at], self._past(windows, at)
         columns = {
             identity: np.array([places.get(key, -1) for key in keys], int)
@@ -199,7 +199,7 @@ def _key_of(finding: Finding) -> _ColumnAndMetric:
 
 
 def _is_about_the_total(finding: Finding) -> bool:
-    """Such an anomaly has the scores, and the id, of its value's row in re_data_z_score."""
+    """Whether an anomaly is about a value in re_data_z_score, and so takes that row's scores and id."""
     is_shown = not isinstance(finding.detail, Withheld)
     return is_shown and finding.kind != "restated" and not finding.dimension and not finding.variant
 

@@ -71,7 +71,7 @@ class OldMetrics:
         return {} if is_ambiguous else alike[0]
 
     def values(self, wanted: Sequence[OldSeries]) -> dict[OldSeries, list[OldValue]]:
-        """Of two values for one window, the later comes last."""
+        """Each series' values. Of two values for one window, the one that was measured later comes last."""
         if not wanted:
             return {}
         dialect, sql = self._warehouse.dialect, self._sql

@@ -10,7 +10,7 @@ _PART = re.compile(r'"((?:[^"]|"")*)"|`([^`]*)`|([^."`]+)')
 
 
 def published_schema(project: Project, given: str | None) -> Schema:
-    """`given`, or else where dbt puts the package's models, or else where it would."""
+    """The schema to publish to: `given`, or else the one in which dbt builds the package's models, or would."""
     if given is not None:
         *database, name = parts_of(given) or ("",)
         if len(database) > 1 or not name.strip():

@@ -67,7 +67,10 @@ def run_publishing(context: RunContext, schema: str | None, *, take_over: bool) 
 
 
 class _Publication:
-    """The history is read at once. The rows, which take far more room, are made as they are written."""
+    """All that is to be published.
+
+    The history is read at once. The rows, which take far more room, are made as they are written.
+    """
 
     def __init__(self, context: RunContext, tx: Transaction, identity: HistoryIdentity) -> None:
         project = self._project = context.project

@@ -44,7 +44,7 @@ class PublishedTable:
 
 
 class PublishedTables(dict[str, PublishedTable]):
-    """By table id. Each is looked up when it is first needed."""
+    """The tables by their ids. Each is looked up when it is first needed."""
 
     def __init__(self, project: Project) -> None:
         self._nodes = project.manifest.tables
@@ -61,7 +61,7 @@ class PublishedTables(dict[str, PublishedTable]):
 
 
 def row_id(*key: object) -> str:
-    """The same at every publishing."""
+    """A row's id, which is the same each time that the row is published."""
     return _hash("\0".join(map(str, key)))
 
 
@@ -75,5 +75,5 @@ def _hash(text: str) -> str:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """re_data's timestamps carry no zone."""
+    """The time in UTC and without a zone, as re_data's timestamps are."""
     return moment.astimezone(timezone.utc).replace(tzinfo=None, microsecond=0)

@@ -38,7 +38,7 @@ class Recurrence:
 
 
 def group_into_recurrences(findings: Iterable[Finding]) -> list[Recurrence]:
-    """Oldest first, after those that have no window."""
+    """Group findings that repeat from window to window. Those without a window come first, and then the oldest."""
     found: list[Recurrence] = []
     newest: dict[Hashable, Recurrence] = {}
     for story in group_into_stories(sorted(findings, key=_start)):

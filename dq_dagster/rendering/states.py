@@ -25,7 +25,7 @@ def word_state(state: TableState) -> list[str]:
 
 
 def word_left_behind(state: TableState) -> str | None:
-    """Such as "1 Dec is still short."."""
+    """A sentence on the earlier windows that are still wrong, such as "1 Dec is still short"."""
     return f"{'; '.join(state.still_wrong)}." if state.still_wrong else None
 
 

@@ -98,7 +98,7 @@ def _extent(table: TableResult) -> str:
 
 
 def as_plain_text(summary: RenderableType) -> str:
-    """For a log, which has neither colours nor a width."""
+    """A summary as text for a log, which has neither colours nor a width."""
     console = Console(width=1000, color_system=None)
     with console.capture() as captured:
         console.print(summary)

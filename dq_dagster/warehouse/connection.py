@@ -239,7 +239,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 
 
 def _locate_files(credentials: Credentials, file_options: Iterable[str]) -> Credentials:
-    """dbt runs in the project's folder, so a relative path is sought there first."""
+    """Resolve the target's relative paths. dbt runs in the project's folder, so that is searched first."""
     options = dict(credentials.options)
     for key in file_options:
         if isinstance(path := options.get(key), str) and path:

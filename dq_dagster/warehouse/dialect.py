@@ -154,7 +154,7 @@ class Dialect:
         return self.time_literal_sql.format(text, type=self.time_types[kind])
 
     def float_literal(self, number: float) -> str:
-        """For a finite number that may have more digits than a decimal holds."""
+        """A literal for a finite number, which may have more digits than a decimal holds."""
         return self.float_literal_sql.format(number)
 
     def as_double(self, value: str) -> str:
@@ -164,7 +164,7 @@ class Dialect:
         return column.type.lower() in self.single_precision_types
 
     def as_single(self, value: str) -> str:
-        """Rounded to a 4-byte float, unless it is beyond their range."""
+        """The value rounded to a 4-byte float, unless it is too large for one."""
         fits = f"abs({value}) between {self.float_literal(1e-37)} and {self.float_literal(1e38)}"
         return f"case when {fits} then cast({value} as real) else {self.as_double(value)} end"
 
@@ -216,7 +216,7 @@ class Dialect:
         return self.as_join_key_sql.get(kind, "{0}").format(value)
 
     def is_distinct(self, one: str, other: str) -> str:
-        """Never NULL. NULL equals NULL, and NaN equals NaN."""
+        """Whether two values differ. The result is never NULL: NULL equals NULL, and NaN equals NaN."""
         return self.is_distinct_sql.format(one, other)
 
     def is_within(self, one: str, other: str, margin: str, kind: Kind) -> str:
@@ -252,11 +252,11 @@ class Dialect:
         return self.is_finite_time_sql.format(value)
 
     def floor(self, value: str) -> str:
-        """Rounded down, in a type by which a window may be partitioned."""
+        """The value rounded down, in a type that PARTITION BY accepts."""
         return self.floor_sql.format(value)
 
     def length(self, value: str) -> str:
-        """In characters, and of a type whose average keeps its fraction."""
+        """A text's length in characters, in a type whose average keeps its fraction."""
         return self.length_sql.format(value)
 
     def count_if(self, condition: str) -> str:
@@ -330,7 +330,7 @@ class Dialect:
         return template.format(value) if template else self.approx_distinct(value)
 
     def estimated_median(self, value: str) -> str | None:
-        """For the setting `approximate`. None if the engine has only the exact one."""
+        """A rough median, for the setting `approximate`. None if the engine has only the exact one."""
         return self.estimated_median_sql and self.estimated_median_sql.format(value)
 
     def repeated(self, table: str, times: str) -> str:
@@ -343,7 +343,7 @@ class Dialect:
 
 
 def _escape(text: str, escapes: Mapping[str, str]) -> str:
-    """In the order given, so a backslash comes first."""
+    """Apply the replacements in order. An engine must therefore list the backslash first."""
     for plain, escaped in escapes.items():
         text = text.replace(plain, escaped)
     return text

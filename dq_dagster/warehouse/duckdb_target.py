@@ -54,17 +54,17 @@ class DuckDBTarget:
         return str(Path(self._path).resolve())
 
     def open(self) -> "DuckDBPyConnection":
-        """A file that another process is writing is waited for."""
+        """Open the database, and wait if another process is writing to its file."""
         return _open_when_unlocked(self._path, self._credentials)
 
     def apply_settings(self, cursor: "DuckDBPyConnection") -> None:
-        """Each cursor is a session of its own, and starts without them."""
+        """Apply the target's settings to a cursor. Each cursor is a session of its own, and starts without them."""
         for name, value in self._settings.items():
             _set_up(cursor, f"set {name} = {_literal(str(value))}", f"apply the setting {name}")
 
 
 def read_duckdb_error(error: Exception) -> EngineFailure:
-    """Without the excerpt of the SQL and the list of signatures that follow the message."""
+    """DuckDB's message, without the excerpt of the SQL and the list of signatures that follow it."""
     message = str(error).partition("\n\nLINE ")[0].partition("\n\tCandidate functions")[0]
     return EngineFailure(type(error).__name__, message)
 
@@ -116,7 +116,7 @@ def _open(path: str, credentials: Credentials) -> "DuckDBPyConnection":
 
 
 def _load_extension(database: "DuckDBPyConnection", extension: Mapping[str, Any]) -> None:
-    """It is installed only if it is not there yet, since that needs the network."""
+    """Load an extension. Install it only if that fails, since installing needs the network."""
     import duckdb
 
     name, repo = extension["name"], extension.get("repo")
@@ -158,7 +158,10 @@ def set_up_statements(credentials: Credentials) -> Iterator[tuple[str, str]]:
 
 
 def _set_up(cursor: "DuckDBPyConnection", statement: str, purpose: str) -> None:
-    """An error may repeat a connection string in any spelling, so it is worded as one that may quote a row."""
+    """Run a statement that prepares the database.
+
+    Its error may repeat a connection string, so the error's text is not passed on.
+    """
     import duckdb
 
     try:
@@ -189,7 +192,7 @@ def attach_sql(attachment: Mapping[str, Any], credentials: Credentials) -> str:
 
 
 def _motherduck_settings(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From wherever dbt-duckdb takes them. A later place overrides an earlier one."""
+    """MotherDuck's settings from every place where dbt-duckdb looks. A later place overrides an earlier one."""
     paths = (item["path"] for item in options.get("attach") or () if item["path"].startswith(_MOTHERDUCK))
     plugins = (item for item in options.get("plugins") or () if item.get("module") == "motherduck")
     given = [
@@ -209,7 +212,7 @@ def _motherduck_name(setting: str) -> str | None:
 
 
 def _unquote(value: Any) -> Any:
-    """An attachment's option may be written with SQL's quotes already."""
+    """An attachment's option, without the SQL quotes in which it may have been written."""
     quoted = re.fullmatch(r"(['\"])(.*)\1", value.strip()) if isinstance(value, str) else None
     return quoted[2].replace(quoted[1] * 2, quoted[1]) if quoted else value
 

@@ -36,7 +36,7 @@ class TimedOut(WarehouseError):
 
 
 class QueryLimits:
-    """One is shared by all the connections of a run, so that they take turns with each other too."""
+    """The limits on a run's queries. All its connections share one, so that they take turns with each other too."""
 
     def __init__(
         self,
@@ -82,7 +82,10 @@ def tag(command: str | None) -> str:
 
 
 class Statement(Generic[T]):
-    """Work with a cursor, on a thread of its own: one that is inside a driver cannot notice Ctrl-C or a time-out."""
+    """One statement, run on a thread of its own.
+
+    A thread that is inside a driver cannot notice Ctrl-C or a time-out.
+    """
 
     def __init__(
         self,
@@ -151,7 +154,10 @@ class Statement(Generic[T]):
 
 
 def stop(statements: Sequence[Statement[Any]]) -> None:
-    """Interrupt until they end: an engine ignores an interrupt that arrives just before the statement does."""
+    """Interrupt statements until they end.
+
+    An engine ignores an interrupt that arrives just before the statement.
+    """
     deadline = time.monotonic() + _STOPPING_SECONDS
     while running := [statement for statement in statements if not statement.outcome.done()]:
         for statement in running:

@@ -115,12 +115,15 @@ class EngineFailure:
 
 
 def describe_error(message: str, sql: str) -> str:
-    """For an error that comes only as text, such as that of a dbt test. `sql` is the statement that failed."""
+    """Word an error that comes only as text, such as a dbt test's. `sql` is the statement that failed."""
     return EngineFailure("", message).describe(sql)
 
 
 def _find_cause(message: str, sql: str) -> str | None:
-    """The cause that the message names first, since what follows may be a value. Of two, the one that says more."""
+    """The cause that the message names first, since what follows may be a row's value.
+
+    Of two causes at one place, the one that says more is chosen.
+    """
     matches = [
         (match, wording)
         for wording, patterns in _CAUSES.items()

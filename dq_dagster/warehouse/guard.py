@@ -30,7 +30,7 @@ _POSTGRES_REVEALING = r"pg_stat(s|istic)(_ext\w*)?|\w+_to_xml\w*"
 
 
 def without_last_semicolons(sql: str, engine: str) -> tuple[str, list["TokenType"]]:
-    """What is left of the SQL, and the types of its tokens."""
+    """The SQL without the semicolons at its end, and the types of its tokens."""
     tokens = _tokenize(sql, engine)
     while tokens and tokens[-1].token_type.name == "SEMICOLON":
         sql = sql[: tokens.pop().start]
@@ -71,7 +71,10 @@ def _is_query(types: Sequence[str]) -> bool:
 
 
 def confine_duckdb(warehouse: Warehouse, sql: str) -> None:
-    """DuckDB's own switch for file access holds for the whole database, and would break views over files."""
+    """Refuse a query that could reach a file, by inspecting DuckDB's parse of it.
+
+    DuckDB's own switch for file access holds for the whole database, and would break views over files.
+    """
     string = warehouse.dialect.string
     [(tree,)] = warehouse.query(f"select json_serialize_sql({string(sql)})").rows
     nodes: list[dict[str, Any]] = []
@@ -108,7 +111,10 @@ def _is_in_catalog(warehouse: Warehouse, parts: list[str]) -> bool:
 
 
 def confine_postgres(warehouse: Warehouse, sql: str) -> None:
-    """Postgres marks as volatile each of its own functions, and its extensions', that reaches outside the query."""
+    """Refuse a query that calls a function which could reach outside it.
+
+    Postgres marks as volatile each of its own functions, and its extensions', that reaches outside the query.
+    """
     tokens = _tokenize(sql, "postgres")
     words = [token.text.lower() if token.token_type.name != "STRING" else "''" for token in tokens]
     _refuse(word for word in words if re.fullmatch(_POSTGRES_REVEALING, word))

@@ -20,7 +20,10 @@ _ROWS_PER_FETCH = 10_000
 
 
 class RemoteWarehouse(Warehouse):
-    """Few engines have a read-only session, so each statement is proven to be a query first."""
+    """A warehouse on a server.
+
+    Few engines have a read-only session, so each statement is proven to be a query first.
+    """
 
     #: For the driver's `connect`, beside what a URL gives it.
     driver_arguments: Mapping[str, Any] = {}
@@ -165,7 +168,7 @@ def _closing(cursor: Any) -> Iterator[Any]:
 
 
 def attempt(action: Callable[[], object]) -> None:
-    """For tidying up, when the connection may be gone already."""
+    """Run a step of cleaning up and ignore its errors, since the connection may be gone already."""
     with suppress(Exception):
         action()
 

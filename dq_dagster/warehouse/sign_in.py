@@ -35,7 +35,7 @@ def read_target(credentials: Credentials) -> Any:
 
 
 def through_dbt(credentials: Credentials) -> Callable[[], Any]:
-    """Each call gives a new handle, as the adapter has it."""
+    """A function that opens a new connection through the dbt adapter each time it is called."""
     config = SimpleNamespace(credentials=read_target(credentials), query_comment=None)
     # A whole adapter takes up to a second to make.
     adapter = import_module(f"dbt.adapters.{credentials.engine}").Plugin.adapter

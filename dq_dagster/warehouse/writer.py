@@ -88,7 +88,10 @@ class Existing:
 
 
 class Writer(ABC):
-    """Tables are emptied and filled where the engine can, so that their grants and the views on them last."""
+    """Replaces the rows of the published tables.
+
+    Tables are emptied and filled where the engine can, so that their grants and the views on them last.
+    """
 
     #: The engine's names for the types of published columns, where they are not the usual ones.
     column_types: Mapping[Kind, str] = {}
@@ -319,7 +322,7 @@ def as_csv(columns: TableColumns, rows: Iterable[Row]) -> Iterator[Path]:
 
 
 def _spell_column(kind: Kind, cells: Sequence[Any]) -> Iterator[str]:
-    """Most cells repeat a name or a time, and looking one up is quicker than spelling it."""
+    """A column's cells as CSV. Each distinct value is written out once, since most repeat a name or a time."""
     spell = _quoted if kind is Kind.TEXT else str
     spelt = {cell: "" if cell is None else spell(cell) for cell in set(cells)}
     return map(spelt.__getitem__, cells)

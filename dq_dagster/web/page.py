@@ -19,9 +19,10 @@ _ICON = (
 
 
 def document(title: str, script: str, styles: Sequence[str], data: object, *, is_served: bool = False) -> str:
-    """`script` and `styles` are paths in `static/`; base.css comes first by itself.
+    """Build the HTML of a page.
 
-    The script reads `data` with `pageData()`. Only a page that `is_served` may make requests, to its own server.
+    `script` and `styles` are paths in `static/`; base.css comes first by itself. The script reads `data` with
+    `pageData()`. Only a page that `is_served` may make requests, to its own server.
     """
     code = _bundle(script)
     style = "\n".join(map(_read, ("base.css", *styles)))

@@ -20,7 +20,7 @@ class Unit(Enum):
 
 
 def number(value: float, unit: Unit = Unit.VALUE, digits: int = _FEWEST_DIGITS) -> str:
-    """At least `digits` significant digits, and never fewer than the whole part has."""
+    """A number in its unit, with at least `digits` significant digits and all those of its whole part."""
     if math.isinf(value):
         return "infinity" if value > 0 else "-infinity"
     value, suffix = _scale(value, unit)
@@ -51,7 +51,7 @@ def value_and_bound(value: float, bound: float, unit: Unit) -> tuple[str, str]:
 def value_and_range(
     value: float | None, low: float | None, high: float | None, unit: Unit
 ) -> tuple[str, str]:
-    """Such as ("41", "88 to 113"). None stands for no value, and for a side with no bound."""
+    """A value and a range in words, such as ("41", "88 to 113"). None is no value, or a side with no bound."""
     if unit in (Unit.COUNT, Unit.LENGTH) and (low is None or high is None or high - low >= 1):
         low, high = low and math.ceil(low), high and math.floor(high)
     texts = iter(numbers_told_apart([item for item in (value, low, high) if item is not None], unit))

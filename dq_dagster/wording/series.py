@@ -49,7 +49,7 @@ def series_label(column: str | None, metric: str | None) -> str:
 
 
 def segment_label(segment: Mapping[str, str | None]) -> str:
-    """Such as "country = NZ, app = NULL"."""
+    """A segment's name, such as "country = NZ, app = NULL"."""
 
     def shown(value: str | None) -> str:
         if not value:

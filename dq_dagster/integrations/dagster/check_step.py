@@ -49,7 +49,7 @@ def run_check_step(
 
 
 def _request(context: dg.AssetCheckExecutionContext, asset: MonitoredAsset) -> WindowRequest:
-    """After building some partitions of a table, those are what is to be judged."""
+    """The windows to judge: those of the partitions that the run built, or else those that are due."""
     partitions = asset.spec.partitions_def
     first, last = partition_range_of(context.run) or map(context.run.tags.get, BUILT_RANGE_TAGS)
     if not (first and last and isinstance(partitions, dg.TimeWindowPartitionsDefinition)):
@@ -62,7 +62,7 @@ def _request(context: dg.AssetCheckExecutionContext, asset: MonitoredAsset) -> W
 
 
 def _report(measured: MeasuredTable) -> CheckReport | None:
-    """None if nothing could be judged, which Dagster shows as skipped."""
+    """The check's result for a table. None if nothing could be judged, which Dagster shows as skipped."""
     # dbt's tests have checks of their own, and this run's results of them are not in the history yet.
     result, state = measured.result, measured.result.state.without_dbt_tests
     asked = [window for window in result.windows if not window.rechecked]
@@ -82,7 +82,10 @@ def _report(measured: MeasuredTable) -> CheckReport | None:
 
 
 def _trouble_report(measured: MeasuredTable, state: TableState, notes: Sequence[str]) -> CheckReport:
-    """Only an error stops the steps after a blocking check, so it is one where `dq run` would exit with 1 or 2."""
+    """A failed check.
+
+    Its severity is ERROR where `dq run` would exit with 1 or 2, as only that stops later steps.
+    """
     severity = dg.AssetCheckSeverity.ERROR if state.exit_code("error") else dg.AssetCheckSeverity.WARN
     if state.findings:
         return replace(failed_report(state.findings, measured.traces, notes), severity=severity)

@@ -82,7 +82,10 @@ class Setup:
         return given.model_copy(update={name: variable.get_value() for name, variable in variables.items()})
 
     def run_context(self) -> RunContext:
-        """For one step or tick. Its project is parsed for the run's own target, when it is first read."""
+        """The context of one step or tick.
+
+        Its project is parsed for the run's own target, when it is first read.
+        """
         resource = self.resource()
         return self._context(resource, resource.manifest)
 

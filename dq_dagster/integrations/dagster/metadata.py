@@ -58,7 +58,7 @@ def failed_report(
 
 
 def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[str, Any]:
-    """Dagster plots each number by partition, so only the headline metrics go here."""
+    """A partition's metadata. Dagster plots each number in it, so only the main metrics go here."""
     metadata: dict[str, Any] = {"status": window.status}
     # The Partitions tab shows every measured partition as green, so this is where it says what is wrong.
     if reason := _summarize(window.findings) or window.reason:

@@ -49,7 +49,10 @@ def _outdated(
     partitions: dg.TimeWindowPartitionsDefinition,
     verdicts: Sequence[StoredVerdict],
 ) -> dict[str, StoredVerdict]:
-    """By partition. A verdict that is older than the partition's last run is left, or a rerun could ask for another."""
+    """The stored verdicts that Dagster's checks do not show yet, by partition.
+
+    A verdict that is older than the partition's last run is left out, or each rerun could ask for another.
+    """
     is_red: dict[str, bool] = {}
     checks = [dg.AssetCheckKey(asset.dq_key, name) for name in CHECKS]
     for partition, passed in check_results_by_partition(instance, checks):

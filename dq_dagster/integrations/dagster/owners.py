@@ -11,7 +11,7 @@ from dq_dagster.wording import listed
 
 
 def asset_owners(setup: Setup) -> dict[str, Sequence[str]]:
-    """By dbt's unique id, as the user's translator gave them."""
+    """Each asset's owners as the user's translator gave them, by dbt's unique id."""
     built = {table_id: spec.owners for table_id, (spec, _) in setup.specs.items()}
     return {**built, **{asset.id: asset.spec.owners for asset in setup.monitored}}
 

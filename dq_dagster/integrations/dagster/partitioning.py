@@ -35,7 +35,7 @@ class Partitioning:
 
     @property
     def name(self) -> str:
-        """Such as day, day_america_new_york or day_open."""
+        """The name in jobs and steps, such as day, day_america_new_york or day_open."""
         zone = "" if self.time_zone == "UTC" else self.time_zone.lower().replace("+", "_plus_")
         return "_".join(filter(None, (self.grain, re.sub(r"\W", "_", zone), "open" * self.has_open_period)))
 

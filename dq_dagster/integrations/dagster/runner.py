@@ -43,7 +43,7 @@ class MeasuredTable:
 def measure(
     step: StepContext, setup: Setup, assets: Sequence[MonitoredAsset], request: WindowRequest
 ) -> list[MeasuredTable]:
-    """Everything is measured before any event is recorded, so the warehouse is held for as short a time as can be."""
+    """Monitor a step's tables. It records no event, so that the warehouse is held for as short a time as can be."""
     context = setup.run_context()
     monitor = partial(
         monitor_tables,

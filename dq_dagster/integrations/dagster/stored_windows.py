@@ -32,7 +32,10 @@ def with_stored_verdicts(tx: Transaction, table: Table | BrokenTable, result: Ta
 
 
 def _as_stored(window: WindowResult, record: WindowRecord) -> WindowResult:
-    """Only the window's overall status is stored. A band shows that the detector has judged it."""
+    """A window's result, rebuilt from its stored record.
+
+    Only the window's overall status is stored. A band shows that the detector has judged it.
+    """
     broken = [finding for finding in record.findings if finding.kind == "rule"]
     unusual = [finding for finding in record.findings if finding.kind != "rule"]
     has_band = record.bands is not None and not np.isnan(record.bands).all()

@@ -36,7 +36,7 @@ class Manifest:
 
     @classmethod
     def checked(cls, raw: Any, path: Path) -> "Manifest":
-        """Of the JSON that was read from `path`."""
+        """A manifest from the JSON that was read from `path`. Anything that is not one is an error."""
         if not isinstance(raw, dict) or not isinstance(raw.get("nodes"), dict) or "macros" not in raw:
             raise ProjectError(f"{path} is not a dbt manifest. Give the manifest.json that dbt parse writes.")
         _refuse_unknown_format(path, raw.get("metadata") or {})
@@ -122,7 +122,7 @@ def dependencies(node: Node, kind: str = "nodes") -> list[str]:
 def reachable(
     start: Iterable[str], neighbours: Callable[[str], Iterable[str]], steps: int | None = None
 ) -> set[str]:
-    """The start, and whatever is within so many steps of it."""
+    """The keys at the start, and every key that can be reached from them, up to a depth if one is given."""
     frontier = set(start)
     found = set(frontier)
     for _ in count() if steps is None else range(steps):

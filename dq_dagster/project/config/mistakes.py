@@ -42,7 +42,7 @@ class Mistakes:
         self._known: dict[str, list[Mistake]] = {}
 
     def on(self, table_id: str) -> list[Mistake]:
-        """Those on a table, its columns, its tests and its folders. Those about privacy come first."""
+        """The mistakes on a table, its columns, its tests and its folders. Those about privacy come first."""
         if table_id not in self._known:
             found = [*self._on_table(self._manifest.tables[table_id]), *self._elsewhere.get(table_id, ())]
             self._known[table_id] = sorted(found, key=lambda mistake: not mistake.is_about_privacy)
@@ -50,7 +50,7 @@ class Mistakes:
 
     @property
     def of_no_table(self) -> list[Mistake]:
-        """Those that were written for a table or a folder that the project does not have."""
+        """The settings that were written for a table or a folder that the project does not have."""
         return self._elsewhere.get(None, [])
 
     def _on_table(self, node: Node) -> Iterator[Mistake]:
@@ -108,7 +108,11 @@ class Mistakes:
                 yield table_id, Mistake(message, attempt.is_about_privacy)
 
     def _in_unused_folders(self) -> Iterator[tuple[None, Mistake]]:
-        """A project that has no such folder yet is not wrong, unless that is a slip or leaves a column public."""
+        """The mistakes on folders that hold no table.
+
+        Settings for a folder that does not exist yet are allowed, unless its name looks misspelt or they are about
+        privacy.
+        """
         disabled = (self._manifest.raw.get("disabled") or {}).values()
         nodes = [*self._manifest.tables.values(), *(node for versions in disabled for node in versions)]
         for kind in TABLE_TYPES:
@@ -141,7 +145,7 @@ def folder_settings(project_file: Mapping[str, Any], node: Node) -> list[Mapping
 
 
 def as_switch(value: Any) -> bool | None:
-    """None if it is neither true nor false."""
+    """A setting as true or false. None if it is neither."""
     return {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}.get(
         str(value).lower()
     )
@@ -168,13 +172,16 @@ def _mistakes_in(
 
 
 def _is_inherited(attempt: Attempt, test: Node, table: Node) -> bool:
-    """Some versions of dbt copy a column's meta to its tests."""
+    """Whether a test has the setting only from its column.
+
+    Some versions of dbt copy a column's meta to its tests.
+    """
     column = (table.get("columns") or {}).get(test.get("column_name")) or {}
     return attempt in attempts_in(meta_of(column))
 
 
 def _is_config(name: Any, value: Any) -> bool:
-    """Any other key of dbt_project.yml is a folder's name."""
+    """Whether a key of dbt_project.yml is a config. Any other key is a folder's name."""
     return str(name).startswith("+") or name == "meta" or not isinstance(value, Mapping)
 
 

@@ -42,13 +42,16 @@ class Owners:
         return [self._checked(table) if isinstance(table, Table) else table for table in tables]
 
     def of(self, node: Node) -> tuple[Member, ...]:
-        """`dq_owners`, or else those that dbt and Dagster name; and the default if that reaches nobody."""
+        """A table's owners: its `dq_owners`, or else those that dbt and Dagster name.
+
+        The default owners are added if none of these has an address.
+        """
         members = self._members(_names(written_setting(self._project, node, "owners")))
         members = members or self._inherited(node)
         return members if any(member.kind != "name" for member in members) else (*members, *self.default)
 
     def of_test(self, test: Node) -> tuple[Member, ...]:
-        """Those that a dbt test's own meta names."""
+        """The owners that a dbt test's own meta names."""
         meta = meta_of(test)
         return self._members(_names([meta.get("owner"), meta.get("owners")]))
 

@@ -36,7 +36,7 @@ class Profile:
         return {key: self._render(self.raw_target[key], (key,), context) for key in keys}
 
     def _render(self, value: Any, keys: tuple[str, ...], context: Context) -> Any:
-        """As dbt's ProfileRenderer does. `keys` lead from the target to the value."""
+        """Render a value of the target as dbt's ProfileRenderer does. `keys` lead from the target to the value."""
         if isinstance(value, Mapping):
             return {key: self._render(item, (*keys, key), context) for key, item in value.items()}
         if isinstance(value, list):

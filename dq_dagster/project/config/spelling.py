@@ -75,7 +75,7 @@ def buried_privacy(place: Any, *, skip: Container[str] = ()) -> Iterator[Attempt
 
 @lru_cache(maxsize=4096)
 def key_meant_by(name: str) -> str | None:
-    """None for another tool's key, and "" for our prefix alone."""
+    """The setting that a key was meant to be. None for another tool's key, and "" for our prefix alone."""
     words = _words_of(name)
     if prefixed := _PREFIXED.fullmatch(words):
         return _nearest_key(prefixed[1]) if prefixed[1] else ""

@@ -138,7 +138,7 @@ def _is_spelt_as_our_var(name: Any) -> bool:
 
 
 def _declared_vars(project_file: Mapping[str, Any], directory: Path | None) -> Mapping[str, Any]:
-    """As in dbt 1.12, they stand under `vars` in dbt_project.yml or in vars.yml, and not in both."""
+    """The project's vars. As in dbt 1.12, they stand in dbt_project.yml or in vars.yml, and not in both."""
     source, declared = "dbt_project.yml", project_file.get("vars") or {}
     for name in ("vars.yml", "vars.yaml"):
         if directory is None or not (path := directory / name).is_file():
@@ -162,7 +162,10 @@ def _declared_vars(project_file: Mapping[str, Any], directory: Path | None) -> M
 
 
 def _united(lists: Sequence[WrittenSetting]) -> WrittenSetting:
-    """A stronger var replaces a weaker one, but must not make a column public."""
+    """Join the lists of private columns.
+
+    A stronger var usually replaces a weaker, but that could make one public.
+    """
     names: list[Any] = []
     for written in lists:
         if not is_list_of_names(written.value):

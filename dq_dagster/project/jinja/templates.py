@@ -35,12 +35,12 @@ _steps: ContextVar[Iterator[int]] = ContextVar("dq_jinja_steps")
 
 
 class JinjaFailed(SettingsError):
-    """Its message may quote the template."""
+    """A template could not be rendered. The message may quote the template."""
 
 
 @cache
 def environment() -> "Environment":
-    """Its templates run inside `counting_steps`."""
+    """The sandboxed Jinja environment. Its templates must be rendered inside `counting_steps`."""
     from jinja2 import StrictUndefined, nodes
     from jinja2.sandbox import SandboxedEnvironment
 
@@ -77,7 +77,7 @@ def environment() -> "Environment":
 
 @cache
 def _native_environment() -> "Environment":
-    """Its templates give each expression's value, and not its text."""
+    """An environment whose templates give each expression's value, and not its text."""
     from jinja2.nativetypes import NativeCodeGenerator
 
     native = environment().overlay()
@@ -107,7 +107,7 @@ class _Literal(str):
 
 @contextmanager
 def counting_steps() -> Iterator[None]:
-    """A template that another one renders shares its count."""
+    """Limit the steps that templates may take. A template that another one renders shares that one's count."""
     token = _steps.set(_steps.get(itertools.count()))
     try:
         yield

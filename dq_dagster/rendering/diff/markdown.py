@@ -44,7 +44,7 @@ def mark(found: ModelDiff | CheckResult) -> str:
 
 
 def diff_markdown(result: DiffResult, *, for_github: bool = True) -> str:
-    """Dagster draws no Mermaid graph and drops HTML with its text, so it is given neither."""
+    """A diff's summary. Only GitHub gets a Mermaid graph and HTML, since Dagster shows neither."""
     parts = [
         f"## Data diff: {markdown_text(headline(result))}",
         *overview(result.models),

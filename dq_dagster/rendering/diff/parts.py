@@ -23,7 +23,10 @@ _MOST_COPIES = 100
 
 
 def model_parts(model: ModelDiff, *, names_values: bool) -> dict[str, str]:
-    """By the kind of diff, or for a distribution by "kind:column". Without `names_values` they name no value."""
+    """A model's markdown in parts, by the kind of diff, or for a distribution by "kind:column".
+
+    Without `names_values` no part shows a value.
+    """
     bare = ModelDiff(model.id, model.name, model.change, model.verdict, model.reason, caveat=model.caveat)
     whole = replace(model, code_diff="", profiles={}, histograms={}, top_k={})
     bodies = {"diff": model_markdown(whole, names_values=names_values)}

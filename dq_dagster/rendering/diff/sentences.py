@@ -86,7 +86,7 @@ def until_in_words(until: Until | None) -> str:
 
 
 def short_name(model: ModelDiff) -> str:
-    """For a list in which a model has nothing but its name."""
+    """A model's name for a list, with its old name if it was renamed."""
     return (
         f"{model.name} (was {model.base_name})" if model.base_name not in (None, model.name) else model.name
     )

@@ -43,7 +43,7 @@ ENGINES = {
 
 
 def dialect_of(engine: str) -> Dialect:
-    """It needs neither the driver nor a connection."""
+    """An engine's dialect. Getting it needs neither the driver nor a connection."""
     dialect: Dialect = _load_class(engine, "warehouse").dialect
     return dialect
 

@@ -223,7 +223,7 @@ class BigQueryWarehouse(RemoteWarehouse):
         return SimpleNamespace(cursor=partial(_JobCursor, client, self._configure_jobs()), close=client.close)
 
     def _configure_jobs(self) -> dict[str, Any]:
-        """The adapter applies the target's limits to each job that it starts, so we must too."""
+        """The settings of our jobs, with the target's limits, which dbt's adapter applies to its own jobs too."""
         options, ours = self.credentials.options, self.credentials.limits.seconds
         # A little later than our own, whose error names the fix. It holds even if we are killed outright.
         limits = [
@@ -305,7 +305,7 @@ def _type_of(field: Any) -> str:
 
 
 def _as_json(cell: object) -> object:
-    """As Google's client spells it. A whole number of 16 digits or more keeps them all only as text."""
+    """A cell as a load job takes it. Integers go as text, or those of 16 digits or more would be rounded."""
     is_text = type(cell) is int or isinstance(cell, datetime)
     is_text |= isinstance(cell, float) and not math.isfinite(cell)
     return str(cell) if is_text else cell

@@ -238,9 +238,10 @@ class DuckDBWarehouse(Warehouse):
             yield cursor
 
     def _read_failure(self, error: Any, sql: str) -> EngineFailure:
-        """DuckDB also raises a Binder Error for a row, such as one that holds a bad JSON path.
+        """Tell an error about the SQL from one about a row.
 
-        So the query is bound again without being run, and only what that raises is about the SQL.
+        DuckDB also raises a Binder Error for a row, such as one that holds a bad JSON path. So the query is bound
+        again without being run, and only what that raises counts as being about the SQL.
         """
         import duckdb
 
@@ -302,5 +303,5 @@ def _split_catalog(relation: str) -> tuple[str, str]:
 
 
 def _without_labels(type_: str) -> str:
-    """An enum's type lists its labels, which are data."""
+    """A type's name without an enum's labels, which are data."""
     return re.sub(r"ENUM\('(?:[^']|'')*'(?:, '(?:[^']|'')*')*\)", "ENUM", type_)

@@ -126,7 +126,10 @@ class PostgresWarehouse(RemoteWarehouse):
             )
 
     def _only_query(self, sql: str) -> str:
-        """A second statement could begin a transaction that writes, and even in a read-only one COPY writes files."""
+        """Refuse anything but one query.
+
+        A second statement could begin a transaction that writes, and even in a read-only one COPY writes files.
+        """
         # The full proof is slow to import, and our own queries seldom need it.
         is_plain = ";" not in sql and re.match(r"\s*(select|with|show)\b", sql)
         return sql if is_plain else super()._only_query(sql)
@@ -142,7 +145,7 @@ class PostgresWarehouse(RemoteWarehouse):
         return read_postgres_error(error)
 
     def _open(self) -> Any:
-        """It needs no dbt adapter, since a target's options are libpq's."""
+        """Connect with psycopg2. No dbt adapter is needed, since a target's options are libpq's."""
         import psycopg2
         from psycopg2.extensions import new_array_type, new_type, register_type, string_types
 
@@ -170,7 +173,7 @@ class PostgresWarehouse(RemoteWarehouse):
         return ["; ".join(statements)]
 
     def _server_side_limits(self) -> Iterator[str]:
-        """A process that is killed outright cancels nothing, so the server keeps watch too."""
+        """Statements that make the server end a query itself, in case this process is killed and cannot cancel it."""
         change = "select set_config(name, '{}', false) from pg_settings where name = '{}' and {}"
         # Not every system can tell that a client has gone, and the others refuse the setting.
         yield change.format(2000, "client_connection_check_interval", "version() like '%linux%'")
@@ -196,7 +199,7 @@ def read_postgres_error(error: Any) -> EngineFailure | None:
 
 
 def _read_time(usual: Any, text: str | None, cursor: Any) -> Any:
-    """Python's years run from 1 to 9999. A time outside them stays text, such as '0044-03-15 BC' or 'infinity'."""
+    """Parse a time. One outside Python's years stays text, such as '0044-03-15 BC' or 'infinity'."""
     try:
         return text if text in ("infinity", "-infinity") else usual(text, cursor)
     except ValueError:
@@ -218,9 +221,10 @@ class PostgresWriter(Writer):
             )
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
-        """Views and grants are tied to the old view itself and not to its name, so they are made again.
+        """Put a table in a view's place, and make the view's grants and dependent views again.
 
-        What cannot be, such as a materialized view or another role's, keeps the old view, which then shows the table.
+        Postgres ties those to the old view and not to its name. What cannot be made again, such as a materialized
+        view or another role's view, keeps the old view, which then shows the table.
         """
         relation, aside = schema.table(self.dialect, view), f"{view}_dq_old"
         old = f"{self.dialect.string(relation)}::regclass"

@@ -180,7 +180,7 @@ class RedshiftWarehouse(RemoteWarehouse):
 
 
 class RedshiftWriter(StagingWriter):
-    """Its COPY reads only from S3 and the like, so rows are inserted."""
+    """Inserts its rows, since Redshift's COPY reads only from S3 and the like."""
 
     float_sql = RedshiftDialect.float_literal_sql
     # A late-binding view has no columns here.
@@ -227,7 +227,7 @@ class RedshiftWriter(StagingWriter):
 
 
 def _undo_widening(cell: Any, is_single: bool) -> Any:
-    """Widened as Amazon's driver does it, a 4-byte 0.1 would break the rule "at most 0.1"."""
+    """Make a 4-byte 0.1 read as 0.1. As Amazon's driver widens it, it would break the rule "at most 0.1"."""
     return float(str(np.float32(cell))) if is_single and cell is not None else cell
 
 

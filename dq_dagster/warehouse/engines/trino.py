@@ -136,7 +136,10 @@ class TrinoWriter(StagingWriter):
     def put_in_place(
         self, relation: str, staged: str, columns: TableColumns, existing: Existing | None
     ) -> None:
-        """By renaming, as dbt-trino does: not every connector can delete, and none can delete and insert at once."""
+        """Swap the staging table in by renaming it, as dbt-trino does.
+
+        Not every connector can delete, and none can delete and insert at once.
+        """
         aside = f'{staged[:-1]}_old"'
         if existing:
             self.execute(f"alter table {relation} rename to {aside}")

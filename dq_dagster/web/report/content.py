@@ -26,7 +26,7 @@ _SEGMENTS_CHARTED = 500
 
 
 class ReportContent:
-    """The tables are the monitored ones, and any other that has dbt test results or an open incident."""
+    """The report's data for each table that is monitored, or that has dbt test results or an open incident."""
 
     def __init__(
         self,
@@ -93,7 +93,7 @@ class ReportContent:
         }
 
     def _default_end(self, now: datetime) -> datetime:
-        """Now, unless that would show nothing of a history that ended long ago."""
+        """Where the report ends by default: now, unless that would show nothing of a history that ended long ago."""
         newest = max((extent.end_judged for own in self._extents.values() for extent in own), default=now)
         return newest if now - newest >= timedelta(days=DEFAULT_DAYS) else now
 

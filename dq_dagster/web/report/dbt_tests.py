@@ -63,7 +63,7 @@ class DbtTestHistory:
 
 
 def as_grid(rows: JsonRows) -> dict[str, Any] | None:
-    """As text, because JavaScript would round a long integer and reorder columns that are named by numbers."""
+    """Rows as lists of text. JavaScript would round a long integer, and reorder columns named by numbers."""
     if not rows or not rows[0]:
         return None
     return {"columns": list(rows[0]), "rows": [list(map(_text, row.values())) for row in rows]}

@@ -17,7 +17,10 @@ def incidents_shown(incidents: Sequence[Incident], span: Window, target: str) ->
 
 
 def _concerns(incident: Incident, span: Window) -> bool:
-    """An incident that a backfill found belongs to the time of its windows, not to that of the run."""
+    """Whether an incident belongs in the report's range.
+
+    An incident that a backfill found belongs to the time of its windows, not to that of the run.
+    """
     if not incident.resolved_at:
         return True
     spans = [

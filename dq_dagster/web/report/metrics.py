@@ -20,7 +20,7 @@ PartKey = tuple[tuple[str, str | None], ...]
 
 
 class MetricCharts:
-    """`records` has one entry for each window of the timeline."""
+    """The charts of one table's metrics. `records` has one entry for each window of the timeline."""
 
     def __init__(self, records: Sequence[WindowRecord | None], most_segments: int) -> None:
         self._length = len(records)

@@ -38,7 +38,7 @@ def packed_numbers(numbers: Floats) -> str:
 
 
 def _rounded(rounding: np.ufunc, numbers: Floats, most: Floats) -> Floats:
-    """To a multiple of a power of two up to `most`. Where that is zero or infinite, not at all."""
+    """Round to a multiple of the largest power of two up to `most`, unless that is zero or infinite."""
     step = np.exp2(np.floor(np.log2(most)))
     rounded = rounding(numbers / step) * step
     return np.where(np.isfinite(rounded), rounded, numbers)

@@ -69,7 +69,7 @@ def timeline_of(
     tried: Sequence[Window],
     records: Sequence[WindowRecord],
 ) -> WindowAxis:
-    """From the table's first window to the last that is due, or that a run has measured or tried to."""
+    """The windows to show: from the table's first to the last that is due, or that a run has tried to measure."""
     if extent and is_explicit(extent):
         return WindowAxis(extent.grain, extent.time_zone, tuple(record.window for record in records))
     start = max(span.start, min([extent.first if extent else due.start, *(window.start for window in tried)]))

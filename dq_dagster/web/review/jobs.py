@@ -59,7 +59,9 @@ class Job:
         self.report()
 
     def put(self, name: str, value: Any) -> None:
-        """What a cancelled job finds is only the error of its interrupted query, and is dropped."""
+        """Put an entry on the board, unless the job was cancelled: it would then hold only an interrupted query's
+        error.
+        """
         with self._lock:
             self._stop_if_cancelled()
             self._board.put(name, value)
@@ -112,7 +114,7 @@ class Jobs:
         self._lock = threading.Lock()
 
     def start(self, name: str, title: str, work: Callable[[Job], object]) -> None:
-        """Unless a job of this name is running."""
+        """Start a job, unless one of this name is running."""
         with self._lock:
             if any(job.name == name and not job.is_cancelled for job in self._running):
                 return
@@ -123,7 +125,7 @@ class Jobs:
         threading.Thread(target=self._run, args=(job, work), name="dq-job", daemon=False).start()
 
     def cancel(self, name: str | None = None) -> None:
-        """The job of this name, or all. It returns when they have ended."""
+        """Cancel the job of this name, or all jobs, and wait until they have ended."""
         with self._lock:
             jobs = [job for job in self._running if name in (None, job.name)]
             for job in jobs:

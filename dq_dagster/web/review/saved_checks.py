@@ -37,7 +37,7 @@ class SavedChecks:
         return self._given or next(own, self._project_dir / FILES[0])
 
     def read(self) -> dict[str, Check | BrokenCheck]:
-        """By id."""
+        """Every file's checks, by id."""
         found: dict[str, Check | BrokenCheck] = {}
         for file in self.files:
             checks = read_checklist(file)
@@ -50,7 +50,7 @@ class SavedChecks:
         return {"file": self.home.name, "entries": [entry_view(*item) for item in self.read().items()]}
 
     def add(self, entry: Entry) -> None:
-        """Adding a check that is there already, as the second half of a double click does, changes nothing."""
+        """Add a check. If it is there already, as after the first half of a double click, nothing changes."""
         check = checked(entry)
         with self._lock:
             known = (saved for saved in self.read().values() if isinstance(saved, Check))

@@ -28,7 +28,10 @@ _HEADERS = {
 
 
 class ReviewServer:
-    """It listens from the moment it is made. `open_session` is called again when a page is loaded after a rebuild."""
+    """The review page's server.
+
+    It listens from the moment it is made. `open_session` is called again when a page is loaded after a rebuild.
+    """
 
     def __init__(self, open_session: Callable[[], Session], port: int = 0) -> None:
         self._open_session = open_session
@@ -56,7 +59,7 @@ class ReviewServer:
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:
-        """Until it is interrupted or stopped."""
+        """Serve until the server is interrupted or stopped."""
         try:
             self._server.run([self._socket])
         finally:
@@ -101,7 +104,11 @@ class ReviewServer:
         return Response(json.dumps(answer, allow_nan=False), headers=_HEADERS, media_type="application/json")
 
     def _refusal(self, request: Request, token: str) -> Response | None:
-        """Any port is taken, since a tunnel may change it. Another name would be a site that points itself here."""
+        """The response that refuses a request, or None if it may go on.
+
+        Any port is accepted, since a tunnel may change it. Another host name would be a site that points its name
+        here.
+        """
         host = request.headers.get("host", "")
         if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host):
             reason = f"This page is served only as {LOOPBACK} or localhost."

@@ -58,7 +58,10 @@ class Session:
         return views.review_page(self._comparison, self._selection, self._chosen, {}, session=self.id)
 
     def changes(self, since: int) -> dict[str, Any]:
-        """The first call starts the comparison, so that the page is sent before any work competes with it."""
+        """What has changed on the board.
+
+        The first call starts the comparison, so that the page is sent before any work competes with it.
+        """
         # With two tabs open, an older reading of the checklist could otherwise replace a newer.
         with self._catching_up:
             if "job/overview" not in self._board and not self.is_stale:
@@ -201,7 +204,7 @@ def _contradicts(later: ModelDiff, first: ModelDiff) -> bool:
 
 
 def _stamp(files: Iterable[Path]) -> object:
-    """It differs after any of the files is written."""
+    """A value that changes whenever any of the files is written."""
     stamps = []
     for file in files:
         with suppress(OSError):

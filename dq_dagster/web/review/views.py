@@ -138,7 +138,7 @@ def run_view(spec: View, result: CheckResult, *, names_values: bool = True) -> V
 
 
 def entry_ids(checks: Iterable[Check | BrokenCheck]) -> Iterator[str]:
-    """An entry keeps its id when it is renamed or approved, and when others come and go."""
+    """An id for each check. It stays when the check is renamed or approved, and when others come and go."""
     seen = Counter[str]()
     for check in checks:
         run = run_id(check) if isinstance(check, Check) else digest(check.reason)
@@ -161,7 +161,7 @@ def entry_view(key: str, check: Check | BrokenCheck) -> View:
 
 
 def _exact(value: Any) -> Any:
-    """JavaScript would round a long integer, such as a hashed key, so it travels as text."""
+    """The value with long integers as text, since JavaScript would round one such as a hashed key."""
     if isinstance(value, dict):
         return {key: _exact(item) for key, item in value.items()}
     if isinstance(value, list):
