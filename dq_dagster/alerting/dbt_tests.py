@@ -30,7 +30,10 @@ def record_test_results(recorder: Recorder, results: Sequence[Result], *, fetch_
 
 
 def _record_outcomes(recorder: Recorder, outcomes: Sequence[DbtOutcome]) -> list[DbtOutcome]:
-    """Only a table's latest outcome of each kind is kept, so that an older one never undoes it."""
+    """Store the outcomes that are newer than the stored ones, and return them.
+
+    An older one never undoes a newer.
+    """
     if not outcomes:
         return []
     new = []

@@ -100,9 +100,10 @@ class Drain:
         return [self._delivery(message, "discarded") for message in chosen]
 
     def deliver(self, seconds: float | None = None) -> NotifyResult:
-        """Each destination has its own thread, so a dead one holds up no other.
+        """Send the waiting messages.
 
-        With `seconds`, it returns within that time, and what is left waits for the next drain.
+        Each destination has its own thread, so a dead one holds up no other. With `seconds`, it returns within that
+        time, and what is left waits for the next call.
         """
         began = time.monotonic()
         waiting, problems = self._route(keep=True)
@@ -203,7 +204,7 @@ class Drain:
 
 
 def as_failure(error: Exception, destination: Destination) -> Undelivered:
-    """In a sentence free of secrets, which a service may have echoed."""
+    """Any error as a failed delivery, in a sentence free of secrets, which a service may have echoed."""
     if isinstance(error, OSError):
         error = Undelivered(f"it could not be reached ({_first_cause(error)})", "destination")
     elif not isinstance(error, Undelivered):

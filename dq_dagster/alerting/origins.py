@@ -7,7 +7,10 @@ from dq_dagster.model.notice import Notice
 
 
 def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
-    """Each likely origin, followed by the tables that are built from it. Endings come last."""
+    """Order notices so that each likely origin is followed by the tables that are built from it.
+
+    Endings come last.
+    """
     alerts = [notice for notice in notices if notice.event != "resolved"]
     troubled = {notice.subject.id for notice in alerts}
     depth = {notice.subject.id: len(troubled.intersection(notice.subject.upstream)) for notice in alerts}
@@ -32,7 +35,7 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
 
 
 def _may_cause(family: Sequence[Notice], effect: Notice) -> bool:
-    """In a backfill, trouble upstream in March explains nothing downstream in May."""
+    """Whether trouble upstream overlaps in time with that downstream. Trouble in March explains nothing in May."""
     causes = [p for notice in family if notice.subject.id == family[0].subject.id for p in notice.problems]
     return any(
         not (a.finding.window_start and a.newest and b.finding.window_start and b.newest)

@@ -64,7 +64,7 @@ class Recorder(ExitStack):
     def record_dbt(
         self, tx: Transaction, table_id: str, name: str, outcomes: Mapping[str, Finding | None]
     ) -> None:
-        """`outcomes` is as `Tracker.follow_dbt` takes it."""
+        """Update a table's incident with dbt's results. `outcomes` is as `Tracker.follow_dbt` takes it."""
         self._keep_owners(tx, table_id)
         known = tx.incidents.concerning(table_id)
         if known or any(outcomes.values()):
@@ -143,7 +143,10 @@ class Recorder(ExitStack):
 
     @cached_property
     def _monitored(self) -> set[str]:
-        """Not `project.tables`, which the var `select` narrows for one run."""
+        """The ids of all monitored tables.
+
+        `project.tables` would not do, as the var `select` narrows it for one run.
+        """
         project = self._project
         tables = monitored_tables(project.manifest, project.table_defaults, project.mistakes)
         return {table.id for table in tables}

@@ -46,7 +46,7 @@ class _Effect:
 
     @property
     def causes(self) -> Causes:
-        """Of what existing readers could notice."""
+        """The changed models behind whatever existing readers of this table could notice."""
         return self.rows.union(self.unknown, *self.columns.values())
 
 
@@ -84,7 +84,10 @@ class Impacts:
                 self._reached.setdefault(cause, {})[key] = effect
 
     def _affected_parents(self, key: str) -> set[str]:
-        """The base's edges are left out: where the branch turned one around, the two together have a cycle."""
+        """A model's affected parents in the branch.
+
+        With the base's edges too, a reversed one would make a cycle.
+        """
         node = self._lineage.manifests.current.tables.get(key, {})
         return self._lineage.affected.intersection(dependencies(node))
 

@@ -37,7 +37,7 @@ class Both(Generic[T]):
         return Both(function(self.base), function(self.current))
 
     def map_at_once(self, function: Callable[[T], U]) -> "Both[U]":
-        """For queries: the two sides need not wait for each other."""
+        """Like `map`, but on two threads, so that the two sides' queries need not wait for each other."""
         pool = ThreadPoolExecutor(1, thread_name_prefix="dq-base")
         base = pool.submit(copy_context().run, function, self.base)
         # Not waiting here lets an interrupt through to whoever can cancel the query.
@@ -101,12 +101,15 @@ class ValueDiff:
 
     @property
     def differing(self) -> int:
-        """Without a key, a row that changed is both removed and added, and still counts once."""
+        """How many rows differ.
+
+        Without a key, a row that changed is both removed and added, and still counts once.
+        """
         return self.added + self.removed + self.changed if self.key else max(self.added, self.removed)
 
     @property
     def differing_share(self) -> float:
-        """Of the rows that either side has."""
+        """The share that differs, of the rows that either side has."""
         return self.differing / (self.differing + self.unchanged) if self.differing else 0.0
 
     @property
@@ -121,7 +124,10 @@ class ValueDiff:
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """A statistic is None where the type has none, the column is private or there are no values."""
+    """One side's statistics of a column.
+
+    A statistic is None where the type has none, the column is private or there are no values.
+    """
 
     rows: int
     nulls: int

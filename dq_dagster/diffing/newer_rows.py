@@ -33,7 +33,7 @@ class _TimedPair:
 
     @classmethod
     def of(cls, pair: TablePair, settings: TableSettings) -> "_TimedPair | None":
-        """None unless both sides have the time filter."""
+        """The pair with each side's time filter. None unless both sides have it."""
         if not settings.time_filter or not pair.is_on_both_sides:
             return None
         current = _read(pair.sides.current, settings, settings.time_filter)
@@ -47,7 +47,10 @@ class _TimedPair:
         return self.pair.restricted(self.times.map(condition))
 
     def before(self, moment: datetime) -> TablePair:
-        """A row without a time is not known to be newer, and so stays."""
+        """The pair without its rows from that moment on.
+
+        A row without a time is not known to be newer, and so stays.
+        """
         return self.where(lambda time: f"{time.before(moment)} or {time.sql} is null")
 
     def since(self, moment: datetime) -> TablePair:

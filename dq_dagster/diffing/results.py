@@ -178,7 +178,7 @@ class ModelDiff:
 
     @property
     def differing_rows(self) -> int:
-        """As far as was looked: without a value diff, the change in the row count."""
+        """How many rows are known to differ. Without a value diff, that is the change in the row count."""
         if self.values:
             return self.values.differing
         return abs(self.rows.current - self.rows.base) if self.rows else 0

@@ -42,7 +42,10 @@ def run_diff(
     progress: DiffProgress | None = None,
     on_model: Callable[[ModelDiff], None] = lambda _: None,
 ) -> DiffResult:
-    """`on_model` is given each model as soon as it is compared, which is before its impact is known."""
+    """Compare the selected models, and run the checklist.
+
+    `on_model` is given each model as soon as it is compared, which is before its impact is known.
+    """
     # sqlglot is slow to import, and the review page imports this module before it needs any SQL read.
     from dq_dagster.diffing.determinism import Determinism
 

@@ -98,7 +98,7 @@ def _outcome_of(
 def result_of(
     manifest: Manifest, entry: Mapping[str, Any], invocation_id: str, run_at: datetime
 ) -> DbtTestResult | None:
-    """`entry` has the keys of run_results.json. None unless it is a data test of this project."""
+    """A test's result from an entry of run_results.json. None unless it is a data test of this project."""
     test = manifest.raw["nodes"].get(entry["unique_id"])
     if test is None or test["resource_type"] != "test":
         return None
@@ -125,7 +125,10 @@ def result_of(
 
 
 def table_under_test(manifest: Manifest, test: Node) -> Node:
-    """Of the tables that a singular test reads, the one named for Dagster, or else the furthest downstream."""
+    """The table that a test belongs to.
+
+    If it reads several, that is the one named for Dagster, or else the furthest downstream.
+    """
     if test.get("attached_node") in manifest.tables:
         return manifest.tables[test["attached_node"]]
     tables = manifest.parents(test)

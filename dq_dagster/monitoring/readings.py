@@ -99,7 +99,7 @@ class PresentDefinition:
 def present_definitions(
     tx: Transaction, project: Project, table_ids: Collection[str] | None = None
 ) -> list[PresentDefinition]:
-    """Of each table that has windows under today's settings, by name.
+    """The present definition of each table that has windows under it, in the order of the tables' names.
 
     A table that has no settings today, as it is broken or no longer monitored, is shown as it was last measured.
     """

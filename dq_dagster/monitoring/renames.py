@@ -148,7 +148,7 @@ def _find(tables: Sequence[Named], name: str, what: str) -> Named:
 
 
 def _monitored(project: Project) -> dict[str, Table | BrokenTable]:
-    """Not `project.tables`, which the var select narrows for one run."""
+    """Every monitored table by id. `project.tables` would not do, as the var `select` narrows it for one run."""
     return {table.id: table for table in monitored_tables(project.manifest, project.table_defaults)}
 
 

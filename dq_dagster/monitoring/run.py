@@ -130,7 +130,7 @@ def _group_tables(tables: Sequence[Table]) -> list[list[Table]]:
 
 
 def _run_group(run: Run, tables: Sequence[Table], on_stored: OnStored | None) -> list[TableResult]:
-    """Without `on_stored` it is a dry run."""
+    """Take some tables through the stages together. Without `on_stored` it is a dry run."""
     try:
         judgements = list(_judge_group(run, tables, dry_run=on_stored is None))
     except Exception as error:  # noqa: BLE001

@@ -26,7 +26,10 @@ def weigh_with_incidents(
     clock: datetime,
     until: datetime | None,
 ) -> TableState:
-    """With `until`, what began at that time or later is left out: trouble in March fails no backfill of January."""
+    """A table's state from its verdicts, its other evidence and its incidents.
+
+    With `until`, what began at that time or later is left out: trouble in March fails no backfill of January.
+    """
     verdicts = [_as_incidents_see_it(verdict, incidents) for verdict in verdicts]
     state = table_state(verdicts, evidence)
     told = [
@@ -77,7 +80,10 @@ def last_test_result(runs: Sequence[DbtTestRun]) -> tuple[str, datetime]:
 
 
 def _as_incidents_see_it(verdict: WindowVerdict, incidents: Sequence[Incident]) -> WindowVerdict:
-    """A window's trouble is news while its problem goes on, and is no trouble once a person calls it expected."""
+    """A window's verdict, adjusted for what became of its problems.
+
+    A window's trouble is news while its problem goes on, and is no trouble once a person calls it expected.
+    """
     if verdict.status not in ("warn", "fail"):
         return verdict
     window = verdict.window

@@ -30,12 +30,12 @@ class Catalog:
         return self._read_live is not None
 
     def columns(self, table_id: str) -> list[str] | None:
-        """In lower case and in order. None if they are not known."""
+        """A table's column names, in lower case and in order. None if they are not known."""
         types = self._types(table_id)
         return [name.lower() for name in types] if types else None
 
     def stored_columns(self, table_id: str) -> Sequence[StoredColumn]:
-        """As the table's last run saw them."""
+        """A table's columns as its last run saw them."""
         return self._stored_columns.get(table_id, ())
 
     def clearance(self, table_id: str) -> Clearance | None:

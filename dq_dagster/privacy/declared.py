@@ -52,7 +52,7 @@ class Declared:
         return (self.written | self.inherited) - self.cleared
 
     def also(self, other: "Declared") -> "Declared":
-        """With the names that another description of the same table makes private."""
+        """This declaration, with the names that another description of the same table makes private."""
         extra = other.written - self.written
         return replace(self, elsewhere=self.elsewhere | extra, cleared=self.cleared - extra)
 
@@ -117,7 +117,10 @@ class Declarations:
 
 
 def written_on(project: Project, node: Node) -> Declared:
-    """dbt lets a deeper list replace an outer one. Here they are united, so that none can make a column public."""
+    """The privacy settings that are written on a table, its folders and the project.
+
+    dbt lets a deeper list replace an outer one. Here they are united, so that none can make a column public.
+    """
     places: list[Mapping[str, Any]] = [*folder_settings(project.file, node), node.get("source_meta") or {}]
     keys = [f"{prefix}_{PRIVATE_COLUMNS}" for prefix in PREFIXES]
     lists = [render(place[key], project.jinja_context) for place in places for key in keys if key in place]
@@ -137,7 +140,7 @@ def written_on(project: Project, node: Node) -> Declared:
 
 
 def written_time_filter(project: Project, table_id: str) -> str | None:
-    """It is read apart from the table's other settings, which may be wrong."""
+    """A table's time filter as written. It is read apart from the other settings, which may be wrong."""
     own = (written for _, key, written in keys_on(project.manifest.tables[table_id]) if key == "time_filter")
     written = next(own, project.table_defaults.get("time_filter"))
     return str(written.value) if written and written.value else None

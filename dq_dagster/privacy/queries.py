@@ -25,7 +25,10 @@ def find_exposure(build: Inheritance, table_id: str, expression: str) -> str | N
 
 
 def policy_of_query(build: Inheritance, sql: str, columns: Sequence[str]) -> TablePolicy:
-    """A result column is private if a private value can reach it. All are if the SQL cannot be followed."""
+    """The policy for a query's result.
+
+    A result column is private if a private value can reach it. All are if the SQL cannot be followed.
+    """
     table_ids = build.declared.table_names.named_in(sql)
     policies = [build.of(key).policy for key in table_ids]
     if not any(policy.has_private for policy in policies):

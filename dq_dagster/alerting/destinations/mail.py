@@ -29,7 +29,10 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
 class Mail(Destination):
-    """`smtps://` is TLS from the first byte. `smtp://` must upgrade with STARTTLS, and never does without."""
+    """Sends alerts by email.
+
+    `smtps://` is TLS from the first byte. `smtp://` must upgrade with STARTTLS, and never does without.
+    """
 
     name = "email"
 

@@ -24,7 +24,7 @@ class Chart(NamedTuple):
 
 
 def charts_for(message: Message, history: ScreenedHistory) -> dict[int, Chart]:
-    """By the place of the section that each belongs to: the history of its first metric."""
+    """A chart of each section's first metric, by the section's index."""
     from dq_dagster.rendering.charts import chart_png
 
     charts: dict[int, Chart] = {}

@@ -115,7 +115,7 @@ def _plain(text: str, most: int) -> dict[str, Any]:
 
 
 def _length(text: str) -> int:
-    """As Slack counts: once escaped, and in UTF-16 units."""
+    """A text's length as Slack counts it: once escaped, and in UTF-16 units."""
     return len(_escaped(text).encode("utf-16-le")) // 2
 
 

@@ -21,7 +21,10 @@ def request_for(check: Check) -> DiffRequest:
 
 
 def fingerprint(result: CheckResult) -> str:
-    """Of what was found under `request_for`. Names of checks and of relations are left out, as CI has its own."""
+    """A digest of what a check found, for its approval.
+
+    Names of checks and relations are left out, as CI has its own.
+    """
     models = {
         model.name: [to_jsonable_python(getattr(model, finding)) for finding in _FINDINGS]
         for model in result.models
@@ -33,7 +36,7 @@ def fingerprint(result: CheckResult) -> str:
 
 
 def digest(value: Any) -> str:
-    """It starts with a letter, so that YAML never reads it as a number."""
+    """A digest of a JSON value. It starts with a letter, so that YAML never reads it as a number."""
     text = json.dumps(value, sort_keys=True, default=str)
     return "r" + hashlib.sha256(text.encode()).hexdigest()[:15]
 

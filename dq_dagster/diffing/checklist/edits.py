@@ -15,7 +15,7 @@ Edit = Callable[[list[Entry]], tuple[int, Entry | None]]
 
 
 def edit_checklist(file: Path, edit: Edit) -> None:
-    """If somebody saves the file meanwhile, the edit is made again on what they saved."""
+    """Apply an edit to the file. If somebody saves it meanwhile, the edit is made again on what they saved."""
     while True:
         text = _read(file)
         edited = _apply(edit, text, str(file))

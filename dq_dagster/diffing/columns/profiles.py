@@ -22,7 +22,10 @@ def profile_diff(
     approximate: bool,
     count_values: Callable[[], Both[ValueCounts]],
 ) -> ProfileDiff:
-    """`count_values` gives what top-k needs too. It holds all that a profile says of text that is not shown."""
+    """Compare one column's statistics on the two sides.
+
+    `count_values` gives what top-k needs too. It holds all that a profile says of text that is not shown.
+    """
     is_text = all(column and column.is_best_tallied and column.column.kind is Kind.TEXT for column in columns)
     profiles: Both[ColumnProfile | None]
     if is_text and not (private or shows_values):

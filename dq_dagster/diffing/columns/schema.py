@@ -29,7 +29,10 @@ class Pairing:
         )
 
     def renaming(self, base_names: Mapping[str, str], evidence: RenameEvidence) -> "Pairing":
-        """`base_names` is by current name. Both are lower-cased."""
+        """Pair the columns that were renamed.
+
+        `base_names` gives each one's old name by its new one, both in lower case.
+        """
         free = {column.name.lower(): column for column in self.removed}
         found = ((free.pop(base_names.get(column.name.lower(), ""), None), column) for column in self.added)
         return self.joining([Both(base, current) for base, current in found if base], evidence)

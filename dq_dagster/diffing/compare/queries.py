@@ -112,7 +112,7 @@ def _resolve(comparison: Comparison, sql: str, *, is_base: bool, advice: str = "
 def _run_pair(
     comparison: Comparison, queries: Mapping[bool, QuerySide], scope: Scope, request: DiffRequest
 ) -> TablePair:
-    """`queries` has one side or both, by whether it is the base."""
+    """A query's results as two tables to compare. `queries` has one side or both, by whether it is the base."""
     nothing = absent(next(iter(queries.values())).side)
     sides = Both(True, False).map(lambda is_base: queries[is_base].side if is_base in queries else nothing)
     private = frozenset[str]().union(*(query.private for query in queries.values()))

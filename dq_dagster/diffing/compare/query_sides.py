@@ -61,7 +61,7 @@ def side_name(*, is_base: bool) -> str:
 
 
 def find_failure(side: Side) -> tuple[Column | None, WarehouseError] | None:
-    """If the query fails when it is run by itself: the column that cannot be computed, if it is one, and the error."""
+    """Run a side's query by itself. If it fails, give the column that cannot be computed, if any, and the error."""
 
     def error_in(columns: Sequence[Column]) -> WarehouseError | None:
         dialect = side.warehouse.dialect
@@ -92,7 +92,7 @@ def _side_of(comparison: Comparison, is_base: bool) -> tuple[Build, Warehouse]:
 
 
 def _resolve_ids(comparison: Comparison, abstract: str, *, is_base: bool) -> QuerySide:
-    """`abstract` calls the project's tables by their ids."""
+    """One side of a query, from SQL (`abstract`) that calls the project's tables by their ids."""
     connections = comparison.connections
     build, home = _side_of(comparison, is_base)
     tables = build.manifest.tables
@@ -144,7 +144,10 @@ def _relation(comparison: Comparison, key: str, *, is_base: bool) -> str:
 
 
 def _single_statement(sql: str, warehouse: Warehouse) -> str:
-    """Without its last semicolon. Inside our own SQL, another statement could end the read-only session."""
+    """The query without its last semicolon.
+
+    A second statement is refused, as it could end the read-only session.
+    """
     sql, types = without_last_semicolons(sql, warehouse.dialect.name)
     if not types or sqlglot.TokenType.SEMICOLON in types:
         raise SettingsError("Give a single query that reads.")

@@ -98,7 +98,7 @@ def _displayed(dialect: Dialect, value: str, kind: Kind, is_private: bool) -> st
 
 
 def _listed(items: Sequence[str]) -> str:
-    """Not every engine gives a result in which two columns share a name."""
+    """A select list with numbered aliases, since not every engine lets two columns of a result share a name."""
     return ", ".join(f"{item} as s{at}" for at, item in enumerate(items))
 
 

@@ -97,7 +97,10 @@ class Compared:
         return " = ".join(self.dialect.as_join_key(f"{table}.{self.alias}", self.kind) for table in "bc")
 
     def differs(self, one: str | None = None, other: str | None = None) -> str:
-        """Never NULL. NULL equals NULL, and NaN equals NaN."""
+        """SQL for whether the column's two values differ.
+
+        It is never NULL: NULL equals NULL, and NaN equals NaN.
+        """
         one, other = one or f"b.{self.alias}", other or f"c.{self.alias}"
         is_distinct = self.dialect.is_distinct(one, other)
         if self.is_exact:

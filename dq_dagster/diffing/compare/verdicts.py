@@ -21,7 +21,7 @@ _FIELDS = {"profile": "profiles", "histogram": "histograms", "top_k": "top_k"}
 
 
 def compare(pair: TablePair, request: DiffRequest, heading: ModelDiff) -> ModelDiff:
-    """`heading` with the findings filled in. After a failed query it keeps those that were made before."""
+    """Run the requested diffs, and fill them into `heading`. After a failed query it keeps those that were made."""
     model = replace(heading, notes=(*heading.notes, *pair.notes))
     try:
         if "schema" in request.everywhere:

@@ -24,7 +24,10 @@ _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
 class EmptyWindows:
-    """`values` is [window, series], with NaN for a window that is not history. `detector` is the row count's."""
+    """Judges the windows that have no rows.
+
+    `values` is [window, series], with NaN for a window that is not history. `detector` is the row count's.
+    """
 
     def __init__(
         self, subject: SegmentSeries, values: Floats, detector: Detector, expectations: Sequence[Expectation]
@@ -75,7 +78,7 @@ class EmptyWindows:
         )
 
     def _judge_dead(self, window: int, empty_before: int, before: Finding | None) -> Finding | Outcome | None:
-        """For a table that has no row in the look-back."""
+        """Judge an empty window of a table that has no row in its whole look-back."""
         grid, look_back = self._grid, self._detector.look_back
         if grid.plan.axis.is_whole and before is None:
             # A table that is measured whole shows no trace of rows that it once had.

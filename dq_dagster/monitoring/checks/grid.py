@@ -121,7 +121,7 @@ class Grid:
         return not self.plan.table.settings.where and self.is_reported[:window].sum() < _WINDOWS_TO_FILL
 
     def why_no_rows(self) -> str:
-        """For a table in which no row has ever been seen."""
+        """Why nothing can be judged, for a table in which no row has ever been seen."""
         settings = self.plan.table.settings
         if settings.where:
             return "No row matches the table's filter (dq_where), so there is nothing to judge."

@@ -9,7 +9,7 @@ _SIZE = re.compile(r"\((\d+)(?:, ?(\d+))?\)")
 
 
 def changes_between(previous: Sequence[StoredColumn], current: Sequence[StoredColumn]) -> list[SchemaChange]:
-    """At most one for each column. Order does not count, nor does a type that only grew."""
+    """How the columns changed, at most once each. Their order does not count, nor does a type that only grew."""
     before, after = ({column.name: column for column in columns} for columns in (previous, current))
     changes = [SchemaChange(old.name, "removed", old.type, None) for old in previous if old.name not in after]
     for new in current:

@@ -32,7 +32,7 @@ class SegmentSeries:
         return dict(zip(self.grid.plan.layout.dimensions, self.segment, strict=True))
 
     def unit_of(self, series: int) -> Unit | None:
-        """None for a custom metric."""
+        """A series' unit. None for a custom metric."""
         metric = self.grid.plan.measures[series].metric
         return metric.unit if metric else None
 

@@ -44,7 +44,7 @@ class MetricMacros:
         return [match[1] for match in found if match]
 
     def render(self, name: str, column: Column | None, parameters: Any) -> MacroSql | None:
-        """None if no macro defines the metric."""
+        """The SQL of a custom metric. None if no macro defines it."""
         macro = next(filter(None, (self.macros.find(f"{prefix}_metric_{name}") for prefix in PREFIXES)), None)
         if macro is None:
             return None

@@ -32,7 +32,7 @@ class RowCounter:
 
     @cached_property
     def sql(self) -> str | None:
-        """None if there is nothing to count."""
+        """The query that counts the rows. None if there is nothing to count."""
         axis, rows = self.plan.axis, Scan(self.plan, self.windows).from_clause
         if axis.time is None or not (self.windows or self.with_undated):
             return None

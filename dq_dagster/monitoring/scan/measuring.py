@@ -54,7 +54,10 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
 
 
 def without_infinities(values: Floats) -> Floats:
-    """A custom metric may be infinite, which its rules must see. No infinity is compared or stored."""
+    """The values with NaN for infinities.
+
+    Only rules see a custom metric's infinity: it is not compared or stored.
+    """
     return np.where(np.isinf(values), np.nan, values)
 
 

@@ -20,7 +20,10 @@ _LONGEST_TEXT = 2000
 
 
 def fetch_newest_rows(warehouse: Warehouse, plan: MetricPlan, policy: TablePolicy) -> JsonRows:
-    """Newest first by the time filter, whatever the run's windows. Private columns are not even selected."""
+    """A table's newest rows by its time filter, whatever the run's windows.
+
+    Private columns are not even selected.
+    """
     public = [column for column in plan.columns.all if not policy.hides(column.name)]
     where, time = plan.table.settings.where, plan.axis.time
     source = warehouse.dialect.source(str(plan.table.relation))
@@ -30,7 +33,7 @@ def fetch_newest_rows(warehouse: Warehouse, plan: MetricPlan, policy: TablePolic
 
 
 def fetch_rows(warehouse: Warehouse, columns: Sequence[Column], source: str, limit: int) -> JsonRows:
-    """`source` is the SQL that follows FROM."""
+    """Some rows as JSON values. `source` is the SQL that follows FROM."""
     if not columns:
         return []
     found = warehouse.query(

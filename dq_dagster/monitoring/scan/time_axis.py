@@ -45,7 +45,10 @@ class DatedRows:
 
 @dataclass(frozen=True)
 class WholeTable:
-    """Every row is in the window that holds the clock, so only the present can be measured."""
+    """The time axis of a table that is measured as it stands.
+
+    Every row is in the window that holds the clock, so only the present can be measured.
+    """
 
     #: It only tells how fresh the table is.
     time: TimeFilter | None

@@ -55,7 +55,10 @@ class SeriesChange:
 
 
 def find_changes(plan: MetricPlan, before: Floats, after: Floats) -> list[SeriesChange]:
-    """Both are a window's totals in the plan's order. Rows that arrive in an empty window change nothing."""
+    """How a window's totals, in the plan's order, have changed.
+
+    Rows that arrive in an empty window are no change.
+    """
     if not before[0]:
         return []
     rows = float(before[0]), float(after[0])
@@ -165,6 +168,6 @@ class _MeasurementPair:
         return float(moved * (np.ptp(extremes) if is_bounded else 3 * scale))
 
     def _values(self, column: str | None, metric: str) -> Floats:
-        """Before and after. They are NaN if the series is not measured."""
+        """A series' value before and after. Both are NaN if it is not measured."""
         at = self._places.get((column, metric))
         return np.full(2, np.nan) if at is None else np.array([self._before[at], self._after[at]])

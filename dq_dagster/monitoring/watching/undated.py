@@ -15,7 +15,7 @@ _SLIGHT_GROWTH = 0.25
 
 @dataclass(frozen=True)
 class _Increase:
-    """From one count of the rows without a time to the next."""
+    """The change from one count of the rows without a time to the next."""
 
     window: Window
     before: int

@@ -47,7 +47,7 @@ def lay_out(
 
 @lru_cache(maxsize=8)
 def _windows_between(calendar: Calendar, start: datetime, end: datetime) -> Sequence[Window]:
-    """Most tables of a run ask for the same ones, and each asks twice."""
+    """The windows that start in a range. It is cached, as most tables of a run ask for the same ones."""
     return tuple(calendar.starting_in(start, end))
 
 

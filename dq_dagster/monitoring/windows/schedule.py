@@ -100,7 +100,7 @@ def schedule_for(
 
 
 def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock: datetime) -> Schedule | None:
-    """None if the request names no windows."""
+    """The windows that a request names, for a table that is measured by window. None if it names none."""
     calendar = calendar_of(settings)
     if request.partitions is not None:
         asked = sorted(set(map(calendar.window_at, request.partitions)))
@@ -126,7 +126,7 @@ def _schedule_dated_rows(settings: TableSettings, request: WindowRequest, clock:
 def _schedule_whole_table(
     settings: TableSettings, request: WindowRequest, clock: datetime
 ) -> Schedule | None:
-    """None if the request names no windows."""
+    """The windows that a request names, for a table that is measured whole. None if it names none."""
     calendar = calendar_of(settings)
     if request.partitions is not None:
         is_present, asked = False, sorted(set(map(calendar.window_at, request.partitions)))

@@ -66,7 +66,10 @@ class _Past:
 
 
 def judge_emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Array) -> Emptiness:
-    """`rows` is the count expected if the window is not empty, and `dispersion` its variance over its mean."""
+    """Judge whether each window may be empty.
+
+    `rows` is the count expected if the window is not empty, and `dispersion` its variance over its mean.
+    """
     past = _Past.of(frame)
     seen, empties = past.seen.sum(axis=1), past.empty.sum(axis=1)
     usual = 2 * empties > seen

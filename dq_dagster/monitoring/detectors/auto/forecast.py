@@ -63,7 +63,10 @@ class Forecast:
 
 
 def learn_forecast(frame: Frame, values: Array, noise_factor: Array, *, relative: bool = False) -> Forecast:
-    """`values` and `noise_factor` are [series, window]. With `relative`, errors scale with a series' magnitude."""
+    """Forecast each series from its earlier windows.
+
+    `values` and `noise_factor` are [series, window]. With `relative`, errors scale with a series' magnitude.
+    """
     values = frame.teaching(values)
     # Many series are alike, such as the null rates of all the columns that are never null.
     originals, copies = distinct(np.concatenate([values, noise_factor], axis=1))

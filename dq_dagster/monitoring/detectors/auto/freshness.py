@@ -17,7 +17,7 @@ def freshness_noise_factor(noise_factor: Array) -> Array:
 
 
 def freshness_bands(frame: Frame, ages: Array, forecast: Forecast, widening: Widening) -> LearntBands:
-    """`ages` is [series, window]. Only staleness is watched."""
+    """The bands of the newest row's age, which can only be too great. `ages` is [series, window]."""
     first = frame.first
     tolerance = widening.widen(TOLERANCES["freshness"], forecast)
     spread, length = forecast.spread[..., ABOVE], frame.timeline.seconds[first:]

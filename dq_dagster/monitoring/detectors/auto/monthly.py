@@ -22,7 +22,10 @@ class Shift:
 
 
 def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, noise: Array) -> Shift:
-    """`level` is the [series, window] forecast from which a day stands out."""
+    """How a day of the month usually differs from the days around it.
+
+    `level` is the [series, window] forecast from which a day stands out.
+    """
     first = frame.first
     lags = lags[:, first:]
     days = np.where(lags <= frame.memory.errors, np.arange(first, len(frame.rows))[:, None] - lags, -1)

@@ -30,7 +30,10 @@ def angles(shares: Array) -> Array:
 def rate_bands(
     frame: Frame, shares: Array, forecast: Forecast, rises: str, falls: str | None, widening: Widening
 ) -> LearntBands:
-    """`shares` is [series, window]. `rises` and `falls` name the tolerances; None lets a share fall freely."""
+    """The bands of series that are shares of a window's rows.
+
+    `shares` is [series, window]. `rises` and `falls` name the tolerances; None lets a share fall freely.
+    """
     rows = frame.judged_rows if rises == "repeats" else frame.original_rows
     high = _ceiling(frame, shares, rows, forecast, ABOVE, widening.widen(TOLERANCES[rises], forecast))
     low = np.zeros_like(high)

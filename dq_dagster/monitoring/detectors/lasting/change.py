@@ -59,7 +59,7 @@ class Change:
 
     @property
     def is_on_trial(self) -> bool:
-        """It was called a new level after one window. The next window shows whether it is one."""
+        """Whether a person called it a new level after only one window. The next window shows whether it is one."""
         return self.is_called_new_level and self.latest.number == 1
 
     @property
