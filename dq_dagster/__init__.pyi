@@ -1,19 +1,17 @@
 # The public names. Each is imported on first use, so that the command line never pays for Dagster.
 
-from .api.alerts import acknowledge_incidents as acknowledge_incidents
 from .api.alerts import discard_messages as discard_messages
-from .api.alerts import expect_incidents as expect_incidents
-from .api.alerts import mute_incidents as mute_incidents
 from .api.alerts import notify as notify
-from .api.alerts import read_incidents as read_incidents
-from .api.alerts import read_samples as read_samples
-from .api.alerts import read_test_history as read_test_history
-from .api.alerts import reopen_incidents as reopen_incidents
-from .api.alerts import resolve_incidents as resolve_incidents
 from .api.diffs import diff as diff
 from .api.diffs import open_comparison as open_comparison
 from .api.history import accept_warehouse as accept_warehouse
 from .api.history import rename_history as rename_history
+from .api.incidents import acknowledge_incidents as acknowledge_incidents
+from .api.incidents import expect_incidents as expect_incidents
+from .api.incidents import mute_incidents as mute_incidents
+from .api.incidents import read_incidents as read_incidents
+from .api.incidents import reopen_incidents as reopen_incidents
+from .api.incidents import resolve_incidents as resolve_incidents
 from .api.monitoring import backtest as backtest
 from .api.monitoring import monitor as monitor
 from .api.monitoring import read_metrics as read_metrics
@@ -21,6 +19,8 @@ from .api.onboarding import debug as debug
 from .api.onboarding import init as init
 from .api.publishing import import_history as import_history
 from .api.publishing import publish as publish
+from .api.records import read_samples as read_samples
+from .api.records import read_test_history as read_test_history
 from .api.report import ReportResult as ReportResult
 from .api.report import write_report as write_report
 from .api.review import review as review

@@ -17,7 +17,6 @@ from dq_dagster.model.window import Window
 from dq_dagster.project.artifacts.manifest import Node, meta_of
 from dq_dagster.project.config.owners import Owners, written_setting
 from dq_dagster.project.config.settings import TableSettings
-from dq_dagster.project.config.tables import monitored_tables
 from dq_dagster.project.config.validation import validate
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.lineage.reach import exposures_by_table, upstream_of
@@ -143,13 +142,7 @@ class Recorder(ExitStack):
 
     @cached_property
     def _monitored(self) -> set[str]:
-        """The ids of all monitored tables.
-
-        `project.tables` would not do, as the var `select` narrows it for one run.
-        """
-        project = self._project
-        tables = monitored_tables(project.manifest, project.table_defaults, project.mistakes)
-        return {table.id for table in tables}
+        return {table.id for table in self._project.all_monitored_tables()}
 
     @cached_property
     def _exposures(self) -> dict[str, list[str]]:

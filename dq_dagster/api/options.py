@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from threading import Event
 from typing import Any, TypedDict
 
+from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import PathLike, Project
 
 Selectors = str | Sequence[str] | None
@@ -23,6 +24,13 @@ class ProjectOptions(TypedDict, total=False):
     warehouse: str | None
     #: Only in Python. Setting it, from any thread, ends the queries as Ctrl-C does.
     cancel: Event | None
+
+
+def context_in_project(options: ProjectOptions) -> RunContext:
+    """The context of a command, which must be in a dbt project. Elsewhere "no incident is open" would mislead."""
+    context = RunContext.of(**options)
+    context.project.file  # noqa: B018 - raises where there is no project
+    return context
 
 
 def selected_ids(project: Project, select: Selectors, exclude: Selectors) -> set[str] | None:

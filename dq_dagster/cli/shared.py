@@ -117,10 +117,8 @@ run_range_options = options(
 threads_option = click.option(
     "--threads", type=click.IntRange(1, 64), default=4, show_default=True, help="The most queries at once."
 )
-measuring_options = options(
-    click.option("--as-of", metavar="TIME", help="Set the clock; in UTC unless it has an offset."),
-    threads_option,
-)
+as_of_option = click.option("--as-of", metavar="TIME", help="Set the clock; in UTC unless it has an offset.")
+measuring_options = options(as_of_option, threads_option)
 
 
 @contextmanager

@@ -284,6 +284,11 @@ class DiffResult:
         judged = [model for model in self.models if model.id not in ephemeral] or self.models
         return min((model.verdict for model in judged), key=VERDICTS.index, default="same")
 
+    @property
+    def checks_worst_first(self) -> list[CheckResult]:
+        """The checks in the order in which summaries list them."""
+        return sorted(self.checks, key=lambda check: CHECK_STATUSES.index(check.status))
+
     def __getitem__(self, name: str) -> ModelDiff:
         for model in self.models:
             if name in (model.id, model.name, model.base_name):

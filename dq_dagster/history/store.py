@@ -1,6 +1,5 @@
 """Opening the store, bringing it up to date, and its transactions."""
 
-import hashlib
 import re
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from dq_dagster.errors import StoreError
 from dq_dagster.history.schema import REVISION, VERSION_TABLE, metadata
+from dq_dagster.model.digests import digest_text
 from dq_dagster.warehouse.engines import parse_url
 
 _LOCK_WAIT_SECONDS = 120
@@ -127,7 +127,7 @@ class Store:
         The lock ends with its process, so a holder that was killed keeps nobody waiting.
         With `once`, the name will not be needed again and leaves nothing behind.
         """
-        digest = hashlib.sha256(name.encode()).hexdigest()[:15]
+        digest = digest_text(name, 15)
         if not self._is_sqlite:
             with self.reading() as connection:
                 # Tied to a transaction, not to the session, so that it also holds behind a connection pooler.

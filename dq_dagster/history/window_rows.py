@@ -1,6 +1,5 @@
 """A window's record as a row of `dq_windows`, and back."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
@@ -15,6 +14,7 @@ from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
 from dq_dagster.history.section import from_seconds, to_seconds
+from dq_dagster.model.digests import digest_text
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.serializing import adapter_for
 from dq_dagster.model.series import Series, SeriesLayout
@@ -91,7 +91,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
 def encode_layout(layout: SeriesLayout) -> tuple[str, str]:
     """A layout's id and its JSON."""
     text = json.dumps(layout._asdict())
-    return hashlib.sha256(text.encode()).hexdigest()[:24], text
+    return digest_text(text, 24), text
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,5 @@
 """A finding: one thing that is wrong with a table, as fields. Its sentence is made from them when it is read."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, computed_field, model_validator
 
+from dq_dagster.model.digests import digest_text
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
 from dq_dagster.wording.findings import word_finding
 from dq_dagster.wording.numbers import Unit
@@ -226,7 +226,7 @@ class Finding:
         # It is worked out each time, and never read back: a digest of a withheld segment could be guessed.
         window = [edge and edge.timestamp() for edge in (self.window_start, self.window_end)]
         identity = [self.table_id, window, self.kind, self.column, self.metric, self.dimension, self.variant]
-        return hashlib.sha256(json.dumps(identity, sort_keys=True, default=dict).encode()).hexdigest()[:16]
+        return digest_text(json.dumps(identity, sort_keys=True, default=dict))
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -5,6 +5,9 @@ from typing import NamedTuple
 #: One value of each dimension column, as text.
 Segment = tuple[str | None, ...]
 
+#: The built-in metrics that count the rows without a value, the plainest first.
+ABSENCE_METRICS = ("nulls_percent", "missing_percent", "nulls_count", "missing_count")
+
 
 class Series(NamedTuple):
     column: str | None

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.series import ABSENCE_METRICS
 from dq_dagster.wording.findings import word_also
 
 Item = TypeVar("Item", bound=Hashable)
 
-_ABSENCE = ("nulls_percent", "missing_percent", "nulls_count", "missing_count")
 _VOLUME = ("row_count", "repeated_rows_percent", "freshness", "distinct_table_rows")
 #: The metrics that say most plainly what happened, and so lead a story.
-_PLAINEST = ("repeated_rows_percent", "row_count", *_ABSENCE, "avg", "avg_length", "sum", "max", "min")
+_PLAINEST = ("repeated_rows_percent", "row_count", *ABSENCE_METRICS, "avg", "avg_length", "sum", "max", "min")
 _KINDS = (
     "error",
     "build",
@@ -66,7 +66,7 @@ class Story:
         lead = self.lead
         moved = _unique((o.column, str(o.metric)) for o in self.others if o.dimension == lead.dimension)
         elsewhere = tuple(series for series in moved if series[0] != lead.column)
-        went_empty = lead.metric in _ABSENCE and lead.kind == "anomaly"
+        went_empty = lead.metric in ABSENCE_METRICS and lead.kind == "anomaly"
         segments = _unique(
             tuple(o.dimension.items()) for o in self.others if o.dimension and o.dimension != lead.dimension
         )

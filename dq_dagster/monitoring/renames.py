@@ -1,6 +1,5 @@
 """Telling that a model has been renamed, so that its history follows it."""
 
-import hashlib
 import logging
 import re
 from collections import Counter
@@ -13,6 +12,7 @@ from dq_dagster.history import History, Transaction
 from dq_dagster.history.renaming import Rename
 from dq_dagster.history.table_values import TableValues
 from dq_dagster.history.windows import StoredTable
+from dq_dagster.model.digests import digest_text
 from dq_dagster.monitoring.metrics.plan import definition_of
 from dq_dagster.project.artifacts.manifest import Manifest, Node
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
@@ -39,10 +39,10 @@ class Fingerprint:
     @classmethod
     def of(cls, node: Node, manifest: Manifest) -> "Fingerprint":
         parents = (
-            (parent["unique_id"], _digest_code(parent) or parent.get("relation_name"))
+            (parent["unique_id"], _digest_without_names(parent) or parent.get("relation_name"))
             for parent in manifest.parents(node)
         )
-        return cls(node.get("relation_name"), _digest_code(node), tuple(parents))
+        return cls(node.get("relation_name"), _digest_without_names(node), tuple(parents))
 
     def is_built_like(self, other: "Fingerprint") -> bool:
         """The same code reads the same parents, each of which may have been renamed too."""
@@ -105,7 +105,7 @@ def _find_renames(
     gone = [
         key
         for key in earlier.keys() - todays.keys()
-        if key not in manifest.tables or _digest_code(manifest.tables[key]) != earlier[key].code
+        if key not in manifest.tables or _digest_without_names(manifest.tables[key]) != earlier[key].code
     ]
     pairs = [
         (old, new)
@@ -156,7 +156,7 @@ def _fingerprints(tx: Transaction) -> TableValues[Fingerprint]:
     return tx.table_values("fingerprint", Fingerprint)
 
 
-def _digest_code(node: Node) -> str | None:
+def _digest_without_names(node: Node) -> str | None:
     if code := "".join(_NAMES.sub("", node.get("raw_code") or "").split()):
-        return hashlib.sha256(code.encode(errors="replace")).hexdigest()[:16]
+        return digest_text(code)
     return (node.get("checksum") or {}).get("checksum") or None

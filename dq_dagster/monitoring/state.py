@@ -26,7 +26,7 @@ from dq_dagster.monitoring.state_evidence import (
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.settings import TableSettings
-from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.wording.windows import window_label
 
@@ -79,10 +79,7 @@ def settle_states(
 def stored_states(tx: Transaction, context: RunContext, table_ids: Collection[str]) -> dict[str, TableState]:
     """How the tables stand at the context's clock, by what the history holds. They need not be monitored."""
     clock, project = context.clock, context.project
-    # Not `project.tables`, which the var select narrows for one run.
-    monitored = {
-        t.id: t for t in monitored_tables(project.manifest, project.table_defaults, project.mistakes)
-    }
+    monitored = {table.id: table for table in project.all_monitored_tables()}
     extents, test_runs = tx.periods.extents(clock), _read_test_runs(tx, context)
     incidents = _read_incidents(tx, clock - STILL_WRONG_FOR)
     states = {}

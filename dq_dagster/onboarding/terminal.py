@@ -8,14 +8,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from dq_dagster.rendering.text import STATUS_SYMBOLS, printable
+from dq_dagster.rendering.text import STATUS_STYLES, STATUS_SYMBOLS, printable
 from dq_dagster.wording import counted, listed
 
 if TYPE_CHECKING:
     from dq_dagster.onboarding.checkup import DebugResult
     from dq_dagster.onboarding.survey import InitResult
-
-_STYLES = {"pass": "green", "warn": "yellow", "error": "red", "skipped": "dim"}
 
 
 def init_summary(result: "InitResult") -> RenderableType:
@@ -29,7 +27,7 @@ def debug_summary(result: "DebugResult") -> RenderableType:
     for check in result.checks:
         lines = "\n".join(map(printable, check.message.splitlines()))
         table.add_row(
-            Text(f"{STATUS_SYMBOLS[check.status]} {check.part}", _STYLES[check.status]), Text(lines)
+            Text(f"{STATUS_SYMBOLS[check.status]} {check.part}", STATUS_STYLES[check.status]), Text(lines)
         )
     counts = Counter(check.status for check in result.checks)
     parts = (

@@ -1,11 +1,11 @@
 """The privacy settings that apply to each table: those written for it, and those of the tables that it reads."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from dq_dagster.model.digests import digest_text
 from dq_dagster.project.artifacts.manifest import Node, parents_first
 from dq_dagster.project.config.mistakes import as_switch, folder_settings
 from dq_dagster.project.config.settings import PREFIXES
@@ -111,7 +111,7 @@ class Declarations:
         return replace(
             declared,
             inherited=frozenset().union(*(parent.names for parent in parents)),
-            digest=hashlib.sha256(settings.encode()).hexdigest()[:24],
+            digest=digest_text(settings, 24),
             fault=next(iter(faults), None),
         )
 

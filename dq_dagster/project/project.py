@@ -1,7 +1,6 @@
 """A dbt project, read piece by piece as each is first needed."""
 
 import copy
-import hashlib
 import os
 import re
 import tempfile
@@ -15,6 +14,7 @@ from typing import Any
 from typing_extensions import Self
 
 from dq_dagster.errors import ProjectError
+from dq_dagster.model.digests import digest_text
 from dq_dagster.project.artifacts.dbt_cli import DbtCli
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.artifacts.parsing import current_manifest
@@ -116,10 +116,14 @@ class Project:
         """The settings that are misspelt, or stand where they have no effect."""
         return Mistakes(self.manifest, self.file, self.directory)
 
+    def all_monitored_tables(self) -> list[Table | BrokenTable]:
+        """The monitored tables, with those that the var `select` leaves out of this run."""
+        return monitored_tables(self.manifest, self.table_defaults, self.mistakes)
+
     @cached_property
     def tables(self) -> list[Table | BrokenTable]:
         """The monitored tables, narrowed by the var `select`."""
-        tables = monitored_tables(self.manifest, self.table_defaults, self.mistakes)
+        tables = self.all_monitored_tables()
         if self.settings.select is None:
             return tables
         chosen = select_by_var(self.manifest, self.settings.select)
@@ -220,7 +224,7 @@ class Project:
             (folder / ".gitignore").write_text("*\n")
         except OSError:
             # A deployed project is often read-only.
-            digest = hashlib.sha256(f"{Path.home()}{self.directory}".encode()).hexdigest()[:16]
+            digest = digest_text(f"{Path.home()}{self.directory}")
             folder = Path(tempfile.gettempdir()) / f"dq-{digest}"
             folder.mkdir(mode=0o700, exist_ok=True)
         return folder

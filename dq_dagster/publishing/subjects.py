@@ -7,7 +7,6 @@ from datetime import datetime, timezone
 from typing import Any
 
 from dq_dagster.project.config.settings import TableSettings
-from dq_dagster.project.config.tables import monitored_tables
 from dq_dagster.project.project import Project
 from dq_dagster.publishing.places import parts_of
 
@@ -48,8 +47,7 @@ class PublishedTables(dict[str, PublishedTable]):
 
     def __init__(self, project: Project) -> None:
         self._nodes = project.manifest.tables
-        # Not `project.tables`, which the var select narrows for one run.
-        tables = monitored_tables(project.manifest, project.table_defaults, project.mistakes)
+        tables = project.all_monitored_tables()
         self._settings = {table.id: table.settings for table in tables}
         #: Also those whose settings are wrong, so that their status is published.
         self.monitored = [self[table.id] for table in tables if self._nodes[table.id].get("relation_name")]

@@ -15,6 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from dq_dagster.model.finding import Finding, SeriesDetail
 from dq_dagster.model.trace import Point, Trace
+from dq_dagster.rendering.text import BARS
 from dq_dagster.wording.numbers import Unit, numbers_told_apart
 
 WIDTH, HEIGHT = 640, 190
@@ -22,7 +23,6 @@ WIDTH, HEIGHT = 640, 190
 _SCALE = 2
 _LEFT, _RIGHT, _TOP, _BOTTOM = 76, 24, 14, 26
 _INK, _FAINT, _GRID, _BAND, _ALARM = "#3b4fd8", "#5f6675", "#e6e8ee", "#dde5fb", "#d6282e"
-_BARS = "▁▂▃▄▅▆▇█"
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,7 @@ def sparkline(trace: Trace, length: int = 21) -> str:
     values = [point.value for point in trace.points[-length:]]
     known = [value for value in values if not math.isnan(value)] or [0.0]
     low, span = min(known), max(known) - min(known) or 1.0
-    return "".join(
-        "·" if math.isnan(v) else _BARS[round((v - low) / span * (len(_BARS) - 1))] for v in values
-    )
+    return "".join("·" if math.isnan(v) else BARS[round((v - low) / span * (len(BARS) - 1))] for v in values)
 
 
 def _draw_values(draw: ImageDraw.ImageDraw, axes: _Axes, points: Sequence[Point]) -> None:

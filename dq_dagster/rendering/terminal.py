@@ -13,17 +13,9 @@ from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.model.state import TROUBLE
 from dq_dagster.rendering.recurrences import Recurrence, group_into_recurrences
 from dq_dagster.rendering.states import word_lasting_change, word_left_behind
-from dq_dagster.rendering.text import STATUS_SYMBOLS, printable
+from dq_dagster.rendering.text import STATUS_STYLES, STATUS_SYMBOLS, printable
 from dq_dagster.wording import counted, listed
 
-_STYLES = {
-    "pass": "green",
-    "warn": "yellow",
-    "fail": "red",
-    "error": "red",
-    "learning": "cyan",
-    "skipped": "dim",
-}
 _WORDS = {
     "error": "could not be measured",
     "fail": "failed",
@@ -195,7 +187,7 @@ def _notes(table: TableResult) -> Iterator[RenderableType]:
 
 
 def _heading(status: str, name: str, detail: str) -> Text:
-    symbol = (f"{STATUS_SYMBOLS[status]} ", _STYLES[status])
+    symbol = (f"{STATUS_SYMBOLS[status]} ", STATUS_STYLES[status])
     return Text.assemble(
         symbol, (printable(name), "bold"), (f"  {printable(detail)}" if detail else "", "dim")
     )

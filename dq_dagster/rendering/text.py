@@ -3,6 +3,17 @@
 import re
 
 STATUS_SYMBOLS = {"pass": "✓", "warn": "!", "fail": "✗", "error": "✗", "learning": "…", "skipped": "-"}
+#: Each status's colour in a terminal.
+STATUS_STYLES = {
+    "pass": "green",
+    "warn": "yellow",
+    "fail": "red",
+    "error": "red",
+    "learning": "cyan",
+    "skipped": "dim",
+}
+#: The characters of a chart in text, from the lowest bar to the highest.
+BARS = "▁▂▃▄▅▆▇█"
 
 
 def printable(text: str) -> str:

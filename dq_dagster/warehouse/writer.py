@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice, starmap
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import NotFound, Row, T, Warehouse
@@ -288,7 +286,7 @@ class Writer(ABC):
         return kept
 
     def _in_batches(self, digests: Iterable[str]) -> Iterator[str]:
-        for chunk in _chunks(digests):
+        for chunk in in_chunks(digests):
             yield f"{self.names([BATCH])} in ({', '.join(map(self.dialect.string, chunk))})"
 
     def ensure_columns(self, relation: str, columns: TableColumns, existing: Existing | None) -> None:
@@ -308,31 +306,6 @@ class Writer(ABC):
         return int(self.execute(f"select count(*) from {schema.table(self.dialect, name)}")[0][0])
 
 
-@contextmanager
-def as_csv(columns: TableColumns, rows: Iterable[Row]) -> Iterator[Path]:
-    """A temporary file with no header. Text is in quotes, and NULL is an empty field without them."""
-    with TemporaryDirectory(prefix="dq-publish-") as folder:
-        file = Path(folder) / "rows.csv"
-        with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-            for chunk in _chunks(rows):
-                by_column = zip(columns.values(), zip(*chunk, strict=True), strict=True)
-                lines = map(",".join, zip(*starmap(_spell_column, by_column), strict=True))
-                stream.write("\n".join(lines) + "\n")
-        yield file
-
-
-def _spell_column(kind: Kind, cells: Sequence[Any]) -> Iterator[str]:
-    """A column's cells as CSV. Each distinct value is written out once, since most repeat a name or a time."""
-    spell = _quoted if kind is Kind.TEXT else str
-    spelt = {cell: "" if cell is None else spell(cell) for cell in set(cells)}
-    return map(spelt.__getitem__, cells)
-
-
-def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+def in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, _CHUNK)), [])
-
-
-def _quoted(text: str) -> str:
-    # No engine's CSV reader takes a NUL.
-    return '"' + text.replace('"', '""').replace("\0", "\ufffd") + '"'

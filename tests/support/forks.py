@@ -20,7 +20,12 @@ processes.set_forkserver_preload(
     [
         *(__name__, "tests.support.mortal_sender", "pytest", "filelock", "psycopg2", "alembic.command"),
         *("sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.sqlite", "jinja2.sandbox", "sqlglot"),
-        *("dq_dagster.api.monitoring", "dq_dagster.api.alerts", "dq_dagster.rendering.terminal"),
+        *(
+            "dq_dagster.api.monitoring",
+            "dq_dagster.api.alerts",
+            "dq_dagster.api.incidents",
+            "dq_dagster.rendering.terminal",
+        ),
     ]
 )
 

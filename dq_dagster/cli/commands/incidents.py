@@ -50,7 +50,7 @@ def incidents(
         raise click.UsageError("mute and --until go together: `dq incidents mute orders --until 2d`.")
     if (note is not None and action not in ("expected", "resolve")) or (one_off and action != "expected"):
         raise click.UsageError("--note goes with expected or resolve, and --one-off with expected.")
-    from dq_dagster.api import alerts as api
+    from dq_dagster.api import incidents as api
 
     if action == "list":
         found = api.read_incidents(select=select, exclude=exclude, resolved=resolved, **options)

@@ -12,7 +12,7 @@ from dq_dagster.wording import counted
 @click.option(
     "--with-rows", is_flag=True, help="Include stored samples and failing rows, less private columns."
 )
-@click.option("--as-of", metavar="TIME", help="Set the clock; in UTC unless it has an offset.")
+@shared.as_of_option
 @shared.project_options
 def report(as_json: bool, **options: Any) -> None:
     """Write the monitoring history as one HTML file that opens offline.

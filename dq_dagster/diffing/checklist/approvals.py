@@ -1,6 +1,5 @@
 """An approval is of one result, which the checklist knows by its fingerprint."""
 
-import hashlib
 import json
 from typing import Any
 
@@ -9,6 +8,7 @@ from pydantic_core import to_jsonable_python
 from dq_dagster.diffing.checklist.file import Check
 from dq_dagster.diffing.options import DiffRequest
 from dq_dagster.diffing.results import CheckResult
+from dq_dagster.model.digests import digest_text
 
 #: Rows of each kind that the review page shows. They are part of every fingerprint, so changing these lapses all.
 FEW_ROWS, MANY_ROWS = 10, 100
@@ -38,7 +38,7 @@ def fingerprint(result: CheckResult) -> str:
 def digest(value: Any) -> str:
     """A digest of a JSON value. It starts with a letter, so that YAML never reads it as a number."""
     text = json.dumps(value, sort_keys=True, default=str)
-    return "r" + hashlib.sha256(text.encode()).hexdigest()[:15]
+    return "r" + digest_text(text, 15)
 
 
 def _rounded(value: Any) -> Any:

@@ -3,7 +3,6 @@
 Tables that share a partitioning share one step, since starting a step costs more than measuring a table.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
@@ -13,6 +12,7 @@ import dagster as dg
 from dq_dagster.integrations.dagster.compat import partition_range_tags, preview_allowed
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup, in_steps
 from dq_dagster.integrations.dagster.partitioning import partitions_for
+from dq_dagster.model.digests import digest_text
 
 GROUP = "dq"
 TAG = "dq/monitor"
@@ -39,7 +39,7 @@ def request_partitions(
     """One run for a range of partitions of tables that share a job. Dagster launches it once for each `cause`."""
     job = tables[0].partitioning.job_name
     return dg.RunRequest(
-        run_key=f"{job} {first} {last} {hashlib.sha256(repr(cause).encode()).hexdigest()[:12]}",
+        run_key=f"{job} {first} {last} {digest_text(repr(cause), 12)}",
         job_name=job,
         asset_selection=[asset.dq_key for asset in tables],
         partition_key=first if first == last else None,

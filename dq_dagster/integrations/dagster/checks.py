@@ -1,6 +1,5 @@
 """The `data_quality` check on each monitored dbt asset: the one that can block."""
 
-import hashlib
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import dagster as dg
 
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup, in_steps
+from dq_dagster.model.digests import digest_text
 from dq_dagster.wording import listed
 
 NAME = "data_quality"
@@ -22,7 +22,7 @@ def model_checks(setup: Setup) -> list[dg.AssetChecksDefinition]:
     for asset in setup.monitored:
         if asset.settings.blocking:
             _warn_if_it_cannot_block(asset)
-            digest = hashlib.sha256(asset.id.encode()).hexdigest()[:6]
+            digest = digest_text(asset.id, 6)
             name = f"{re.sub('[^A-Za-z0-9]', '_', asset.name)}_{digest}"
         else:
             name = asset.built_by.node_def.name if asset.built_by else "sources"

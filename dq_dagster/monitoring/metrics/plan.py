@@ -1,12 +1,10 @@
 """The series that are measured of a table, each with its SQL."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
+from dq_dagster.model.digests import digest_json
 from dq_dagster.model.series import Series, SeriesLayout
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.builtin import (
@@ -97,12 +95,10 @@ def _built_in_groups() -> dict[str, MetricGroup]:
     return {name: MetricGroup.model_validate(group) for name, group in BUILT_IN_GROUPS.items()}
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
 def definition_of(table: Table) -> str:
     """A digest of whatever decides which rows are in a window. When it changes, a new baseline starts."""
     settings = table.settings
     sql = [" ".join((text or "").split()) for text in (settings.time_filter, settings.where)]
-    return digest([table.relation, *sql, settings.whole_table, settings.time_zone, settings.column_time_zone])
+    return digest_json(
+        [table.relation, *sql, settings.whole_table, settings.time_zone, settings.column_time_zone]
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.model.digests import digest_json
 from dq_dagster.model.series import Series
 from dq_dagster.monitoring.metrics.builtin import (
     ESTIMATED_DISTINCT,
@@ -16,7 +17,7 @@ from dq_dagster.monitoring.metrics.builtin import (
     MetricInput,
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
-from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, digest, known_groups
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, known_groups
 from dq_dagster.monitoring.scan.time_axis import choose_axis
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.rules import Rule
@@ -170,7 +171,7 @@ class _Planner:
             measure = self._built_in(metric, column, request.parameters)
             if name != metric.name:
                 # A name that is given to another metric, such as an estimate, must not inherit the baseline.
-                definition = digest([metric.name, measure.series.definition])
+                definition = digest_json([metric.name, measure.series.definition])
                 measure = replace(measure, series=measure.series._replace(definition=definition))
         else:
             measure, name = self._custom(request, column), request.name
@@ -199,7 +200,7 @@ class _Planner:
             raise _Private(f"{cause}, and freshness would give its newest value away.")
         row = self._row(metric, column) if metric.of_groups or metric is REPEATED_ROWS else ()
         aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
-        definition = digest(parameters["regex"]) if metric.takes_regex else ""
+        definition = digest_json(parameters["regex"]) if metric.takes_regex else ""
         definition = "estimated" if metric is ESTIMATED_DISTINCT else definition
         series = Series(column.name if column else None, metric.name, definition)
         return Measure(series, metric, aggregate, column, row if metric.of_groups else ())
@@ -230,7 +231,7 @@ class _Planner:
             raise SettingsError(self._unknown_metric(request.name))
         if cause := self._policy.exposed_by(sql):
             raise _Private(f"{cause}, so {request.name} may count or test it, but not use its values.")
-        series = Series(column.name if column else None, request.name, digest(" ".join(sql.split())))
+        series = Series(column.name if column else None, request.name, digest_json(" ".join(sql.split())))
         return Measure(series, None, sql, column, for_window=for_window)
 
     def _unknown_metric(self, name: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dq_dagster.model.series import Series
+from dq_dagster.model.series import ABSENCE_METRICS, Series
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Flags, Floats
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
@@ -16,7 +16,7 @@ from dq_dagster.wording.numbers import Unit
 #: One row can move these by any amount.
 _NOT_COMPARED = ("freshness", "min", "max", "variance", "min_length", "max_length")
 #: These rise when values are lost, and fall when they are filled in.
-_GAPS = ("nulls_count", "nulls_percent", "missing_count", "missing_percent", "non_finite_count")
+_GAPS = (*ABSENCE_METRICS, "non_finite_count")
 _AMOUNTS = ("avg", "sum", "stddev")
 #: The series that hold a mean's lowest and highest value.
 _BOUNDS = {"avg": ("min", "max"), "sum": ("min", "max"), "avg_length": ("min_length", "max_length")}

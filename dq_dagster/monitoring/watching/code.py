@@ -1,9 +1,7 @@
 """Telling whether the code behind a table has changed, which may have rewritten its past."""
 
-import hashlib
-import json
-
-from dq_dagster.project.artifacts.manifest import dependencies, materialization, reachable
+from dq_dagster.model.digests import digest_json
+from dq_dagster.project.artifacts.manifest import dependencies, materialization
 from dq_dagster.project.lineage.reach import upstream_of
 from dq_dagster.project.project import Project
 
@@ -14,14 +12,11 @@ def digest_code(project: Project, table_id: str) -> str:
     ids = sorted({table_id, *upstream_of(manifest, manifest.tables[table_id])})
     nodes = [manifest.tables[key] for key in ids]
     macros = manifest.raw["macros"]
-    called = reachable(
-        (key for node in nodes for key in dependencies(node, "macros")),
-        lambda key: dependencies(macros.get(key, {}), "macros"),
-    )
+    called = manifest.macros_reached(key for node in nodes for key in dependencies(node, "macros"))
     code = [
         ids,
         [(node.get("checksum"), node.get("raw_code"), materialization(node)) for node in nodes],
         [macros.get(key, {}).get("macro_sql") for key in sorted(called)],
         str(project.file.get("vars")),
     ]
-    return hashlib.sha256(json.dumps(code).encode()).hexdigest()[:16]
+    return digest_json(code)

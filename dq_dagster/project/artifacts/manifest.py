@@ -69,6 +69,11 @@ class Manifest:
         """The generic tests that are declared on a table or its columns."""
         return self._tests.get(table_id, [])
 
+    def macros_reached(self, macro_ids: Iterable[str]) -> set[str]:
+        """These macros' ids, and those of the macros that they call at any depth. The manifest may lack some."""
+        macros = self.raw["macros"]
+        return reachable(macro_ids, lambda key: dependencies(macros.get(key, {}), "macros"))
+
     def with_nodes(self, nodes: Mapping[str, Node]) -> "Manifest":
         """A copy in which these tables are added or replaced."""
         sources = {key: node for key, node in self.raw.get("sources", {}).items() if key not in nodes}

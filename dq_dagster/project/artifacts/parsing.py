@@ -4,7 +4,6 @@ A manifest does not record its target, so the one in the project's target path m
 a developer's tables, which must not enter production's history.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError
+from dq_dagster.model.digests import digest_text
 from dq_dagster.project.artifacts.dbt_cli import DbtCli
 from dq_dagster.project.artifacts.manifest import Manifest
 from dq_dagster.project.config.settings import PREFIXES
@@ -74,7 +74,7 @@ def _cached_or_parsed(dbt: DbtCli, files: Sequence[Path], target: Mapping[str, A
             if key in lookups.var_names or not key.startswith(ours)
         }
         state = repr([stamps, sorted(env.items()), sorted(used.items()), sorted(target.items())])
-        return dbt.output_dir / f"manifest-{hashlib.sha256(state.encode()).hexdigest()[:32]}.json"
+        return dbt.output_dir / f"manifest-{digest_text(state, 32)}.json"
 
     with suppress(OSError, ValueError, TypeError, ProjectError):
         return Manifest.read(path_for(_Lookups(**json.loads(lookups_file.read_bytes()))))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dq_dagster.diffing.results import CHECK_STATUSES, CheckResult, DiffResult, Graph, ModelDiff
+from dq_dagster.diffing.results import CheckResult, DiffResult, Graph, ModelDiff
 from dq_dagster.rendering.diff.graph import flowchart
 from dq_dagster.rendering.diff.sentences import (
     change_label,
@@ -137,7 +137,7 @@ def _findings(model: ModelDiff) -> str:
 
 
 def _checklist(result: DiffResult) -> Iterator[str]:
-    checks = sorted(result.checks, key=lambda check: CHECK_STATUSES.index(check.status))
+    checks = result.checks_worst_first
     if checks:
         rows = [(check.name, mark(check), check_outcome(check), check.description) for check in checks]
         yield "### Checklist"

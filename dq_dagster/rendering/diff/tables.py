@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from dq_dagster.diffing.measures import Both, Cell, HistogramDiff, ProfileDiff, TopKDiff, ValueDiff
 from dq_dagster.diffing.results import ModelDiff
+from dq_dagster.rendering.text import BARS
 from dq_dagster.wording import counted, percent
 
-_BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS, _MOST_VALUES, _MOST_SAMPLE_COLUMNS, _LONGEST_CELL = 17, 3, 12, 60
 _LEAD_IN = 10
 #: A minimum, a maximum or a median is some row's value.
@@ -148,7 +148,7 @@ def _shapes(histogram: HistogramDiff) -> str:
     )
     tallest = max(max(counts) for counts in merged)
     bars = [
-        "".join(_BARS[(count * len(_BARS) - 1) // tallest] if count else "·" for count in counts)
+        "".join(BARS[(count * len(BARS) - 1) // tallest] if count else "·" for count in counts)
         for counts in merged
         if any(counts)
     ]

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from dq_dagster.diffing.results import CHECK_STATUSES, DiffResult, ModelDiff
+from dq_dagster.diffing.results import DiffResult, ModelDiff
 from dq_dagster.rendering.diff.sentences import (
     SYMBOLS,
     change_label,
@@ -83,7 +83,7 @@ def _details(model: ModelDiff, above: int = 1) -> Iterator[RenderableType]:
 
 
 def _checks(result: DiffResult) -> Iterator[RenderableType]:
-    for check in sorted(result.checks, key=lambda check: CHECK_STATUSES.index(check.status)):
+    for check in result.checks_worst_first:
         yield _line(check.status, check.name, check_outcome(check))
         if check.description and check.status == "failed":
             yield _indented(Text(printable(check.description), "dim"))

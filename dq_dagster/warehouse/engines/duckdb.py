@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Row, Rows, Warehouse
+from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
 from dq_dagster.warehouse.duckdb_target import DuckDBTarget, attach_sql, read_duckdb_error
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import NOT_A_QUERY, confine_duckdb
 from dq_dagster.warehouse.types import Column, Columns, Kind, count_digits
-from dq_dagster.warehouse.writer import TableColumns, Writer, as_csv
+from dq_dagster.warehouse.writer import TableColumns, Writer
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from dq_dagster.warehouse.connection import Row, Rows
+from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE, Dialect
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import confine_postgres
 from dq_dagster.warehouse.remote import RemoteWarehouse, attempt
 from dq_dagster.warehouse.types import Column, Columns, Kind
-from dq_dagster.warehouse.writer import Schema, TableColumns, Writer, as_csv
+from dq_dagster.warehouse.writer import Schema, TableColumns, Writer
 
 #: The SQLSTATEs after which a connection is of no more use.
 SESSION_ENDED = ("08", "57P")
