@@ -64,7 +64,7 @@ class IncidentChange:
 
 
 def _ending_of(problems: Sequence[Problem]) -> Ending:
-    """An incident is mended only if all of its problems are."""
+    """The ending of an incident, from those of its problems. It is mended only if all of them are."""
     decisive = [problem for problem in problems if not problem.is_schema_change] or problems
     order = ("moved_on", "closed", "expected", "mended")
     ending = min(reversed(decisive), key=lambda problem: order.index(problem.ended_as or "moved_on")).ending

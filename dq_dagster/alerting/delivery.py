@@ -214,6 +214,6 @@ def as_failure(error: Exception, destination: Destination) -> Undelivered:
 
 
 def _first_cause(error: BaseException) -> BaseException:
-    """The errors that an HTTP library wraps around it repeat the URL."""
+    """The innermost cause of an error. The errors that an HTTP library wraps around it repeat the URL."""
     earlier = error.__cause__ or error.__context__
     return _first_cause(earlier) if earlier else error

@@ -4,9 +4,9 @@ from dq_dagster.history import Transaction
 
 
 def withdraw_muted(tx: Transaction, destination: str) -> list[int]:
-    """Returns the messages that nothing is left of. Nobody else may be sending to the destination.
+    """Take muted incidents out of waiting messages, and return the messages that are then empty.
 
-    What is still open when the mute ends is told then.
+    The caller must hold the destination's lock. What is still open when the mute ends is announced then.
     """
     waiting = tx.outbox.waiting(destination)
     ids = {number for message in waiting for number in message.incident_ids}

@@ -23,7 +23,10 @@ from dq_dagster.project.lineage.reach import exposures_by_table, upstream_of
 
 
 class Recorder(ExitStack):
-    """Notices with the same `run_id` go out in one message, and none before the recorder is closed."""
+    """Turns one run's results into incidents and notices.
+
+    Notices with the same `run_id` go out in one message, and none before the recorder is closed.
+    """
 
     def __init__(
         self,
@@ -124,7 +127,7 @@ class Recorder(ExitStack):
         return Tracker(subject, known, self._locate)
 
     def _setting(self, node: Node, key: str) -> TableSettings:
-        """One key alone, so that a muted table stays muted when another of its settings is wrong."""
+        """Read one setting by itself, so that a muted table stays muted when another of its settings is wrong."""
         try:
             return validate(TableSettings, {key: written_setting(self._project, node, key)}, str)
         except SettingsError:

@@ -18,7 +18,10 @@ IsRunning = Callable[[Notice], bool]
 
 
 class Router:
-    """Works inside one transaction, so that each notice gets into its messages exactly once."""
+    """Makes one destination's messages from the notices.
+
+    Works inside one transaction, so that each notice gets into its messages exactly once.
+    """
 
     def __init__(self, tx: Transaction, destination: Destination, is_running: IsRunning) -> None:
         self._tx, self._destination, self._is_running = tx, destination, is_running
@@ -60,7 +63,7 @@ class Router:
         """A new destination hears of what is open, and of nothing that is over."""
         still_open = {i.id for i in self._tx.incidents.read(only_open=True)}
         last = self._tx.notices.newest_id()
-        # A run that is under way is told of whole, when it ends.
+        # The news of a run that is under way is sent together, when the run ends.
         recent = self._tx.notices.read(after=last - _RECENT_NOTICES)
         held = self._held(recent)
         opening = {recent[number].incident_id for number in held if recent[number].event == "opened"}
@@ -111,7 +114,7 @@ class Router:
         def add(notice: Notice, address: str, reply_to: int | None = None) -> int:
             if (address, reply_to) not in numbers:
                 numbers[address, reply_to] = outbox.add(name, address, reply_to)
-            # The lineage has served its purpose, and may be thousands of names.
+            # The lineage was needed only to order the notices, and may be thousands of names.
             slim = replace(notice, subject=notice.subject._replace(upstream=()))
             contents.setdefault(numbers[address, reply_to], []).append(slim)
             return numbers[address, reply_to]

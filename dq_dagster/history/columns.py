@@ -34,7 +34,9 @@ class KnownColumns(Section):
             self._insert(schema.schema_changes, {**row, "table_id": table_id, "seen_at": to_seconds(seen_at)})
 
     def changes(self, start: datetime, end: datetime) -> dict[str, list[tuple[datetime, SchemaChange]]]:
-        """Those seen in [start, end), by table id and newest first, each after the time at which it was seen."""
+        """The schema changes seen in [start, end), by table id and newest first, each with the time at which it was
+        seen.
+        """
         c = schema.schema_changes.c
         query = self._select(schema.schema_changes).where(
             c.seen_at >= to_seconds(start), c.seen_at < to_seconds(end)

@@ -86,7 +86,7 @@ class History:
 
     @contextmanager
     def writing(self, *, keep: bool = True) -> Iterator[Transaction]:
-        """Writers take turns, and all that one writes is stored or none. Without `keep` it is a rehearsal."""
+        """A transaction that writes. Writers take turns. Without `keep` it is rolled back at the end."""
         with self._store.writing() as connection:
             yield Transaction(connection, self._history)
             if not keep:
@@ -101,7 +101,7 @@ class History:
         return self._store.claiming(f"{self._history} {name}", once=once)
 
     def identify(self) -> HistoryIdentity:
-        """A history that nothing has been stored in has an empty key."""
+        """Which history this is, and of which warehouses. Its key is empty if nothing has been stored in it."""
         with History.reading(self) as tx:
             return tx.ownership.read() or HistoryIdentity("", is_upgraded=False, warehouses=())
 

@@ -42,7 +42,7 @@ class Incidents(Section):
         return self._read(_i.table_id == table_id, or_(*reasons))
 
     def write(self, incident: Incident) -> None:
-        """A new incident gets its id here."""
+        """Store an incident. A new one gets its id here."""
         span = incident.span
         row = {
             "table_id": incident.subject.id,
@@ -69,7 +69,7 @@ class Notices(Section):
         return {row.id: from_json(Notice, row.body) for row in self._rows(query)}
 
     def newest_id(self) -> int:
-        """0 if there is no notice."""
+        """The id of the newest notice, or 0 if there is none."""
         return self._connection.scalar(self._select(schema.notices, func.max(_n.id))) or 0
 
     def write(self, notice: Notice) -> None:

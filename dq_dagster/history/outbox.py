@@ -81,7 +81,7 @@ class Outbox(Section):
             Positions(self._connection, self._history).write(destination, to_json(position))
 
     def add(self, destination: str, address: str, reply_to: int | None) -> int:
-        """Returns the id of an empty message, for `fill` to complete in the same transaction."""
+        """Add an empty message and return its id. `fill` completes it in the same transaction."""
         row = {"destination": destination, "address": address, "reply_to": reply_to}
         return self._insert(schema.messages, {**row, "state": "waiting", "body": ""})
 
@@ -89,7 +89,10 @@ class Outbox(Section):
         self._set(message_id, body=to_json(MessageBody(list(notices))))
 
     def shorten(self, message: Waiting, notices: list[Notice]) -> None:
-        """The message keeps its key: a receiver that has had it already has had all of these notices."""
+        """Replace a message's notices by some of them.
+
+        It keeps its key, as a receiver that had it has had these too.
+        """
         self._set(message.id, body=to_json(MessageBody(notices, message.content.key)))
 
     def waiting(self, destination: str | None = None) -> list[Waiting]:

@@ -29,7 +29,10 @@ class KnownWarehouse(NamedTuple):
         return cls(location)
 
     def is_same_as(self, other: "KnownWarehouse", store_folder: Path | None) -> bool:
-        """A file of the same name is this one, moved, unless this one is still there."""
+        """Whether another warehouse is this one.
+
+        A file of the same name counts as this one moved, if this one is gone.
+        """
         if self.location == other.location or (self.beside_store and self.beside_store == other.beside_store):
             return True
         if not (Path(self.location).is_absolute() and Path(other.location).is_absolute()):
@@ -62,7 +65,10 @@ class Ownership(Section):
         self._connection.execute(self._update(schema.histories), {"warehouses": text})
 
     def has_unclaimed(self, environment: str) -> bool:
-        """Format 0003 kept all projects' rows under the name of their target. Each project claims its own."""
+        """Whether rows of format 0003 are left.
+
+        It kept all projects' rows under their target's name, for each to claim.
+        """
         return bool(self._rows(select(schema.histories).filter_by(history=environment)))
 
     def register(self, environment: str, has_package: Callable[[str], bool]) -> None:

@@ -114,7 +114,7 @@ class Periods(Section):
         return [DatedRecord(row.grain, from_microseconds(row.measured_at), record) for row, record in records]
 
     def newest_verdicts(self, table_id: str, extent: Extent) -> list[WindowRecord]:
-        """The two newest, newest first, as one may be of a window that had not ended."""
+        """A table's two newest verdicts, newest first. The newer may be of a window that had not ended."""
         query = (
             self._windows_of(table_id)
             .filter_by(grain=extent.grain, definition=extent.definition)

@@ -28,7 +28,7 @@ _BaselineKey = tuple[str, str, str]
 
 @dataclass(frozen=True, kw_only=True)
 class Retention:
-    """What must stay."""
+    """What pruning must keep."""
 
     days: int
     clock: datetime
@@ -85,7 +85,7 @@ class Pruning(Section):
             self._connection.execute(statement, rows)
 
     def _idle_baselines(self, limit: datetime, grains: Mapping[str, str | None]) -> list[_BaselineKey]:
-        """Those that no next run would use, and that got nothing new since two windows before the limit."""
+        """The baselines that no next run would use, and that got nothing new since two windows before the limit."""
         key = (_w.table_id, _w.grain, _w.definition)
         measured_at, longest = func.max(_w.measured_at), func.max(_w.window_end - _w.window_start)
         query = self._select(schema.windows, *key, measured_at, longest).group_by(*key)
@@ -98,7 +98,10 @@ class Pruning(Section):
         return idle
 
     def _delete_test_results(self, limit: datetime, existing: Collection[str]) -> None:
-        """A test that still exists keeps its last result, by which a late one is known to be late."""
+        """Delete old results.
+
+        A test that still exists keeps its last one, by which a late result is known to be late.
+        """
         c, oldest = schema.test_results.c, to_microseconds(limit)
         last_run = func.max(c.run_at).filter(c.status != "skipped")
         rows = [
@@ -112,7 +115,7 @@ class Pruning(Section):
             self._connection.execute(of_test.where(c.run_at < bindparam("time")), rows)
 
     def _live_incidents(self) -> set[int]:
-        """Those that are open, or that somebody has yet to hear of."""
+        """The incidents that are open, or that somebody has yet to hear of."""
         live = self._incident_ids(_i.resolved_at.is_(None))
         outbox = Outbox(self._connection, self._history)
         live.update(*(message.incident_ids for message in outbox.waiting()))
@@ -122,7 +125,7 @@ class Pruning(Section):
         return live
 
     def _delete_alerts(self, limit: datetime, live: set[int]) -> None:
-        """An incident goes with its notices and audiences, and a message with the last of its incidents."""
+        """Delete old incidents with their notices and audiences, and each message with the last of its incidents."""
         # A stored window may be measured again, and its incident is what keeps that from being announced.
         has_windows = exists().where(
             _w.history == _i.history, _w.table_id == _i.table_id, _w.window_start < _i.windows_end

@@ -42,7 +42,10 @@ class Rename:
 
 class Renaming(Section):
     def apply(self, rename: Rename) -> None:
-        """Where something is stored under both names, the new name's is kept, unless it is only a look-back window."""
+        """Move all that is stored of a table to its new name.
+
+        Where something is stored under both names, the new name's is kept, unless it is only a look-back window.
+        """
         old_id, new_id, old, new = rename.old_id, rename.new_id, rename.old_definition, rename.new_definition
         self._move(schema.windows, {"table_id": old_id, "definition": old}, {"definition": new})
         self._drop_repeated_look_back(rename)

@@ -35,7 +35,7 @@ _MIGRATING = threading.Lock()
 
 
 class Store:
-    """Writers take turns, and a transaction is stored whole or not at all."""
+    """The database that holds histories. Writers take turns, and a transaction is stored whole or not at all."""
 
     def __init__(self, url: str) -> None:
         self._url = _parse(url)
@@ -156,7 +156,7 @@ class Store:
 
     @property
     def folder(self) -> Path | None:
-        """That of a SQLite store's file."""
+        """The folder of a SQLite store's file."""
         return Path(str(self._url.database)).resolve().parent if self._is_sqlite else None
 
     @property

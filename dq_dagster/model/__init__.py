@@ -1,1 +1,1 @@
-"""The values that pass between packages. Nothing here reads, writes or makes a sentence."""
+"""The values that pass between packages. Nothing here reads or writes, and their sentences come from `wording`."""

@@ -11,7 +11,7 @@ class Clearance:
     settings: str
     #: The custom metrics whose SQL was found to pass on no private value.
     series: tuple[Series, ...] = ()
-    #: These four are the fields of the same names in the table's policy.
+    #: This field and those below are copies of the table's `TablePolicy`.
     has_private: bool = False
     private: frozenset[str] = frozenset()
     public: frozenset[str] | None = None

@@ -15,7 +15,7 @@ Event = Literal["opened", "worsened", "past", "ongoing", "reminder", "resolved",
 
 @dataclass(kw_only=True)
 class Notice:
-    """The incident's fields are as they stood when the notice was written."""
+    """One piece of news. The incident's fields are as they stood when the notice was written."""
 
     incident_id: int
     incident_key: str

@@ -145,7 +145,7 @@ def table_under_test(manifest: Manifest, test: Node) -> Node:
 
 
 def finding_of(result: DbtResult) -> Finding | None:
-    """dbt's own message is not used: it may quote a row."""
+    """A dbt result as a finding, if it is trouble. dbt's own message is not used, as it may quote a row."""
     if result.status in ("pass", "skipped"):
         return None
     status: Any = result.status
@@ -173,7 +173,10 @@ def finding_of(result: DbtResult) -> Finding | None:
 
 
 def with_test_findings(result: MonitorResult, tests: Sequence[DbtResult]) -> MonitorResult:
-    """A table that is not monitored joins the result if dbt found fault with it."""
+    """The run's result with dbt's findings added.
+
+    A table that is not monitored joins it if dbt found fault with it.
+    """
     tables = {table.id: table for table in result.tables}
     for finding in filter(None, map(finding_of, tests)):
         table = tables.get(finding.table_id) or TableResult(finding.table_id, finding.table)
@@ -182,7 +185,10 @@ def with_test_findings(result: MonitorResult, tests: Sequence[DbtResult]) -> Mon
 
 
 def _is_of_other_tables(manifest: Manifest, found: Sequence[tuple[Mapping[str, Any], DbtResult]]) -> bool:
-    """The file need not name its target, but it names what was built, and a test's SQL names its tables."""
+    """Whether the results come from another dbt target.
+
+    The file need not name its target, but it names what was built, and a test's SQL names its tables.
+    """
     matches: dict[str, list[bool]] = {}
     for entry, result in found:
         table = manifest.tables.get(result.table_id, {})

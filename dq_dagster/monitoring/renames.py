@@ -97,7 +97,7 @@ def _find_renames(
     todays: Mapping[str, Fingerprint],
     measured: Mapping[str, StoredTable],
 ) -> Iterator[tuple[str, str]]:
-    """Old and new ids. A pair counts only if neither could be paired with another table."""
+    """The old and new ids of renamed tables. A pair counts only if neither could be paired with another table."""
     for key in earlier.keys() & todays.keys():
         if _has_new_alias(earlier[key], todays[key]):
             yield key, key
@@ -119,7 +119,10 @@ def _find_renames(
 
 
 def _has_new_alias(before: Fingerprint, now: Fingerprint) -> bool:
-    """Another schema does not count, as that may be another developer's."""
+    """Whether a table's name in the warehouse has changed.
+
+    Another schema does not count: it may be a developer's.
+    """
     (old_schema, _, old_name), (schema, _, name) = (
         (each.relation or "").rpartition(".") for each in (before, now)
     )

@@ -28,9 +28,9 @@ from dq_dagster.warehouse.execution import Cancelled, on_behalf_of
 
 logger = logging.getLogger(__name__)
 
-#: Is told how many tables are done, and of how many.
+#: It is called with the number of tables that are done, and the number of all.
 Progress = Callable[[int, int], None]
-#: Is called for every table inside the transaction that stores it, so that both write or neither does.
+#: It is called for every table inside the transaction that stores it, so that both write or neither does.
 OnStored = Callable[[Transaction, TableResult], None]
 
 
@@ -175,6 +175,6 @@ def _store(run: Run, judgement: Judgement, on_stored: OnStored) -> TableResult:
 
 
 def _report_bug(table_id: str, name: str, error: Exception) -> TableResult:
-    """A fault of ours on one table must not cost the others their results."""
+    """Log a fault of ours, and make it one table's error, so that the other tables keep their results."""
     logger.error("Unexpected failure on %s", name, exc_info=error)
     return TableResult.failed(table_id, name, f"{name}: an unexpected {type(error).__name__}; see the log.")

@@ -62,7 +62,7 @@ def settle_states(
 
     def state_of(table: TableResult) -> TableState:
         if is_backfill and table.status in ("learning", "skipped"):
-            # It was asked about certain windows, and the answer is that they could not be judged.
+            # The run was asked about certain windows and could not judge them, so that is its answer.
             return table.state
         until = ends[table.id]
         tests = (

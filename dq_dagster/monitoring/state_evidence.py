@@ -56,7 +56,7 @@ def weigh_with_incidents(
 def evidence_of_tests(
     runs: Iterable[DbtTestRun], clock: datetime, *, is_monitored: bool
 ) -> Iterator[Evidence]:
-    """Passing tests speak only for a table that is not monitored, which has nothing else to go by."""
+    """What dbt's tests say of a table. Passes count only if it is not monitored, and has nothing else to go by."""
     by_test: dict[str, list[DbtTestRun]] = {}
     for run in runs:
         by_test.setdefault(run.test_id, []).append(run)

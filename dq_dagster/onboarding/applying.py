@@ -14,7 +14,7 @@ from dq_dagster.wording import listed
 
 
 def apply(project: Project, changes: Sequence[FileChange], parse: Callable[[], Manifest] | None) -> None:
-    """All of them or none. Without `parse` the manifest was given, and dbt may not be at hand."""
+    """Make all the changes or none. Without `parse` dbt is not run to check them, as it may not be at hand."""
     changes = [change for change in changes if change.text is not None]
     if parse is None:
         _refuse_second_entries(project, changes)

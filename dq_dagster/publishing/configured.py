@@ -29,12 +29,12 @@ def settings_row(project: Project, owners: Owners, subject: PublishedTable) -> R
         for member in owners.of(project.manifest.tables[subject.id])
         if member.kind != "name"
     }
-    metrics = {"group": _united(groups), "additional": extras}
+    metrics = {"group": _unite_groups(groups), "additional": extras}
     as_json: list[object] = [names, extras, metrics, settings.columns or [], subject.detector, members]
     return *subject.name_schema_database, settings.time_filter, *(json.dumps(x, default=str) for x in as_json)
 
 
-def _united(groups: Sequence[MetricGroup]) -> dict[str, Any]:
+def _unite_groups(groups: Sequence[MetricGroup]) -> dict[str, Any]:
     by_type: dict[str, list[MetricRequest]] = {}
     for group in groups:
         for kind, requests in group.column or ():

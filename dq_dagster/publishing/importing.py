@@ -96,7 +96,7 @@ def import_metrics(
                 except DqError as error:
                     results[table.id] = ImportedTable(table.id, table.name, error=f"{table.name}: {error}")
                 else:
-                    jobs.append(_job(plan, known))
+                    jobs.append(_plan_import(plan, known))
         for batch in _batches(jobs):
             values = old.values([series for job in batch for series in job.places])
             for job in batch:
@@ -111,7 +111,7 @@ def import_metrics(
     return ImportResult(old.relation, in_order, tuple(sorted(old.tables - matched)))
 
 
-def _job(plan: MetricPlan, known: Mapping[OldSeries, int]) -> _TableImport:
+def _plan_import(plan: MetricPlan, known: Mapping[OldSeries, int]) -> _TableImport:
     """Match re_data's series with the planned ones. Others are left out, such as a private column's statistics."""
     settings = plan.table.settings
     prefix = "global__" if plan.axis.is_whole else ""

@@ -45,7 +45,7 @@ class _PublishedWindow:
     places: Mapping[_ColumnAndMetric, int]
     values: Floats
     findings: Sequence[Finding]
-    #: Of all that its rows of metrics are made from.
+    #: A digest of all that its rows of metrics are made from.
     digest: str
 
     @property

@@ -22,7 +22,7 @@ class Recurrence:
 
     @property
     def window(self) -> str | None:
-        return _window_label(self.story.lead)
+        return _label_window_of(self.story.lead)
 
     @property
     def remarks(self) -> str:
@@ -30,7 +30,7 @@ class Recurrence:
         also, more = self.story.also, len(self.stories) - 1
         remarks = [also.text] if also else []
         if more and self.story is self.stories[0]:
-            last = _window_label(self.stories[-1].lead)
+            last = _label_window_of(self.stories[-1].lead)
             remarks.append(
                 f"likewise {last}" if more == 1 else f"likewise {counted(more, 'more window')}, up to {last}"
             )
@@ -66,6 +66,6 @@ def _start(finding: Finding) -> float:
     return finding.window_start.timestamp() if finding.window_start else float("-inf")
 
 
-def _window_label(finding: Finding) -> str | None:
+def _label_window_of(finding: Finding) -> str | None:
     start, end = finding.window_start, finding.window_end
     return window_label(start, end) if start and end else None

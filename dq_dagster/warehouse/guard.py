@@ -20,12 +20,12 @@ NOT_A_QUERY = "Only a single query that reads may be run."
 #: Stands for whatever `ref` or `source` names. The project declared that, so it may be a file.
 DECLARED = "dq_declared"
 _DUCKDB_ROW_MAKERS = {DECLARED, "generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
-#: These raise an error on purpose, or write to a log.
+#: Functions that raise an error on purpose, or write to a log.
 _DUCKDB_REFUSED = {"error", "write_log"}
 _POSTGRES_HARMLESS = (
     r"(gen_)?random\w*|uuid\w+|clock_timestamp|timeofday|pg_sleep|pg_\w+_size|system|bernoulli"
 )
-#: These give any table's values, private or not.
+#: Names that give any table's values, private or not.
 _POSTGRES_REVEALING = r"pg_stat(s|istic)(_ext\w*)?|\w+_to_xml\w*"
 
 

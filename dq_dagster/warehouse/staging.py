@@ -19,7 +19,7 @@ _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 class StagingWriter(Writer):
-    #: Of one insert, in characters. Most engines take a million, and some count bytes.
+    #: The length of one insert, in characters. Most engines take a million, and some count bytes.
     longest_statement = 250_000
     #: The statements that give a table the rows of its staging table.
     put_in_place_sql: tuple[str, ...] = (

@@ -21,7 +21,7 @@ KEPT = "_before_dq"
 #: The column in which a row has its batch's digest.
 BATCH = "dq_batch"
 
-#: How many rows are spelt at once, and how many digests one statement lists.
+#: How many rows are turned into text at once, and how many digests one statement lists.
 _CHUNK = 5000
 
 TableColumns = Mapping[str, Kind]
@@ -54,7 +54,7 @@ class Contents:
     name: str
     #: Of the kinds text, integer, float, boolean and timestamp.
     columns: TableColumns
-    #: Or the name of an earlier table that has the same rows.
+    #: The rows, or the name of a table written before this one that has the same rows.
     rows: Iterable[Row] | str = ()
     #: The rows in batches, in place of `rows` or as the earlier table has them.
     batches: Sequence[Batch] | None = None
@@ -66,7 +66,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class WriteResult:
-    #: By table.
+    #: How many rows each table now has.
     rows: Mapping[str, int]
     #: The copies of the tables that were taken over.
     kept: tuple[str, ...]

@@ -14,7 +14,7 @@ from dq_dagster.rendering.messages import Message
 REQUEST_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 86400
 
-#: What else is not worth trying in this drain: nothing, the rest for this address, or all of the destination's.
+#: What a failure holds up until the next drain: this message, all for its address, or all for its destination.
 FailureScope = Literal["message", "address", "destination"]
 
 
@@ -52,7 +52,7 @@ class Destination(ABC):
 
     @abstractmethod
     def send(self, envelope: Envelope) -> str | None:
-        """Returns the receipt that a reply needs. Raises unless the service accepted the message."""
+        """Send a message, and return the receipt that a reply needs. Raises unless the service accepted it."""
 
 
 class Preview(Destination):
@@ -69,7 +69,7 @@ def identifiers(members: Sequence[Member], kind: MemberKind) -> list[str]:
 
 
 def parse_url(url: str, setting: str, schemes: Sequence[str], example: str) -> SplitResult:
-    """The error does not repeat the URL, which holds a secret."""
+    """Parse a destination's URL. The error for a wrong one does not repeat it, since it holds a secret."""
     try:
         parts = urlsplit(url)
         is_valid = parts.scheme in schemes and parts.hostname and parts.port != 0
@@ -83,7 +83,7 @@ def parse_url(url: str, setting: str, schemes: Sequence[str], example: str) -> S
 
 
 def secrets_of(url: SplitResult) -> list[str]:
-    """The whole, and each part that is long enough to be a key."""
+    """What to keep out of errors: the whole URL, its password, and each part that is long enough to be a key."""
     values = [item.partition("=")[2] for item in url.query.split("&")]
     keys = [part for part in (url.path, *url.path.split("/"), *values) if len(part) >= 8]
     return [url.geturl(), *keys, url.password or "", unquote(url.password or "")]

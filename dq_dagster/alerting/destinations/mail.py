@@ -74,7 +74,7 @@ class Mail(Destination):
         try:
             with closing(self._connect()) as server:
                 yield server
-                # It is accepted by now, however the goodbye goes.
+                # The server has accepted the mail by now, so an error on QUIT does not matter.
                 with suppress(OSError):
                     server.quit()
         except smtplib.SMTPRecipientsRefused as error:

@@ -15,7 +15,10 @@ NO_DESTINATION = (
 
 @dataclass(frozen=True, kw_only=True)
 class AlertSettings:
-    """Whatever is None is read from the environment variable of the same name, in capitals after DQ_."""
+    """Where alerts are sent.
+
+    Whatever is None is read from the environment variable of the same name, in capitals after DQ_.
+    """
 
     slack_webhook_url: str | None = field(default=None, repr=False)
     slack_token: str | None = field(default=None, repr=False)
@@ -43,7 +46,7 @@ class AlertSettings:
         return None
 
     def destinations(self) -> tuple[list[Destination], tuple[str, ...]]:
-        """Those that are set, and what is wrong with any that cannot be used: it must not stop the others."""
+        """The destinations that are set, and an error for each that is set wrongly, which must not stop the others."""
         from dq_dagster.alerting.destinations.mail import Mail
         from dq_dagster.alerting.destinations.slack import SlackBot, SlackWebhook
         from dq_dagster.alerting.destinations.webhook import Webhook

@@ -134,7 +134,10 @@ class SlackBot(Destination):
         return str(response["ts"])
 
     def _look_up(self, address: str) -> str | None:
-        """An alert with an address in it is better than a late one, so no failure here stops it."""
+        """A Slack member's ID for an email address.
+
+        A failure is ignored, as the alert can show the address instead.
+        """
         if address not in self._members and self._seconds_for_lookups > 0:
             began, self._members[address] = time.monotonic(), None
             try:

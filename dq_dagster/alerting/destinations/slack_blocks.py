@@ -55,7 +55,7 @@ def _blocks(message: Message, look_up: LookUp, room: int, most_lines: int) -> li
         names = listed([shortened(section.name, 40) for section in rest], 10)
         summary = f"Left out: {counted(len(rest), 'more table')} with {problems} ({names})."
         blocks.append({"type": "section", "text": _plain(summary, _LONGEST_TEXT)})
-        # Their owners are still called.
+        # The owners of the tables that were left out are still mentioned.
         blocks += map(_markup, _packed(_mentions(rest, look_up), _LONGEST_TEXT)[:1])
         blocks.append(_markup(f"See them all with {_code(message.list_command)}"))
     return blocks
@@ -88,7 +88,7 @@ def _link(section: Section) -> list[str]:
 
 
 def _mentions(sections: Iterable[Section], look_up: LookUp) -> list[str]:
-    """The end of an incident wakes nobody."""
+    """The mentions of the owners. Nobody is mentioned for the end of an incident."""
     members = {m: None for section in sections if not section.is_ending for m in section.subject.every_owner}
     return list(
         dict.fromkeys(_mention(member, look_up) for member in members if member.kind != "slack_channel")
@@ -120,7 +120,7 @@ def _length(text: str) -> int:
 
 
 def _code(text: str) -> str:
-    """Slack has no escape for * _ and ~, but leaves them alone between backticks."""
+    """Text between backticks, the only way to keep Slack from reading * _ and ~ as markup."""
     return "`" + _escaped(text).replace("`", "'") + "`"
 
 
@@ -129,7 +129,7 @@ def _escaped(text: str) -> str:
 
 
 def _packed(words: Sequence[str], most: int) -> list[str]:
-    """Lines of whole words, as half a mention is none."""
+    """Words joined into lines. None is cut, since half a mention would notify nobody."""
     lines: list[str] = []
     for word in words:
         if lines and len(lines[-1]) + 1 + len(word) <= most:

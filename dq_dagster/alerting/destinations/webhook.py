@@ -63,7 +63,7 @@ class Webhook(Destination):
 
 @contextmanager
 def _kept_out_of_logs(secrets: Sequence[str]) -> Iterator[None]:
-    """urllib3 logs the path of each request, which often holds the key."""
+    """Keep the URL out of urllib3's log, which has the path of each request, and so often the key."""
 
     def has_no_secret(record: logging.LogRecord) -> bool:
         return not any(secret and secret in record.getMessage() for secret in secrets)

@@ -42,7 +42,7 @@ def digest(value: Any) -> str:
 
 
 def _rounded(value: Any) -> Any:
-    """A sum's last digits depend on the order in which the warehouse's threads finish."""
+    """The value with its floats rounded. A sum's last digits depend on the order in which threads finish."""
     if isinstance(value, dict):
         return {key: _rounded(item) for key, item in value.items()}
     if isinstance(value, list):

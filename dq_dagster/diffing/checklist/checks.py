@@ -140,7 +140,7 @@ def _judged(result: CheckResult, models: Sequence[ModelDiff], expect: CheckExpec
 
 
 def _breaches(model: ModelDiff, expect: CheckExpectation) -> Iterator[str]:
-    """What could not be compared meets no expectation."""
+    """The ways in which a result breaks an expectation. Something that could not be compared is one of them."""
     amount = f"{counted(model.differing_rows, 'row')} ({percent(model.differing_share)})"
     over = (expect.max_changed_rows is not None and model.differing_rows > expect.max_changed_rows) or (
         expect.max_changed_percent is not None

@@ -15,7 +15,7 @@ from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 DEFAULT_BINS = 50
 _HOUR, _DAY = 3600, 86400
 _EPOCH = datetime(1970, 1, 1)
-#: In bins. It keeps 0.3 and 0.1 + 0.2 on one side of an edge.
+#: A share of a bin's width. It keeps 0.3 and 0.1 + 0.2 on one side of an edge.
 _NUDGE = 1e-9
 
 #: A column as a number, which is NULL where the value is not finite.
@@ -41,7 +41,7 @@ class _Bins:
 def histogram_diff(
     columns: Both[SideColumn | None], most_bins: int = DEFAULT_BINS, profile: ProfileDiff | None = None
 ) -> HistogramDiff:
-    """The column's `profile`, if it has been taken, saves a scan of each side."""
+    """A column's histograms on both sides. Its `profile`, if that has been taken, saves a scan of each side."""
     present = [column for column in columns if column]
     kinds = {column.column.kind for column in present}
     if not (kinds <= NUMBERS or kinds <= TIMES):

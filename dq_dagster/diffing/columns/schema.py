@@ -48,11 +48,14 @@ class Pairing:
 
     @property
     def is_open(self) -> bool:
-        """Whether a rename may still be hiding in it."""
+        """Whether an added and a removed column may still turn out to be one that was renamed."""
         return bool(self.removed and self.added)
 
     def changes(self, *, one_engine: bool) -> Iterator[ColumnChange]:
-        """Two engines spell types and fold names differently, so between them only the kind of a type counts."""
+        """The changes of schema.
+
+        Two engines spell types and names differently, so between them only a type's kind counts.
+        """
         for column in self.removed:
             yield ColumnChange("removed", column.name, base_type=column.type)
         for (base, current), evidence in self.pairs:

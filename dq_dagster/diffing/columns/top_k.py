@@ -54,7 +54,7 @@ def top_k_diff(sides: Both[ValueCounts], k: int, *, shows_values: bool) -> TopKD
 
 
 def _count_apart(columns: Both[SideColumn | None], k: int) -> Both[ValueCounts]:
-    """Each side has to be asked for the values that are frequent on the other."""
+    """Count over two connections. Each side is also asked for the values that are frequent on the other."""
 
     def count(column: SideColumn | None, also: Collection[str]) -> ValueCounts:
         return _count([column], k, also)[0] if column else ValueCounts({})

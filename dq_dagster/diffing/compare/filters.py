@@ -10,9 +10,10 @@ from dq_dagster.wording import listed
 
 
 def filter_sides(sides: Both[Side], where: str, setting: str, renamed: Mapping[str, str]) -> Both[Side]:
-    """The filter is written for the branch, so the base's `renamed` columns answer to their new names too.
+    """Apply a user's filter to both sides.
 
-    `setting` is the name under which the user wrote the filter.
+    The filter is written for the branch, so the base's `renamed` columns answer to their new names too. `setting`
+    is the name under which the user wrote the filter.
     """
     for warehouse in {side.warehouse for side in sides}:
         warehouse.confine(f"select 1 where (\n{where}\n)")

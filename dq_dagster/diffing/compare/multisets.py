@@ -30,11 +30,12 @@ def surplus_rows(
 def _without_near_matches(
     unequal: str, exact: Sequence[Compared], approximate: Sequence[Compared], dialect: Dialect
 ) -> str:
-    """Rounding would part neighbours at each boundary, so the rows that are left over are paired instead.
+    """Cancel the added and removed rows that are equal within the tolerance.
 
-    Rows that agree in every exact column are a family. In it, each approximate column's values are cut into
-    clusters at the gaps wider than the tolerance. Rows in the same clusters are paired in sorted order, and a pair
-    cancels if it really is within the tolerance.
+    Rounding would part neighbours at each boundary, so the rows that are left over are paired instead. Rows that
+    agree in every exact column are a family. In it, each approximate column's values are cut into clusters at the
+    gaps wider than the tolerance. Rows in the same clusters are paired in sorted order, and a pair cancels if it
+    really is within the tolerance.
     """
     fixed = ", ".join(column.alias for column in exact)
     loose = ", ".join(column.alias for column in approximate)

@@ -31,7 +31,7 @@ def changed_rows(matcher: RowMatcher, names: Sequence[str], limit: int) -> list[
     for column in columns:
         items += [column.differs(), _shown(matcher, column, "b"), _shown(matcher, column, "c")]
     result = matcher.warehouse.query_whole_tables(f"""
-        select {_listed(items)}
+        select {_select_list(items)}
         from {matcher.joined}
         where {" or ".join(column.differs() for column in columns)}
         order by {_order(matcher.key)} limit {limit}""")
@@ -56,14 +56,14 @@ def first_rows(
     ]
     rows = (
         dict(zip(side.columns.names, map(as_cell, row), strict=True))
-        for row in side.rows(_listed(items), f"limit {limit}")
+        for row in side.rows(_select_list(items), f"limit {limit}")
     )
     return tuple(SampleRow(kind, {}, *((row, None) if kind == "removed" else (None, row))) for row in rows)
 
 
 def _one_sided(matcher: RowMatcher, kind: Literal["added", "removed"], limit: int) -> list[SampleRow]:
     columns = [*matcher.key, *matcher.others]
-    items = _listed([_shown(matcher, column, "b") for column in columns])
+    items = _select_list([_shown(matcher, column, "b") for column in columns])
     queries = []
     if matcher.key:
         having, lacking = matcher.regular if kind == "removed" else reversed(tuple(matcher.regular))
@@ -97,7 +97,7 @@ def _displayed(dialect: Dialect, value: str, kind: Kind, is_private: bool) -> st
     return f"substring({dialect.text_of(value, kind)}, 1, {_LONGEST_TEXT})"
 
 
-def _listed(items: Sequence[str]) -> str:
+def _select_list(items: Sequence[str]) -> str:
     """A select list with numbered aliases, since not every engine lets two columns of a result share a name."""
     return ", ".join(f"{item} as s{at}" for at, item in enumerate(items))
 

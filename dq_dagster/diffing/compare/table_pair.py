@@ -45,7 +45,10 @@ class TableDeclarations:
 
 
 class TablePair:
-    """A side that does not have the table is given as one with no columns and no rows."""
+    """One table or query, on both sides.
+
+    A side that does not have the table is given as one with no columns and no rows.
+    """
 
     def __init__(
         self, sides: Both[Side], scope: Scope, declared: TableDeclarations, connections: Connections

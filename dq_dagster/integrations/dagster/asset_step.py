@@ -98,7 +98,7 @@ def _events(
 
 
 def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[str, CheckReport]]:
-    """A check that was not made has no report, which Dagster shows as skipped."""
+    """The reports of a window's checks. A check that was not made has none, which Dagster shows as skipped."""
     result, traces = measured.result, measured.traces
     if errors := [finding for finding in result.table_findings if finding.kind == "error"]:
         yield "metrics", failed_report(errors, {})

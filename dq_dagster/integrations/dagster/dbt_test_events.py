@@ -31,7 +31,7 @@ _OVERLAP_SECONDS = 600
 
 @dataclass
 class _RunsRead:
-    """Kept in the history: Dagster drops the cursor of a failed tick, and a dead destination fails them all."""
+    """Which runs have been read. It is kept in the history, since Dagster drops the cursor of a tick that fails."""
 
     since: float
     #: The runs since then that have been read, and when each ended.

@@ -88,7 +88,10 @@ def _fetch_rows(
 
 
 def _results_on_disk(project: Project, run_id: str) -> Iterator[DbtTestResult]:
-    """dagster-dbt gives each invocation a folder that is named after the run."""
+    """A run's results from dbt's own files.
+
+    dagster-dbt gives each invocation a folder that is named after the run.
+    """
     folders = [project.target_path, *project.target_path.glob(f"*-{run_id[:7]}-*")]
     for folder in folders:
         with suppress(DqError):

@@ -13,7 +13,7 @@ from dq_dagster.integrations.dagster.compat import partition_range_of
 from dq_dagster.integrations.dagster.lookup import Setup
 
 JOB = "dq_missed_checks"
-#: The partitions that the failed run built. Dagster's own tags are for partitioned jobs, and this is none.
+#: The partitions that the failed run built. Dagster's own tags are for partitioned jobs, and this job has none.
 BUILT_RANGE_TAGS = ("dq/first_built_partition", "dq/last_built_partition")
 _EventType = dg.DagsterEventType
 

@@ -17,7 +17,7 @@ def asset_owners(setup: Setup) -> dict[str, Sequence[str]]:
 
 
 def check_owners(setup: Setup) -> None:
-    """An owner who does not exist must come to light now, not when there is something to tell them."""
+    """Refuse an owner who does not exist as the definitions load, and not only when there is an alert for them."""
     sound = [table for table in setup.loaded.tables if isinstance(table, Table)]
     owners = Owners(setup.loaded, asset_owners(setup))
     for table in owners.checked(sound):

@@ -48,7 +48,7 @@ class Partitioning:
 def partitions_for(
     partitioning: Partitioning, start_date: str | date | datetime
 ) -> dg.TimeWindowPartitionsDefinition:
-    """The first partition is the window that holds `start_date`."""
+    """The partitions of a partitioning. The first is the window that holds `start_date`."""
     calendar = Calendar(partitioning.grain, ZoneInfo(partitioning.time_zone))
     start = calendar.floor(parse_moment(start_date, calendar.zone, "start_date")).astimezone(calendar.zone)
     key_format = "%Y-%m-%d-%H:%M" if partitioning.grain == "hour" else "%Y-%m-%d"

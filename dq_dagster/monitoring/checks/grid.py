@@ -25,7 +25,10 @@ _TELLING_TYPES = {"avg", "avg_length", "count_true"}
 
 
 class Grid:
-    """Windows are given by their place in `windows`, and series by theirs in the plan."""
+    """One table's windows and series, as arrays.
+
+    Windows are given by their place in `windows`, and series by theirs in the plan.
+    """
 
     def __init__(
         self,

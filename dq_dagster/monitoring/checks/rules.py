@@ -54,7 +54,7 @@ def check_rules(subject: SegmentSeries, clock: datetime) -> Iterator[tuple[int, 
 
 
 def skip_unmeasured_segments(plan: MetricPlan, record: WindowRecord) -> Iterator[SkippedRule]:
-    """The per-dimension rules, if the cap left segments out of the window or it has none."""
+    """The per-dimension rules that were skipped, because the cap left segments out or the window has none."""
     if record.left_out or not record.segments:
         why = (
             "dimension values beyond max_dimension_values" if record.left_out else "lack of dimension values"

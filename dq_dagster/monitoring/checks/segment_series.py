@@ -15,7 +15,7 @@ from dq_dagster.wording.numbers import Unit
 
 @dataclass(frozen=True)
 class SegmentSeries:
-    """Windows and series are given by their places in the grid."""
+    """The values of the total or of one segment. Windows and series are given by their places in the grid."""
 
     grid: Grid
     #: None for the total.

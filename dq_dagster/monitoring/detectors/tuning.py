@@ -57,7 +57,7 @@ class WindowBands(NamedTuple):
 def detectors_for(
     plan: MetricPlan, schedule: Schedule, look_back_days: int | None, *, of_segments: bool
 ) -> list[Detector]:
-    """One for each measure. Later rules override earlier ones."""
+    """A detector for each of the plan's series. Later rules override earlier ones."""
     table = plan.table.settings
 
     @cache

@@ -167,7 +167,7 @@ ESTIMATED_DISTINCT = replace(
     aggregate=lambda s: s.dialect.estimated_distinct(s.dialect.groupable(s.of)),
 )
 
-#: Metrics that are rounded by summing floats, and are put right where all values are equal.
+#: Metrics that carry the rounding error of a sum. Where all values are equal, the exact result replaces them.
 MOMENTS = ("avg", "stddev", "variance")
 
 _NULLS = ["nulls_count", "nulls_percent"]

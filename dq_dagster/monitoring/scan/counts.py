@@ -55,7 +55,10 @@ class RowCounter:
 def has_rows_before(
     plan: MetricPlan, warehouse: Warehouse, moment: datetime, last_filled: datetime | None
 ) -> bool:
-    """Older partitions are read only if those from `last_filled` on are empty."""
+    """Whether the table has any earlier row.
+
+    Older partitions are read only if those from `last_filled` on are empty.
+    """
     starts = dict.fromkeys(filter(None, (last_filled, moment - _LONGEST_GAP)))
     counters = (RowCounter(plan, [Window(start, moment)]) for start in starts)
     return any(sum(counter.count(warehouse).by_window.values()) for counter in counters)

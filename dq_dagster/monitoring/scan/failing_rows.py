@@ -26,7 +26,7 @@ def wants_failing_rows(project: Project, result: DbtTestResult) -> bool:
 def with_failing_rows(
     context: RunContext, history: History, results: Sequence[DbtTestResult]
 ) -> list[DbtTestResult]:
-    """Rows that cannot be had leave a note. They never cost the result itself."""
+    """dbt's results with the rows that made tests fail. Where those cannot be fetched, a note says why."""
     project = context.project
     wanted = [result for result in results if wants_failing_rows(project, result)]
     if not wanted:

@@ -62,7 +62,7 @@ def without_infinities(values: Floats) -> Floats:
 
 
 def values_of_no_rows(plan: MetricPlan) -> Floats:
-    """Counts are zero, and everything else has no value."""
+    """The values of an empty window: counts are zero, and everything else has no value."""
     return np.array([0.0 if measure.unit is Unit.COUNT else np.nan for measure in plan.measures])
 
 
@@ -143,7 +143,7 @@ def _on_no_rows(scan: Scan, warehouse: Warehouse, measures: Sequence[Measure]) -
     except (Cancelled, TimedOut):
         raise
     except WarehouseError:
-        # The scan has shown the SQL to be sound, so this is the likes of a division by count(*).
+        # The scan has shown the SQL to be sound, so the error comes from having no rows, as in x / count(*).
         if len(measures) == 1:
             return np.array([np.nan])
         return np.concatenate([_on_no_rows(scan, warehouse, [measure]) for measure in measures])
@@ -151,7 +151,7 @@ def _on_no_rows(scan: Scan, warehouse: Warehouse, measures: Sequence[Measure]) -
 
 
 def _newest_rows(scan: Scan, warehouse: Warehouse, found: _Aggregates) -> Floats:
-    """[part] When the newest row before the window's end was, or NaN. Without freshness, just not NaN."""
+    """[part] The time of the newest row before the window's end, or NaN. Without freshness, any number."""
     time, windows = scan.plan.axis.time, scan.windows
     if time is None:
         return np.full(len(found.parts), np.nan)
@@ -168,7 +168,10 @@ def _newest_rows(scan: Scan, warehouse: Warehouse, found: _Aggregates) -> Floats
 
 
 def _look_further_back(scan: Scan, warehouse: Warehouse, windows: Sequence[Window]) -> Floats:
-    """Older partitions are read only if the rows that the history knows of are gone, or it knows of none."""
+    """Find the newest row before the scanned windows.
+
+    Older partitions are read only if the rows that the history knows of are gone, or it knows of none.
+    """
     for since in dict.fromkeys((scan.last_filled, None)):
         epochs = np.array(warehouse.query(scan.newest_before(windows, since)).rows[0], dtype=float)
         if not np.isnan(epochs).any():

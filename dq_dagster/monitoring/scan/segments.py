@@ -48,7 +48,7 @@ def add_absent_segments(
     def values_of(window: Window, segment: Segment) -> Floats:
         if (window, segment) in remeasured:
             return remeasured[window, segment]
-        # A silent segment grows staler, so that a rule on its freshness fails.
+        # A segment without rows keeps ageing, so that a rule on its freshness fails.
         last, row = absent[window][segment]
         values = values_of_no_rows(plan)
         for at in freshness:

@@ -94,7 +94,7 @@ def _note_purge(schedule: Schedule, purged: Collection[Window]) -> Iterator[str]
 def _choose_detectors(
     metrics: MetricPlan, schedule: Schedule, settings: ProjectSettings
 ) -> tuple[list[Detector], list[Detector]]:
-    """Those of the total, and those of the segments."""
+    """The detectors for the total's series, and those for the segments' series."""
     days = settings.anomaly_detection_look_back_days
     of_segments = detectors_for(metrics, schedule, days, of_segments=True) if metrics.dimensions else []
     return detectors_for(metrics, schedule, days, of_segments=False), of_segments

@@ -27,7 +27,7 @@ from dq_dagster.project.time_filter import joined
 
 
 def measure_table(run: Run, plan: TablePlan) -> Measurement | Judgement:
-    """A table that cannot be read gets its judgement at once."""
+    """Measure a table's planned windows. If it cannot be read, the result is a judgement that says why."""
     try:
         return _measure(run, plan)
     except DqError as error:
@@ -148,7 +148,7 @@ def _scan(run: Run, plan: TablePlan, windows: Iterable[Window]) -> dict[Window, 
 
 
 def _find_windows_with_mended_faults(plan: TablePlan, fresh: Records) -> list[Window]:
-    """Once a fault is being put right in one window, the older windows that have it are worth another look."""
+    """The older windows to measure again, because a fault that they have is being put right in another window."""
     if not plan.windows.follows_up:
         return []
     stored = plan.windows.stored

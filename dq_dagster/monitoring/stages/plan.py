@@ -25,7 +25,7 @@ _OVER = "The table is measured whole (current_time), and this period is over. Wh
 
 
 def plan_table(run: Run, table: Table) -> TablePlan | Judgement:
-    """A table with nothing to measure, or with a wrong setting, gets its judgement at once."""
+    """Plan one table. With nothing to measure, or a wrong setting, the result is a judgement that says why."""
     if table.relation is None:
         return Judgement(TableResult(table.id, table.name, unmeasured=Outcome("skipped", _EPHEMERAL)))
     context, policy = run.context, run.privacy.of(table.id)

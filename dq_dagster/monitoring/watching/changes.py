@@ -108,7 +108,10 @@ def per_row(measure: Measure, value: float, rows: float) -> float:
 
 
 def is_key(column: str | None) -> bool:
-    """Late rows and rebuilds give keys any numbers, so their statistics say nothing about a window's past."""
+    """Whether a column is named like a key.
+
+    Late rows and rebuilds give keys any numbers, so they are not compared.
+    """
     return bool(column and _KEY_NAME.search(column))
 
 

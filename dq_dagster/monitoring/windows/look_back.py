@@ -27,7 +27,7 @@ def earliest_needed(schedule: Schedule, first: datetime, depth: int) -> datetime
 def required_history(
     settings: TableSettings, schedule: Schedule, depth: int, clock: datetime
 ) -> RequiredHistory:
-    """Whichever windows this run is about, the next may be an ordinary one."""
+    """The stored windows that pruning must keep: enough for this run's windows, and for an ordinary next run."""
     ordinary = replace(by_periods(settings, WindowRequest(), clock), calendar=schedule.calendar)
     watched = settings.watch_periods if ordinary.follow_up is FollowUp.ALWAYS and not schedule.span else None
     first = min(schedule.windows[0].start, start_of_interest(ordinary, watched))
@@ -90,7 +90,10 @@ def last_filled(stored: Mapping[Window, WindowRecord], before: datetime) -> date
 
 
 def mark_begun(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> WindowRecord:
-    """A table that has been emptied looks as if it had never begun, but the history knows better."""
+    """Carry over from the history that the table has had rows.
+
+    A table that has been emptied looks as if it had never begun, but the history knows better.
+    """
     if fresh.begun or not any(record.begun and window <= fresh.window for window, record in stored.items()):
         return fresh
     return replace(fresh, begun=True)
@@ -132,12 +135,15 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
 
 
 def _is_unjudged_gap(record: WindowRecord) -> bool:
-    """An empty window that was only looked back on has no finding that would get it measured again."""
+    """Whether a stored window is empty and was never judged.
+
+    An empty window that was only looked back on has no finding that would get it measured again.
+    """
     return record.begun and record.status is None and not record.rows
 
 
 def _lacks_series(stored: SeriesLayout, wanted: SeriesLayout) -> bool:
-    """A new column does not count: it was NULL in the past, which is no baseline for its future."""
+    """Whether a stored window lacks a planned series. A new column does not count, as it was NULL in the past."""
     if wanted.dimensions and stored.dimensions != wanted.dimensions:
         return True
     columns = {series.column for series in stored.series}

@@ -74,7 +74,7 @@ class Variables:
         strongest = {key: written for layer in layers for key, written in layer.items()}
         ours = {key: self._rendered(written) for key, written in strongest.items()}
         if lists := [self._rendered(layer[PRIVATE_COLUMNS]) for layer in layers if PRIVATE_COLUMNS in layer]:
-            ours[PRIVATE_COLUMNS] = _united(lists)
+            ours[PRIVATE_COLUMNS] = _unite_lists(lists)
         project = {key: ours[key].value for key in ours if key in ProjectSettings.model_fields}
         table_defaults = {key: written for key, written in ours.items() if key not in project}
         return validate(ProjectSettings, project, lambda key: ours[key].name), table_defaults
@@ -161,7 +161,7 @@ def _declared_vars(project_file: Mapping[str, Any], directory: Path | None) -> M
     return declared
 
 
-def _united(lists: Sequence[WrittenSetting]) -> WrittenSetting:
+def _unite_lists(lists: Sequence[WrittenSetting]) -> WrittenSetting:
     """Join the lists of private columns.
 
     A stronger var usually replaces a weaker, but that could make one public.

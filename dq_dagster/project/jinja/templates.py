@@ -181,7 +181,7 @@ def base_context(var: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _convert(function: Callable[..., Any], value: Any, default: Any = None, **options: Any) -> Any:
-    """dbt's converters give a default for what they cannot convert."""
+    """Convert a value, or give the default if that fails, as dbt's converters do."""
     try:
         return function(value, **options)
     except (ValueError, TypeError, DqError):

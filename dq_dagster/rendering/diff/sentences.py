@@ -141,7 +141,7 @@ def facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
         if model.values and (model.values.differing or model.verdict == "different"):
             yield "values", _value_counts(model.values)
         if model.schema:
-            yield "schema", "; ".join(_some([schema_change(change) for change in model.schema], 20))
+            yield "schema", "; ".join(_cut_list([schema_change(change) for change in model.schema], 20))
     if model.impact:
         yield from _explanation(model, model.impact)
     for note in (*(() if model.verdict == "not_compared" else model.gaps), *model.notes):
@@ -203,7 +203,7 @@ def _explanation(model: ModelDiff, impact: Impact) -> Iterator[tuple[str, str]]:
             yield "why", "the SQL does not explain all of this; the sides may have been built from other data"
     reached = [*_reached(impact.reaches), *(f"exposure {name}" for name in impact.exposures)]
     if reached:
-        yield "reaches", ", ".join(_some(reached, 2 * _MOST_NAMES))
+        yield "reaches", ", ".join(_cut_list(reached, 2 * _MOST_NAMES))
 
 
 def _reached(reaches: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
@@ -211,5 +211,5 @@ def _reached(reaches: Mapping[str, tuple[str, ...]]) -> Iterator[str]:
         yield f"{name} ({listed(columns)})" if columns else name
 
 
-def _some(items: list[str], most: int) -> list[str]:
+def _cut_list(items: list[str], most: int) -> list[str]:
     return items if len(items) <= most else [*items[:most], f"and {len(items) - most:,} more"]

@@ -90,7 +90,7 @@ def _change(before: Cell, after: Cell) -> str:
 
 
 def cell_text(value: Cell) -> str:
-    """Quoted where it could otherwise be misread."""
+    """A value as text, in quotes where it could otherwise be misread."""
     if not isinstance(value, str):
         return "NULL" if value is None else str(value).lower()
     visible = (letter if letter.isprintable() else repr(letter)[1:-1] for letter in value[:_LONGEST_CELL])

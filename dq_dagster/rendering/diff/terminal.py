@@ -45,7 +45,7 @@ def diff_summary(result: DiffResult, *, with_code: bool = False) -> RenderableTy
 
 
 def _warnings(model: ModelDiff) -> list[str]:
-    """Whole rows that all match need no key, so that note alone is not worth a paragraph."""
+    """A model's notes that are worth printing. That it has no key is not, if all its rows match."""
     return [note for note in model.notes if not note.startswith("No key")]
 
 

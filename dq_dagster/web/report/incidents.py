@@ -12,7 +12,7 @@ from dq_dagster.rendering.recurrences import special_kind
 
 
 def incidents_shown(incidents: Sequence[Incident], span: Window, target: str) -> list[dict[str, Any]]:
-    """The open one, and the ended ones of the report's range, newest first."""
+    """A table's open incident, and those that ended in the report's range, newest first."""
     return [_shown(incident, target) for incident in reversed(incidents) if _concerns(incident, span)]
 
 

@@ -25,9 +25,9 @@ def packed_numbers(numbers: Floats) -> str:
     values, low, high = numbers
     with np.errstate(all="ignore"):
         spread = np.fmax.reduce(values, axis=1, keepdims=True) - np.fmin.reduce(values, axis=1, keepdims=True)
-        # Six digits, the whole part, and whatever it takes to tell a series' values apart.
+        # Keep six digits, the whole part, and whatever it takes to tell a series' values apart.
         fine = np.minimum(np.minimum(np.abs(values) / 2**20, spread / 2**10), 1 / 16)
-        # Inwards, so that a band holds the same whole numbers as before.
+        # Bounds are rounded inwards, so that a band holds the same whole numbers as before.
         coarse = (high - low) / 2**11
         kept = [
             _rounded(np.rint, values, fine),

@@ -27,7 +27,7 @@ from dq_dagster.web.page import document
 
 View = dict[str, Any]
 
-#: Parameters that only choose models. With any other, a check is a trial, and says nothing of a model's own result.
+#: Parameters that only choose models. A check with any other parameter says nothing of a model's own result.
 _CHOOSING = frozenset(
     {"model", "node_names", "node_ids", "node_id", "select", "exclude", "packages", "view_mode"}
 )

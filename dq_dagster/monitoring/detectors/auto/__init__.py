@@ -41,7 +41,7 @@ def bands(timeline: Timeline, first: int, look_back: int, thresholds: Floats) ->
         np.zeros(shape[0], dtype=bool),
     )
     step = max(_BATCH // max(width, look_back), 1)
-    # NaN stands for "unknown" throughout, so arithmetic on it is no fault. The setting is per thread.
+    # NaN stands for "unknown" throughout, so numpy need not warn of it. The setting is per thread.
     with np.errstate(all="ignore"):
         for start, stop in _batches(first, windows, step, look_back, memory.span):
             oldest = max(start - look_back, 0)

@@ -10,7 +10,7 @@ from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Rhythm, Time
 
 _MONTHS = 4
 _REPEATS = (None, "repeated_rows_percent")
-#: The arithmetic is single precision, which sorts four times faster. Larger values teach nothing.
+#: The arithmetic is single precision, which sorts four times faster. A larger value than this is ignored.
 _LARGEST = 1e36
 
 
@@ -76,11 +76,11 @@ class Frame:
         return rows * (1 - np.fmax(self.timeline.values[self.first :, series.index(_REPEATS)], 0) / 100)
 
     def teaches(self, values: Array) -> Flags:
-        """Which values may shape a baseline: those of ordinary windows that hold rows."""
+        """Which values a band may be learnt from: those of ordinary windows that hold rows."""
         return (self.rows > 0) & ~self.holidays & (np.abs(values) < _LARGEST)
 
     def teaching(self, values: Array) -> Array:
-        """The values that may shape a baseline, with NaN for the others."""
+        """The values that a band may be learnt from, with NaN for the others."""
         return np.where(self.teaches(values), values, np.nan).astype(np.float32, order="C")
 
     def noise_factors_of(self, sample_sizes: Array, judged_sizes: Array) -> tuple[Array, Array]:

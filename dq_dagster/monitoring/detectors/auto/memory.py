@@ -23,7 +23,7 @@ class Season:
 
 @dataclass(frozen=True)
 class Memory:
-    """All lengths are in windows."""
+    """How far back each part of the detector looks. All lengths are in windows."""
 
     #: Windows whose median is the established level.
     level: int

@@ -16,7 +16,7 @@ _EXPLAINED = 1.5
 _COMMON = 0.22
 #: A share may exceed what chance allows by at most this many times its largest earlier rise.
 _BEYOND_WORST = 2.0
-#: Longer windows take two weeks to accept a change anyway.
+#: Two weeks in windows. A table with longer windows takes that long to accept a change anyway.
 _TWO_WEEKS = {"hour": 336, "day": 14}
 #: Rows in the broken windows, below which they may have been chance.
 _PROOF_OF_BREAKAGE = 30
@@ -63,7 +63,7 @@ def hold_total_breakage(
         (np.minimum(shares[series, first:], lately) >= broken)
         & (broken_rows >= _PROOF_OF_BREAKAGE)
         & (total(taught < broken, span, first) > total(taught >= broken, span, first))
-        # A share that often came near it was never sound.
+        # A share that often came near `broken` before has not broken now.
         & (often < broken / 2)
     )
     expected, low, high = bands.expected.copy(), bands.low.copy(), bands.high.copy()

@@ -40,7 +40,7 @@ def learn_table(frame: Frame, thresholds: Floats) -> Bands:
     values = _judged_quantities(frame.timeline.history, roles, scale)
     now = _judged_quantities(frame.timeline.values[frame.first :], roles, scale)
     ready = _ready(frame)
-    judged = _judged(frame, roles, values) & ready
+    judged = _find_judgeable(frame, roles, values) & ready
     widening = _widening(frame, roles, judged, thresholds)
     judged[1:] &= np.isfinite(now[1:]) | (frame.judged_rows > 0)
 
@@ -73,7 +73,10 @@ def _families(roles: list[Role], judged: Flags) -> dict[Family, Indices]:
 
 
 def _windows_needed(frame: Frame) -> int:
-    """A short look-back asks for fewer, so that one gap does not send the table back to learning."""
+    """How many earlier windows a verdict needs.
+
+    A short look-back needs fewer, so that one gap does not send the table back to learning.
+    """
     return min(frame.memory.ready, max(frame.look_back * 3 // 4, _FEWEST_WINDOWS))
 
 
@@ -112,7 +115,7 @@ def _judged_quantities(measured: Floats, roles: list[Role], scale: dict[Scale, F
     return values
 
 
-def _judged(frame: Frame, roles: list[Role], values: Array) -> Flags:
+def _find_judgeable(frame: Frame, roles: list[Role], values: Array) -> Flags:
     """[series, judged window] Which series have a past to be judged by, and no other that says the same."""
     series = frame.timeline.series
     known = total(frame.teaches(values), frame.memory.errors, frame.first) >= min(

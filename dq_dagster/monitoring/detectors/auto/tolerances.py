@@ -27,7 +27,7 @@ class Tolerance:
     effect: Array | float
 
 
-#: At the default threshold.
+#: The tolerances at the default threshold, by the kind of series or of change.
 TOLERANCES = {
     # These effects are shares of the usual row count.
     "fewer rows": Tolerance(deviations=3.3, record=0.8, sampling=4.3, effect=0.25),

@@ -46,7 +46,7 @@ class Change:
     #: Windows in a row in which the series has been back inside its band.
     windows_back: int = 0
     is_over: bool = False
-    #: Its level is now the only normal one. It is over then, too.
+    #: Its level is now the only normal one. An accepted change also counts as over.
     is_accepted: bool = False
 
     @property

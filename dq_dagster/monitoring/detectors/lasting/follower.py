@@ -59,7 +59,10 @@ class Reading:
 
 
 class ChangeFollower:
-    """Give it every window in order: to `judge` if this run reports the window, and otherwise to `recall`."""
+    """Tracks each series' changes from window to window.
+
+    Give it every window in order: to `judge` if this run reports the window, and otherwise to `recall`.
+    """
 
     def __init__(
         self,
@@ -169,7 +172,7 @@ class ChangeFollower:
         }
 
         def guess(series: int, later: int) -> Floats:
-            """A change that is held goes on."""
+            """A series' likely values at a later window, on the assumption that a change which is held goes on."""
             lesson = lessons[series].copy()
             held = [c for c in self._going_on(series) if c.is_held and not (accepting and c.has_a_level)]
             if number := max((c.latest.number for c in held if not c.windows_back), default=0):
