@@ -15,6 +15,7 @@ from dq_dagster.model.results import MonitorResult
 from dq_dagster.monitoring.run import Progress, run_stages
 from dq_dagster.monitoring.state import settle_states
 from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.project.context import RunContext
 
@@ -84,6 +85,7 @@ def monitor_tables(
             from dq_dagster.alerting.dbt_tests import record_test_results
             from dq_dagster.monitoring.dbt_tests import with_test_findings
 
+            tests = Privacy.in_history(context.project, history).screen(list(tests))
             new = record_test_results(recorder, tests, fetch_rows=True)
             result = with_test_findings(result, tests if repeat_known_tests else new)
         _tidy_up(recorder, result)

@@ -132,6 +132,9 @@ class Inheritance:
             reached -= named | declared.cleared
             notes = (_REACHED_NOTE.format(listed(sorted(reached), 8)),) if reached else ()
             policy = replace(self._policy(key, named | reached, columns), notes=notes, renamed=renamed)
+            if columns and any(p.policy.has_private or p.policy.public for p in parents.values()):
+                # Even if no private value reaches the table now, one may have reached a column that is gone.
+                policy = replace(policy, public=frozenset(columns) - policy.private)
 
         in_other_build = self._other_catalog.columns(key) if self._other_catalog else None
         seen = {*(columns or ()), *(name for flow in flows for name in flow.names_read)}

@@ -148,9 +148,12 @@ class Privacy:
         policy = reduce(TablePolicy.united_with, (build.of(table_id).policy for build in builds))
         if policy.error:
             return policy
-        time_filter = written_time_filter(builds[-1].project, table_id)
+        project = builds[-1].project
         return replace(
-            policy, time_filter=time_filter, find_exposure=partial(self._find_exposure, builds[-1], table_id)
+            policy,
+            time_filter=written_time_filter(project, table_id),
+            load_time=project.manifest.tables[table_id].get("loaded_at_field"),
+            find_exposure=partial(self._find_exposure, builds[-1], table_id),
         )
 
     def _find_exposure(self, build: Inheritance, table_id: str, sql: str) -> str | None:

@@ -47,6 +47,8 @@ class TablePolicy:
     #: The custom metrics that runs have accepted under today's settings. None if no privacy setting applies.
     vetted: Clearance | None = None
     time_filter: str | None = None
+    #: The column or expression by which dbt checks that a source is fresh.
+    load_time: str | None = None
     find_exposure: Callable[[str], str | None] | None = field(default=None, repr=False, compare=False)
 
     @classmethod
@@ -57,7 +59,7 @@ class TablePolicy:
     @property
     def is_open(self) -> bool:
         """Whether all that was ever stored of the table may be shown."""
-        return not (self.has_private or self.private)
+        return not (self.has_private or self.private) and self.public is None
 
     def check(self) -> None:
         """Raise a `SettingsError` if a privacy setting on the table, or upstream of it, is wrong."""
@@ -78,6 +80,11 @@ class TablePolicy:
         if series.metric == "freshness":
             return self._shows_time
         return series in self._vetted_series
+
+    @property
+    def shows_load_time(self) -> bool:
+        """Whether a source's age may be shown, which gives away the newest value of its `loaded_at_field`."""
+        return not self.exposed_by(self.load_time or "null")
 
     def exposed_by(self, sql: str) -> str | None:
         """Why an SQL expression may not be measured, such as "salary is private". None if it only counts or tests."""

@@ -34,6 +34,8 @@ class ScreenedHistory(History):
                 # Privacy is made from these two, which hold names of columns and no values.
                 if isinstance(section, Section) and name not in ("columns", "clearances"):
                     setattr(tx, name, _ScreenedSection(section, self))
+            of_kind = tx.table_values
+            vars(tx)["table_values"] = lambda *kind: _ScreenedSection(of_kind(*kind), self)
             yield tx
 
 

@@ -1,24 +1,45 @@
 """Taking what is private now out of what was stored earlier."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
+from datetime import datetime
+from types import NoneType
 from typing import Any, TypeVar, cast
 
-from dq_dagster.history.dbt_tests import DbtTestResult
+from dq_dagster.history.dbt_tests import DbtTestResult, DbtTestRun
+from dq_dagster.history.outbox import MessageBody, Position, Waiting
+from dq_dagster.history.ownership import HistoryIdentity
+from dq_dagster.history.periods import DatedRecord, Extent, StoredDefinition, StoredVerdict
+from dq_dagster.model.column import SchemaChange, StoredColumn
+from dq_dagster.model.dbt_outcome import DbtOutcome
 from dq_dagster.model.finding import Dead, Finding, StoredSentence
-from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.incident import DagsterCheck, DbtTestNote, Incident, IncidentTable, Problem
 from dq_dagster.model.notice import Notice
 from dq_dagster.model.sample import JsonRows, Sample
 from dq_dagster.model.series import Series, SeriesLayout
+from dq_dagster.model.state import LastRun
 from dq_dagster.model.story import AlsoMoved
-from dq_dagster.model.window import WindowRecord
+from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.privacy.policy import TablePolicy
 
 Value = TypeVar("Value")
 
+#: These hold names, times and counts, and nothing from a table's rows.
+WITHOUT_VALUES = frozenset(
+    {
+        *(NoneType, bool, int, str, datetime, Window, Baseline, Series, StoredColumn, SchemaChange),
+        *(Extent, StoredDefinition, StoredVerdict, LastRun, DbtTestRun, HistoryIdentity),
+        *(IncidentTable, DagsterCheck, DbtTestNote, Position),
+    }
+)
+#: These hold values only through their parts.
+CONTAINERS = frozenset({list, tuple, set, dict, DatedRecord, Incident, Problem, Notice, MessageBody, Waiting})
+#: These hold values themselves, and `Screen` has a rule for each.
+WITH_VALUES = frozenset({Finding, AlsoMoved, WindowRecord, Sample, DbtTestResult, DbtOutcome})
+
 
 class Screen:
-    """Finds the records that hold values at any depth, so that a new kind of container needs no code here."""
+    """Finds the records that hold values at any depth. It refuses a type that is in none of the lists above."""
 
     def __init__(
         self,
@@ -32,43 +53,44 @@ class Screen:
         return cast(Value, self._screen(value, table_id))
 
     def _screen(self, value: Any, table_id: str | None) -> Any:
+        if type(value) in WITHOUT_VALUES:
+            return value
+        if isinstance(value, Problem | Incident | Notice):
+            table_id = value.finding.table_id if isinstance(value, Problem) else value.subject.id
+            if self._policy_of(table_id).is_open:
+                return value
+        if type(value) in CONTAINERS:
+            return self._parts(value, table_id)
+        if type(value) not in WITH_VALUES:
+            raise TypeError(f"Privacy does not know {type(value).__name__}, which may hold a row's value.")
         if isinstance(value, DbtTestResult):
             return self._test_result(value)
-        if isinstance(value, Problem):
-            table_id = value.finding.table_id
-        elif isinstance(value, Notice):
-            table_id = value.subject.id
-        elif isinstance(value, Finding | Sample | Incident):
-            table_id = value.table_id
-        elif not isinstance(value, WindowRecord | AlsoMoved):
-            return self._parts(value, table_id)
 
+        table_id = getattr(value, "table_id", table_id)
         policy = self._policy_of(table_id) if table_id else TablePolicy.closed()
         if policy.is_open:
             return value
         match value:
             case Finding():
-                return value if _shows_finding(policy, value) else value.without_values()
+                return _screen_finding(policy, value)
             case Sample():
                 return value._replace(rows=_public_cells(policy, value.rows))
             case AlsoMoved():
                 is_private = any(policy.hides(name) for segment in value.segments for name in segment)
                 return replace(value, segments=()) if is_private else value
-            case WindowRecord():
+            case DbtOutcome():
+                return value if policy.shows_load_time else replace(value, age_seconds=None)
+            case _:
                 return self._window(value, table_id, policy)
-            case Problem() | Incident() | Notice():
-                return self._parts(value, table_id)
 
     def _parts(self, value: Any, table_id: str | None) -> Any:
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | set):
             items = [self._screen(item, table_id) for item in value]
             return value._make(items) if hasattr(value, "_make") else type(value)(items)
         if isinstance(value, dict):
             return {key: self._screen(item, table_id) for key, item in value.items()}
-        if is_dataclass(value) and not isinstance(value, type):
-            parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-            return replace(value, **self._parts(parts, table_id))
-        return value
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
+        return replace(value, **self._parts(parts, table_id))
 
     def _window(self, record: WindowRecord, table_id: str | None, policy: TablePolicy) -> WindowRecord:
         if (table_id, record.layout) not in self._layouts:
@@ -109,10 +131,17 @@ class Screen:
         return replace(result, failing_rows=rows if any(rows) else None, note=note or None)
 
 
+def _screen_finding(policy: TablePolicy, finding: Finding) -> Finding:
+    """A cause may name the values of any column, so none is kept beside a private one."""
+    return replace(finding, causes=()) if _shows_finding(policy, finding) else finding.without_values()
+
+
 def _shows_finding(policy: TablePolicy, finding: Finding) -> bool:
     if finding.kind == "error":
         # Format 0003 kept whatever part of a warehouse's error did not look quoted.
         return not isinstance(finding.detail, StoredSentence)
+    if finding.kind == "stale_source":
+        return finding.value is None or policy.shows_load_time
     if any(map(policy.hides, finding.dimension or ())):
         return False
     if isinstance(finding.detail, Dead) and finding.detail.age is not None:

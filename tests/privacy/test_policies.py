@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dq_dagster.errors import WarehouseError
+from dq_dagster.model.series import Series
 from dq_dagster.monitoring.metrics.builtin import METRICS
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import COUNTS_AND_RATES, STATISTICS
@@ -97,6 +98,10 @@ def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
         "select age, e.value as x from STAFF s, json_each(s.salary) e",
         "select * from STAFF unpivot (x for kind in (salary, id))",
         "select *, salary as x from STAFF where which does not parse",
+        "with recursive r(age, a, b, x) as (select age, salary, 0, 0 from STAFF "
+        "union all select age + 1, a, a, b from r) select age, x from r",
+        "select age, salary as x from STAFF where id > (select max(id) from {{ this.schema }}.{{ this.name }})",
+        "select age, {% if flags.FULL_REFRESH %} salary {% else %} 0 {% endif %} as x from STAFF",
     ],
 )
 def test_a_private_value_is_followed_and_its_neighbour_stays_public(shop, sql, is_parent_readable):
@@ -120,6 +125,9 @@ def test_a_private_value_is_followed_and_its_neighbour_stays_public(shop, sql, i
         "select * exclude (age) rename (salary as age) from STAFF",
         "pivot STAFF on id using sum(salary)",
         "with recursive r as (select 0 as age union all select salary from STAFF, r) select * from r",
+        "with recursive q as (select age from r), r as (select salary as age from STAFF) select * from q",
+        "with recursive r as ((select salary a, 0 age from STAFF union all select a, a from r)) select age from r",
+        "select age from (select salary as age, age from STAFF)",
         "select {{ unknown_macro() }} from STAFF",
         "select age from {{ unknown_macro(ref('staff')) }}",
         "select age from db.staff s(a, b, age) -- STAFF",
@@ -296,6 +304,33 @@ def test_a_package_macro_that_lists_the_columns_is_followed(shop):
     shop.model("t", f"select {{{{ dbt_utils.star(ref('staff'), ['salary']) }}}} from {STAFF}", "id age")
 
     assert shop.hidden("t") == ""
+
+
+def test_a_package_macro_that_stacks_tables_is_followed(shop):
+    body = """(tables) %} {% if flags.WHICH == 'run' %} {% for table in tables %}
+        {{ 'union all' if not loop.first }} (select '{{ table.render() }}' as origin
+        {% for column in adapter.get_columns_in_relation(table) %}, {{ column.quoted }} {% endfor %}
+        from {{ table }}) {% endfor %} {% endif %}"""
+    shop.macro("dbt_utils", "union_relations", body)
+    shop.model("former", "", "id age pension")
+    shop.model("t", "{{ dbt_utils.union_relations([ref('former'), ref('staff')]) }}", "origin id age pension")
+
+    assert shop.hidden("t") == "pension"
+
+
+def test_a_star_over_a_join_hides_only_the_private_columns(shop):
+    pairs = f"with pairs as (select * from {STAFF} a join {STAFF} b on a.id = b.id) select * from pairs"
+    shop.model("t", pairs, "id age salary id_1 age_1 salary_1")
+
+    assert shop.hidden("t") == "salary salary_1"
+
+
+def test_a_column_that_is_gone_downstream_may_have_held_the_private_one(shop):
+    shop.model("t", f"select id from {STAFF}", "id")
+    shop.model("child", "select * from {{ ref('t') }}", "id")
+
+    for policy in (shop.policy("t"), shop.policy("child")):
+        assert (policy.hides("id"), policy.shows(Series("wage", "max"))) == (False, False)
 
 
 @pytest.mark.parametrize("compiled", [None, "select age, 1 as n, 987654 as top_1 from db.staff"])

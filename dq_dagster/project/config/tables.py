@@ -9,6 +9,7 @@ from dq_dagster.errors import SettingsError, nearest, unknown
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
 from dq_dagster.project.config.mistakes import Mistakes
 from dq_dagster.project.config.settings import PREFIXES, TableSettings
+from dq_dagster.project.config.spelling import key_meant_by
 from dq_dagster.project.config.validation import validate
 from dq_dagster.project.config.variables import WrittenSetting, keep_consistent
 
@@ -63,10 +64,12 @@ def monitored_tables(
 def settings_of(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettings:
     found: dict[str, WrittenSetting] = {}
     for prefix, key, written in keys_on(node):
-        if key not in TableSettings.model_fields:
+        if key in TableSettings.model_fields:
+            keep_consistent(found, key, written)
+        elif key_meant_by(f"{prefix}_{key}") or _is_switched_on(node):
+            # On a table that is only compared, a key that is like none of ours is the team's own label.
             known = (f"{prefix}_{name}" for name in TableSettings.model_fields)
             raise SettingsError(unknown("key", f"{prefix}_{key}", known))
-        keep_consistent(found, key, written)
     merged = {**defaults, **found}
     return validate(TableSettings, {key: merged[key].value for key in merged}, lambda key: merged[key].name)
 

@@ -168,13 +168,13 @@ class MacroCall:
                 and names[:-1] in ((), (node["package_name"],))
                 and node["relation_name"]
             ):
-                return _Relation.of(node)
+                return Relation.of(node)
         raise SettingsError(f"ref('{names[-1]}') is not a table or view of this project.")
 
     def _source(self, source_name: str, table_name: str) -> str:
         for node in self._macros.project.manifest.named(table_name):
             if node.get("source_name") == source_name:
-                return _Relation.of(node)
+                return Relation.of(node)
         raise SettingsError(f"source('{source_name}', '{table_name}') is not declared in this project.")
 
     def _columns(self, relation: str) -> list[dict[str, Any]]:
@@ -189,16 +189,19 @@ class MacroCall:
         ]
 
 
-class _Relation(str):
+class Relation(str):
     """A quoted name, with the parts that dbt's relations have."""
 
     @classmethod
-    def of(cls, node: Node) -> "_Relation":
+    def of(cls, node: Node) -> "Relation":
         relation, name = cls(node["relation_name"]), physical_name(node)
         vars(relation).update(
             database=node.get("database"), schema=node.get("schema"), identifier=name, name=name
         )
         return relation
+
+    def render(self) -> str:
+        return str(self)
 
 
 class _ByNameOrPosition(tuple[Any, ...]):

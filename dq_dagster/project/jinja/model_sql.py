@@ -48,6 +48,8 @@ class SqlRenderer:
             "macro_sql": source,
         }
         try:
-            return MacroCall(self._macros, helpers, project.variables.var)(macro)
+            return MacroCall(self._macros, {"flags": {"WHICH": "run"}, **helpers}, project.variables.var)(
+                macro
+            )
         except SettingsError as error:
             raise SettingsError(str(error).replace(f"the macro {_NAME} failed", "Its Jinja failed")) from None

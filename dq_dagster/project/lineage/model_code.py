@@ -9,6 +9,7 @@ from typing import NoReturn, cast
 
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.project.artifacts.manifest import Node, dependencies, reachable
+from dq_dagster.project.jinja.macros import Relation
 from dq_dagster.project.jinja.model_sql import SqlRenderer
 from dq_dagster.project.lineage.sql_trees import THIS
 from dq_dagster.project.project import Project
@@ -56,7 +57,8 @@ class ModelCode:
             code,
             config=lambda *_, **__: "",
             is_incremental=lambda: is_incremental,
-            this=THIS,
+            this=Relation.of({"relation_name": THIS, "name": THIS, "database": "dq", "schema": "dq"}),
+            flags={"WHICH": "run", "FULL_REFRESH": not is_incremental},
             invocation_id="0",
         )
 

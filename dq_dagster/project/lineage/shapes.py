@@ -59,9 +59,7 @@ def rough_shape_of(sql: str, engine: str, tables: Tables) -> Shape | None:
     """Like `shape_of`, but an expression that cannot be followed does not cost the others their formulas."""
     try:
         tree, columns = resolve_query(sql, engine, tables)
-        scopes = traverse_scope(tree)
-        reader = _Reader(columns, scopes)
-        return replace(reader.shape(scopes[-1]), is_exact=reader.is_exact)
+        return _Reader(columns, traverse_scope(tree)).read()
     except Exception:  # noqa: BLE001 - sqlglot raises all kinds on SQL that it does not know
         return None
 
@@ -71,7 +69,20 @@ class _Reader:
         self._scopes = {id(scope.expression): scope for scope in scopes}
         self._tables = {name.lower(): (name, columns) for name, columns in tables.items()}
         self._shapes: dict[int, Shape] = {}
+        self._outermost = scopes[-1]
+        #: For each recursive CTE, what it has been found to give so far.
+        self._earlier_rounds: dict[int, Shape] = {}
         self.is_exact = True
+
+    def read(self) -> Shape:
+        """A recursive CTE can pass a value to another column in each round, so it is read until none does."""
+        while True:
+            shape = self.shape(self._outermost)
+            earlier = self._earlier_rounds
+            latest = {key: self.shape(self._scopes[key]) for key in list(earlier)}
+            if _carried_by(latest) == _carried_by(earlier):
+                return replace(shape, is_exact=self.is_exact and not latest)
+            self._shapes, self._earlier_rounds = {}, earlier | latest
 
     def shape(self, scope: Scope) -> Shape:
         if id(scope) not in self._shapes:
@@ -92,16 +103,12 @@ class _Reader:
         return self._shapes[id(scope)]
 
     def _selected(self, scope: Scope, query: exp.Select) -> Shape:
-        if query.args.get("with_") and query.args["with_"].recursive:
-            raise _Unreadable
         items = [(item, self._selected_item(scope, item)) for item in query.selects]
         columns: dict[str, Formula] = {}
         for item, formula in items:
             name = item.alias_or_name
             if name in columns:
-                # Stars over tables of unknown columns repeat the guessed ones. Any other repeat is ambiguous.
-                if not any(other.alias_or_name == UNLISTED for other in query.selects):
-                    raise _Unreadable
+                # Stars over tables of unknown columns repeat the guessed ones.
                 columns[name] = _joined("either", [columns[name], formula])
             else:
                 columns[name] = formula
@@ -235,6 +242,13 @@ class _Reader:
         return _joined(f"copy {earlier}", [formula]) if earlier else formula
 
     def _source(self, source: exp.Table | Scope) -> Shape:
+        if isinstance(source, Scope) and self._scopes.get(id(source.expression)) is not source:
+            # Where a recursive CTE reads itself, sqlglot gives a copy of the scope of its union's first part.
+            union = source.expression.parent
+            if not isinstance(union, exp.SetOperation):
+                raise _Unreadable
+            nothing = Shape({name: Formula(name) for name in union.named_selects}, Formula("recursive"))
+            return self._earlier_rounds.setdefault(id(union), nothing)
         if isinstance(source, Scope):
             return self.shape(source)
         if id(source) not in self._shapes:
@@ -243,7 +257,7 @@ class _Reader:
 
     def _table(self, source: exp.Table) -> Shape:
         if source.name not in self._tables:
-            if source.find(exp.Query, exp.Star):
+            if source.find(exp.Query, exp.Star) or _is_recursive_name(source):
                 raise _Unreadable
             return Shape({}, Formula(source.sql()))
         table, names = self._tables[source.name]
@@ -256,6 +270,16 @@ class _Reader:
             for alias, (name, lasting) in zip(aliases, names.items(), strict=True)
         }
         return Shape(columns, Formula(table))
+
+
+def _carried_by(shapes: Mapping[int, Shape]) -> list[list[frozenset[Input]]]:
+    return [[formula.carried for formula in shape.columns.values()] for shape in shapes.values()]
+
+
+def _is_recursive_name(table: exp.Table) -> bool:
+    """sqlglot takes a CTE for a table if it is read before it is defined, which `with recursive` allows."""
+    clauses = (clause for clause in table.root().find_all(exp.With) if clause.recursive)
+    return any(cte.alias == table.name for clause in clauses for cte in clause.expressions)
 
 
 def _is_function_of_columns(table: exp.Table) -> bool:

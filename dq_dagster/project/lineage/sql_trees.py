@@ -1,6 +1,7 @@
 """Parsing a query, and giving each of its columns the table that it comes from."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain, count
 
 import sqlglot
 from sqlglot import exp
@@ -17,6 +18,8 @@ THIS = "dq_this"
 def resolve_query(sql: str, engine: str, tables: Tables) -> tuple[exp.Expr, Tables]:
     """The query in lower case with its stars expanded, and the tables with any columns that had to be guessed."""
     tree = sqlglot.parse_one(sql, dialect=engine)
+    if not isinstance(tree, exp.Query):
+        raise TypeError("It is no query.")
     _restore_chained_columns(tree, engine)
     _restore_json_arrows(tree, engine)
     for identifier in tree.find_all(exp.Identifier):
@@ -34,7 +37,31 @@ def resolve_query(sql: str, engine: str, tables: Tables) -> tuple[exp.Expr, Tabl
         name: dict.fromkeys(columns, "unknown") for name, columns in tables.items() if columns
     }
     folding = f"{engine}, normalization_strategy = case_insensitive"
-    return qualify(tree, dialect=folding, schema=schema, validate_qualify_columns=False), tables
+    # A star over repeated names is expanded only once they have been told apart.
+    while True:
+        tree = qualify(tree, dialect=folding, schema=schema, validate_qualify_columns=False)
+        if not _number_repeated_names(tree):
+            return tree, tables
+
+
+def _number_repeated_names(tree: exp.Expr) -> bool:
+    """Name a second `id`, as from `select *` over a join, `id_1` as DuckDB does. Returns whether there was one.
+
+    Other engines refuse to store such a column, or to read it by its name.
+    """
+    has_repeats = False
+    for query in list(tree.find_all(exp.Select)):
+        names = [item.alias_or_name for item in query.selects]
+        taken: set[str] = set()
+        for item, name in (
+            () if query.is_star or UNLISTED in names else zip(query.selects, names, strict=True)
+        ):
+            numbered = chain([name], (f"{name}_{number}" for number in count(1)))
+            taken.add(free := next(each for each in numbered if each not in taken))
+            if free != name:
+                item.replace(exp.alias_(item, free, quoted=True))
+                has_repeats = True
+    return has_repeats
 
 
 def _guess_columns(tree: exp.Expr) -> Iterator[str]:
