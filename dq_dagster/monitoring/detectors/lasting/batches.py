@@ -18,7 +18,8 @@ Taught = Mapping[int, Floats]
 #: Gives a series' values as they will probably have been taught when a later window is reached.
 Guess = Callable[[int, int], Floats]
 
-_FIRST_BATCH = 4
+#: Windows learnt at once after a wrong guess. Each right guess makes the next batch four times as long.
+_FIRST_BATCH = 16
 
 
 class BandBatches:
@@ -46,7 +47,7 @@ class BandBatches:
     def _learn(self, first: int, stop: int, taught: Taught, guess: Guess) -> None:
         oldest = max(first - self._look_back, 0)
         timeline = self._timeline.between(oldest, stop)
-        self._first, self._guessed = first, {series: guess(series, stop - 1) for series in taught}
+        self._first, self._guessed = first, {series: guess(series, stop) for series in taught}
         history = timeline.history.copy()
         for series, values in self._guessed.items():
             history[:, series] = values[oldest:stop]
