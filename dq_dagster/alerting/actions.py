@@ -55,7 +55,7 @@ def expect(
 ) -> list[Incident]:
     """End incidents as expected, and store what the detectors are to learn from that."""
     every = sorted(tx.incidents.read(), key=lambda incident: incident.resolved_at is None)
-    unmended = [incident for incident in every if incident.ending in _UNMENDED]
+    unmended = [i for i in every if i.ending in _UNMENDED or (i.ending == "expected" and i.still_wrong)]
     incidents, run_id = _find(wanted, unmended, "open or unmended incident"), uuid4().hex
     # A lasting change that was resolved by hand goes on in the table's next incident.
     incidents += [
@@ -65,7 +65,8 @@ def expect(
         further = _call_expected(incident, by, note, one_off)
         for at, problem in enumerate(incident.ended):
             if problem.ending == "expected" and problem.is_about_rows and problem.wrong:
-                _expectations(tx).write(incident.table_id, _expectation(problem), f"{incident.key}/{at}")
+                expectation = _expectation(problem, f"{incident.key}/{at}")
+                _expectations(tx).write(incident.table_id, expectation, expectation.key)
         _write(tx, IncidentChange(incident, has_ended=True), run_id)
         if further:
             rest = Incident(incident.subject, now(), problems=further, muted_until=incident.muted_until)
@@ -93,6 +94,8 @@ def reopen(tx: Transaction, wanted: Wanted, by: str) -> list[Incident]:
             incident.end("joined", by)
             tx.incidents.write(incident)
         current.problems, current.acknowledged_by = [*current.problems, *problems], None
+        # The notice asks whether a lasting change is expected, so no reminder need follow.
+        current.reminded |= any(problem.is_lasting for problem in problems)
         tx.incidents.write(current)
         tx.notices.write(Notice.about(current, "reopened", problems, run_id))
         reopened[current.id] = current
@@ -107,9 +110,7 @@ def _call_expected(incident: Incident, by: str, note: str | None, one_off: bool)
     further: list[Problem] = []
     incident.problems, incident.ended = [], []
     for problem in problems:
-        is_further = (
-            began and not problem.is_lasting and not (problem.wrong and problem.wrong[0].start == began)
-        )
+        is_further = began and not (problem.is_lasting or _came_with_change(problem, began))
         if problem.ending in _UNMENDED and (problem.is_schema_change or not is_further):
             problem.is_new_level = (
                 problem.finding.kind in ("anomaly", "missing_window")
@@ -128,6 +129,13 @@ def _call_expected(incident: Incident, by: str, note: str | None, one_off: bool)
     return further
 
 
+def _came_with_change(problem: Problem, began: datetime) -> bool:
+    """A full refresh that brings a lasting change also restates the windows that lead up to it."""
+    if problem.finding.kind == "restated":
+        return any(start < began <= end for start, end in problem.wrong)
+    return bool(problem.wrong) and problem.wrong[0].start == began
+
+
 def _continues(later: Incident, earlier: Incident) -> bool:
     lasting = {key for p in earlier.ended if p.is_lasting and p.ending == "resolved" for key in p.keys}
     return later.table_id == earlier.table_id and any(
@@ -135,10 +143,11 @@ def _continues(later: Incident, earlier: Incident) -> bool:
     )
 
 
-def _expectation(problem: Problem) -> Expectation:
+def _expectation(problem: Problem, key: str) -> Expectation:
     first, *rest = problem.wrong
     since = problem.finding.lasting_since or first.start
     return Expectation(
+        key=key,
         kind=problem.finding.kind,
         series=tuple(map(series_of, sorted(problem.keys))),
         stretches=((min(since, first.start), first.end), *rest),

@@ -44,6 +44,7 @@ def what_window_shows(window: WindowResult, problem: Problem, *, whole_table: bo
             return _what_detector_shows(window, window.record, problem, whole_table)
         case "rule":
             is_right = all(_rule_holds(window, window.record, key) for key in problem.keys)
+            is_right &= not _has_retired_in_silence(window.record, problem.latest or problem.finding)
         case "restated":
             is_right = not window.record.restated_at and all(f.kind != "restated" for f in window.findings)
         case _:
@@ -56,7 +57,15 @@ def _rule_holds(window: WindowResult, record: WindowRecord, key: str) -> bool:
     is_checked = series_of(key) not in window.skipped_rules and (
         window.rules.status != "skipped" or record.complete
     )
-    return is_checked and key not in map(key_of, window.findings)
+    # Losing all its rows puts no window right, though it leaves none that could break a rule.
+    is_emptied = not record.rows and any(f.kind in ("restated", "missing_window") for f in window.findings)
+    return is_checked and not is_emptied and key not in map(key_of, window.findings)
+
+
+def _has_retired_in_silence(record: WindowRecord, broken: Finding) -> bool:
+    """Whether a dimension value broke a rule by having no rows, and has had none for too long to be measured."""
+    is_about_silence = broken.metric == "freshness" or (broken.metric == "row_count" and not broken.value)
+    return bool(is_about_silence and broken.dimension) and math.isnan(_value_in(record, broken) or 0)
 
 
 def _what_detector_shows(

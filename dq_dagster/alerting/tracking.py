@@ -116,7 +116,8 @@ class Tracker:
         span = _span(window)
         for story in group_into_stories(window.findings):
             keys = {key_of(f) for f in story.findings if bool(f.dimension) == bool(story.lead.dimension)}
-            if not self._is_known(story, keys, span):
+            is_news = window.is_newly_restated and story.lead.kind == "restated"
+            if is_news or not self._is_known(story, keys, span):
                 problem = self._add(story, keys, span)
                 problem.mark_wrong(span)
                 problem.is_lasting |= any(finding.lasting_since for finding in story.findings)
@@ -130,8 +131,8 @@ class Tracker:
             and problem.is_wrong_in(span)
             and problem.severity in ("error", story.severity)
             for _, problem in self._comparable_problems()
-            # Windows at an expected level are judged anew, and a definition that is back was never mended.
-            if problem.ending != "redefined" and not (problem.ending == "expected" and problem.is_new_level)
+            # What was called expected gives no finding, and a definition that is back was never mended.
+            if problem.ending not in ("expected", "redefined")
         )
 
     def _comparable_problems(self) -> Iterator[tuple[IncidentChange, Problem]]:
@@ -188,7 +189,7 @@ class Tracker:
                 problem.mark_wrong(span)
                 problem.windows += 1
                 problem.is_lasting |= problem.windows >= _WINDOWS_TO_LAST
-            elif showing == "right" and is_newer:
+            elif showing == "right" and is_newer and (window.record.rows or window.status == "pass"):
                 problem.sound_since = sorted({*problem.sound_since, span})
                 if not problem.is_lasting or len(problem.sound_since) >= _WINDOWS_TO_LAST:
                     self._end([problem], "moved_on")

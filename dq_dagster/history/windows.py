@@ -13,7 +13,6 @@ from dq_dagster.history.window_rows import encode_layout, record_columns, record
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 
 _c = schema.windows.c
-_MOST_TROUBLED = 1000
 _NOT_STORED_SINCE = _c.measured_at < bindparam("read_at")
 
 
@@ -42,16 +41,6 @@ class Windows(Section):
         return [
             record for _, record in records_of(self._connection, self._rows(query.order_by(_c.window_start)))
         ]
-
-    def read_troubled(self, baseline: Baseline, before: datetime) -> list[WindowRecord]:
-        """The newest troubled windows that start before a time, oldest first."""
-        query = (
-            self._select(schema.windows, *record_columns())
-            .filter_by(**_key(baseline))
-            .where(_c.troubled, _c.window_start < to_seconds(before))
-        )
-        rows = self._rows(query.order_by(_c.window_start.desc()).limit(_MOST_TROUBLED))
-        return [record for _, record in records_of(self._connection, rows[::-1])]
 
     def last_verdict_end(self, baseline: Baseline) -> datetime | None:
         """The end of the newest window that was judged after it had ended."""

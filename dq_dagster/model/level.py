@@ -33,6 +33,8 @@ class Departure:
 class Expectation:
     """A person's word that one problem of an incident was expected. Its findings are no longer reported."""
 
+    #: Names the incident and the problem. Two problems can be alike in all else.
+    key: str = ""
     #: The kind of the problem's findings.
     kind: str
     #: The (column, metric) of its findings.

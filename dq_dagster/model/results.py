@@ -48,6 +48,8 @@ class WindowResult:
     skipped_rules: frozenset[tuple[str | None, str]] = frozenset()
     #: Measured again because of what an earlier run found, not because it was asked for.
     rechecked: bool = False
+    #: Its `restated` findings are of a change that no earlier run has seen.
+    is_newly_restated: bool = False
     record: WindowRecord | None = field(default=None, repr=False, compare=False)
 
     @property

@@ -70,6 +70,8 @@ class WindowRecord:
     restated_at: datetime | None = None
     #: A person has called its restatement expected. `earlier_values` are kept only so that this can be undone.
     is_accepted: bool = False
+    #: The keys of the expectations about its restatements that it has taken into account.
+    expected_by: tuple[str, ...] = ()
     #: When it was last measured, the window was too old for late rows and updates to be usual.
     is_settled: bool = False
     #: Set once a purge has removed rows: how many are left. `values` are still those from before the purge.

@@ -109,8 +109,10 @@ class Section:
 
     def lines(self, most: int = MOST_LINES) -> list[str]:
         most = min(most, 2) if self.is_ending else most
-        lines = [describe(problem, self._zone) for problem in self.problems[:most]]
-        if left_out := len(self.problems[most:]):
+        # Other faults of the same incident must not look as if they had been called expected too.
+        told = [p for p in self.problems if p.ending == "expected" or self.topic != "expected"]
+        lines = [describe(problem, self._zone) for problem in told[:most]]
+        if left_out := len(told[most:]):
             lines.append(f"and {counted(left_out, 'more problem')}")
         return [self._resolution, *lines] if self.is_ending else lines
 

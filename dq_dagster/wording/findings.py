@@ -137,8 +137,13 @@ def _word_undated(finding: Finding, detail: Undated) -> str:
 
 
 def _word_unchanged(detail: Unchanged) -> str:
-    pace = detail.period if detail.usual_periods == 1 else counted(detail.usual_periods, detail.period)
-    return f"the table has not changed for {counted(detail.periods, detail.period)}; it usually changes every {pace}"
+    longest_pause = counted(detail.usual_periods - 1, detail.period)
+    usual = (
+        f"changes every {detail.period}"
+        if detail.usual_periods == 1
+        else f"pauses for {longest_pause} at most"
+    )
+    return f"the table has not changed for {counted(detail.periods, detail.period)}; it usually {usual}"
 
 
 def _word_not_finite(finding: Finding, detail: NotFinite) -> str:

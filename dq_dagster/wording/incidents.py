@@ -61,7 +61,9 @@ def word_remarks(ending: Ending | None, problems: Sequence[Problem], zone: ZoneI
         return [*held, _LASTING] if is_lasting else held
     if ending == "expected":
         lessons = (_word_lesson(problem) for problem in problems if problem.ending == "expected")
-        return list(dict.fromkeys(filter(None, lessons)))
+        left_behind = word_still_wrong(problems, zone)
+        besides = [f"Besides, {'; '.join(left_behind)}."] if left_behind else []
+        return [*dict.fromkeys(filter(None, lessons)), *besides]
     if ending == "resolved" and is_lasting:
         return ["The change itself goes on, and will be reported again unless someone marks it expected."]
     return []

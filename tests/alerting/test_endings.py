@@ -94,6 +94,27 @@ def test_a_loss_after_a_doubling_is_found_once_the_doubling_is_expected_and_that
     assert (endings(duck)[0], duck.last_result.exit_code("warn")) == (None, 1)
 
 
+def test_a_fault_that_has_moved_on_is_expected_only_by_a_second_command(duck, live):
+    live(*[200] * 4, 20, 200)
+    [message] = expect(duck)
+    assert "Besides, 6 Feb is still short." in message
+    assert "20 rows" not in message
+
+    expect(duck)
+    assert [incident.still_wrong for incident in incidents(duck, resolved=True)] == [[]]
+
+
+def test_an_open_incident_is_mended_however_old_its_day_is(duck, live):
+    live(100, factor=100)
+    dq_dagster.acknowledge_incidents("t", **duck.options())
+    duck.daily("t", [100] * 40, first=duck.today)
+    duck.today += 40
+    assert live(100) == []
+
+    duck.sql("update t set amount = amount / 100 where amount > 100")
+    assert live(100) == ["t recovered"]
+
+
 def test_a_further_fault_is_not_excused_with_the_lasting_change(duck, live):
     assert live(*[200] * 6, 20) == [ALERT, REMINDER, ALERT]
     expect(duck)

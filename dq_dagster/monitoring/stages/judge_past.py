@@ -70,7 +70,9 @@ class PastReview:
         if not added and len(findings) == len(verdict.findings):
             return replace(verdict, record=record)
         anomalies = outcome_of(finding for finding in (*added, *findings) if finding.kind != "rule")
-        verdict = replace(verdict, anomalies=anomalies, findings=(*added, *findings))
+        verdict = replace(
+            verdict, anomalies=anomalies, findings=(*added, *findings), is_newly_restated=revision.is_new
+        )
         dropped = {(f.column, f.metric) for f in record.findings} - {(f.column, f.metric) for f in findings}
         departures = tuple(each for each in record.departures if each.series[:2] not in dropped)
         record = replace(record, status=verdict.status, findings=verdict.findings, departures=departures)
@@ -94,15 +96,13 @@ class PastReview:
         )
 
     def _revise(self, fresh: WindowRecord) -> Revision:
-        windows = self._plan.windows
-        stored = windows.stored.get(fresh.window)
+        stored = self._plan.windows.stored.get(fresh.window)
         if self._plan.metrics.axis.is_whole:
             changed = bool(stored and (stored.changed_in_period or has_changed(stored, fresh)))
             return Revision(replace(fresh, changed_in_period=changed))
         if stored is None or not stored.complete:
             return Revision(fresh)
-        new = set(self._expectations) - set(windows.bookmark.watch.expectations)
-        stored = apply_expectations(stored, self._expectations, new, self._clock)
+        stored = apply_expectations(stored, self._expectations, self._clock)
         revision = revise(stored, fresh, self._habits, self._clock)
         restated = [change for change in revision.restated if self._detectors[change.at].enabled]
         if revision.restated and not restated:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from dq_dagster.history.windows import now
+from dq_dagster.model.incident import still_wrong
 from dq_dagster.model.level import EXPECTATIONS, Expectation
 from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Baseline, Window, WindowRecord
@@ -24,11 +25,13 @@ def read_bookmark(run: Run, table: Table, schedule: Schedule) -> Bookmark:
         watches = tx.watches.read_keyed(table.id)
         last_verdict_end = tx.windows.last_verdict_end(baseline)
         expectations = tx.table_values(EXPECTATIONS, Expectation).read_keyed(table.id)
+        incidents = tx.incidents.read(table_id=table.id, only_open=True)
     # A table whose definition has just changed goes on from where the earlier one had got to.
     others = [w.judged_until for key, w in watches.items() if key.startswith(f"{baseline.grain}/")]
     judged_until = last_verdict_end or max(filter(None, others), default=None)
     watch = watches.get(baseline.watch_key) or Watch(judged_until)
-    return Bookmark(baseline, watch, last_verdict_end, tuple(expectations.values()))
+    wrong = still_wrong(p for incident in incidents for p in incident.problems if p.baseline == baseline)
+    return Bookmark(baseline, watch, last_verdict_end, tuple(expectations.values()), wrong)
 
 
 def take_up_missed(run: Run, schedule: Schedule, bookmark: Bookmark) -> Schedule:
@@ -61,11 +64,17 @@ def plan_windows(run: Run, metrics: MetricPlan, schedule: Schedule, bookmark: Bo
     # Stored verdicts are made again where a person has since called a finding expected, or taken that back.
     revised = set(bookmark.expectations) ^ set(bookmark.watch.expectations) if is_newest else set()
     revised_from = min((expectation.start for expectation in revised), default=schedule.windows[-1].end)
-    first = min(revised_from, follow_up.start_of_interest(schedule, periods if follows_up else None))
+    first = min(
+        revised_from,
+        follow_up.start_of_interest(schedule, periods if follows_up else None),
+        *(stretch.start for stretch in bookmark.still_wrong if follows_up),
+    )
     start = look_back.earliest_needed(schedule, first, depth)
     stored = _read(run, bookmark.baseline, start, schedule.windows[-1].end)
 
-    rechecks = follow_up.find_rechecks(schedule, stored, context.clock) if follows_up else []
+    rechecks = (
+        follow_up.find_rechecks(schedule, stored, context.clock, bookmark.still_wrong) if follows_up else []
+    )
     to_judge = sorted([*schedule.windows, *rechecks])
     lacking = _find_measurable_look_back(run, metrics, schedule, depth, stored)
     if any(window in stored for window in lacking):

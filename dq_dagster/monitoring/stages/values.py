@@ -55,6 +55,8 @@ class Bookmark:
     last_verdict_end: datetime | None
     #: What people have called expected, as it stands now.
     expectations: tuple[Expectation, ...]
+    #: The stretches of time that keep the table's incident open.
+    still_wrong: Sequence[Window]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -118,10 +118,14 @@ class Habits:
                 yield drift
 
     def _follows_thinned_windows(self, window: Window) -> bool:
-        """A purge that spares some rows works its way through the windows in order, and accidents do not."""
-        earlier = [self.stored[other] for other in sorted(self.stored) if other < window][-_FEWEST_WINDOWS:]
+        """A purge that spares some rows works its way through the windows in order, and accidents do not.
+
+        Few purges take young rows, so there it needs more windows to tell one from a broken load.
+        """
+        filled = [record for other, record in sorted(self.stored.items()) if other < window and record.rows]
+        earlier = filled[-_FEWEST_WINDOWS:]
         thinned = [record for record in earlier if record.restated_at or record.rows_after_purge is not None]
-        return len(thinned) >= _OCCASIONS
+        return len(thinned) >= (_OCCASIONS if self.is_settled(window) else _FEWEST_WINDOWS)
 
     def _is_of_like_age(self, drift: Drift, window: Window) -> bool:
         """Rows that are a day late say nothing of those that come after a month."""
@@ -151,8 +155,11 @@ def is_slight(change: SeriesChange, record: WindowRecord) -> bool:
             return change.after > 0 and (
                 -change.size <= _LOST_ROWS or change.before - change.after <= _FEW_LOST_ROWS
             )
-        share = _LATE_ROWS_ONCE_SETTLED if record.is_settled else _LATE_ROWS
-        return change.size <= share or change.after - change.before <= _FEW_LATE_ROWS
+        late_rows = change.after - change.before
+        if record.is_settled:
+            return change.size <= _LATE_ROWS_ONCE_SETTLED or late_rows <= _FEW_LATE_ROWS
+        # In a small window, chance alone makes the late rows a large share.
+        return change.size <= _LATE_ROWS or late_rows <= max(_FEW_LATE_ROWS, 1.5 * change.before**0.5)
     if change.is_update and not record.is_settled:
         return True
     if change.series.metric == "repeated_rows_percent":

@@ -24,6 +24,8 @@ class Revision:
     restated: Sequence[SeriesChange] = ()
     #: The changes since its last measurement from which the table's habits are learnt.
     drifts: Sequence[SeriesChange] = ()
+    #: The restatement has happened, or has gone further, since the window was last measured.
+    is_new: bool = False
     #: It was restated, and is as it was again.
     is_restored: bool = False
     #: It has lost most of its rows, as the table's windows do at that age. What was stored is to be kept.
@@ -36,8 +38,15 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
     first = last if stored.earlier_values is None else reshape_like(fresh, stored, stored.earlier_values)
     now = values_of_no_rows(plan) if fresh.rows_after_purge == 0 else without_infinities(fresh.values[0])
     record = replace(
-        fresh, earlier_values=without_infinities(first), restated_at=None, is_accepted=stored.is_accepted
+        fresh,
+        earlier_values=without_infinities(first),
+        restated_at=None,
+        is_accepted=stored.is_accepted,
+        expected_by=stored.expected_by,
     )
+    changes = find_changes(plan, last[0], now) if stored.rows_after_purge != 0 or now[0] else []
+    unusual = [change for change in changes if not habits.is_ordinary(change, stored)]
+    is_repaired = bool(now[0]) and any(is_mending(finding, fresh) for finding in stored.findings)
     if stored.restated_at:
         # What was restated must come back in full. No habit that has formed since excuses it.
         flagged = {(f.column, f.metric) for f in stored.findings if f.kind == "restated"}
@@ -49,18 +58,19 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
         ]
         if not restated:
             return Revision(record, is_restored=True)
-        return Revision(
-            replace(record, restated_at=stored.restated_at, is_settled=stored.is_settled), _leading(restated)
+        is_new = bool(unusual) and not is_repaired
+        record = replace(
+            record, restated_at=clock if is_new else stored.restated_at, is_settled=stored.is_settled
         )
+        return Revision(record, _leading(restated), is_new=is_new)
 
-    changes = find_changes(plan, last[0], now) if stored.rows_after_purge != 0 or now[0] else []
-    if not last[0, 0] or (now[0] and any(is_mending(finding, fresh) for finding in stored.findings)):
+    if not last[0, 0] or is_repaired:
         return _revise_repaired(stored, record, changes, habits)
-    if restated := [change for change in changes if not habits.is_ordinary(change, stored)]:
+    if unusual:
         record = replace(
             record, earlier_values=last, restated_at=clock, is_settled=stored.is_settled, is_accepted=False
         )
-        return Revision(record, _leading(restated), changes)
+        return Revision(record, _leading(unusual), changes, is_new=True)
     if changes and changes[0].is_loss_of_most_rows:
         return Revision(fresh, drifts=changes[:1], is_purge=True)
     is_as_at_first = not differ(first, fresh.values).any() and not stored.is_accepted
@@ -96,19 +106,19 @@ def value_in(record: WindowRecord, values: Floats, finding: Finding) -> float:
 
 
 def apply_expectations(
-    stored: WindowRecord, present: Collection[Expectation], new: Collection[Expectation], clock: datetime
+    stored: WindowRecord, expectations: Collection[Expectation], clock: datetime
 ) -> WindowRecord:
     """Accept a restatement that a person has just called expected, or take that back.
 
-    Only a new expectation accepts, so that a later restatement of the same window is found again.
+    Each expectation accepts once, so that a later restatement of the same window is found again.
     """
-
-    def is_covered(expectations: Collection[Expectation]) -> bool:
-        return any(each.covers_series("restated", None, None, stored.window.start) for each in expectations)
-
-    if stored.restated_at and is_covered(new):
+    keys = {
+        each.key for each in expectations if each.covers_series("restated", None, None, stored.window.start)
+    }
+    applied, stored = set(stored.expected_by), replace(stored, expected_by=tuple(sorted(keys)))
+    if stored.restated_at and keys - applied:
         return replace(stored, restated_at=None, is_accepted=True)
-    if stored.is_accepted and not is_covered(present):
+    if stored.is_accepted and applied - keys:
         return replace(stored, restated_at=clock, is_accepted=False)
     return stored
 

@@ -36,8 +36,8 @@ class SideEffects:
         first = self._record.earlier_values
         if first is None or finding.kind not in ("anomaly", "missing_window") or finding.id in self._known:
             return False
-        if restated := self._revision.restated:
-            return any(change.series.column == finding.column for change in restated)
+        if any(change.series.column == finding.column for change in self._revision.restated):
+            return True
         if _is_outside(value_in(self._record, first, finding), finding):
             # It was just as unusual when it was first measured.
             return False

@@ -44,16 +44,22 @@ def _start_of_rechecks(schedule: Schedule) -> datetime:
     return min(newest - _RECHECK_TIME, schedule.calendar.shift(newest, -2))
 
 
-def find_rechecks(schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime) -> list[Window]:
-    """Windows that are measured in full again: those with a recent finding, and those that were still open."""
-    since = _start_of_rechecks(schedule)
+def find_rechecks(
+    schedule: Schedule, stored: Mapping[Window, WindowRecord], clock: datetime, still_wrong: Iterable[Window]
+) -> list[Window]:
+    """Windows that are measured in full again: those with a recent finding, and those that were still open.
+
+    However old it is, so is the last window of each stretch that keeps an incident open. Its repair leads to the rest.
+    """
+    since, awaited_ends = _start_of_rechecks(schedule), {stretch.end for stretch in still_wrong}
 
     def is_due(record: WindowRecord) -> bool:
         if record.restated_at and record.restated_at >= clock - _RECHECK_TIME:
             return True
         was_open = bool(record.status) and not record.complete
         has_finding = record.is_troubled and record.rows_after_purge is None
-        return record.window.start >= since and (has_finding or was_open)
+        is_wanted = record.window.start >= since or record.window.end in awaited_ends
+        return is_wanted and (has_finding or was_open)
 
     return [w for w, r in stored.items() if w.end <= clock and w not in schedule.asked and is_due(r)]
 

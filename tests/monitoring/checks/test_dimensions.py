@@ -79,6 +79,17 @@ def test_a_silent_value_breaks_a_rule_on_its_freshness(duck):
     ]
 
 
+def test_a_silent_value_that_has_been_retired_has_not_come_to_keep_its_rule(duck):
+    countries(duck, range(30), US=10)
+    countries(duck, [*range(7), 29], NZ=10)
+    rules = [{"metric": "freshness", "max": 86400, "per_dimension": True}]
+    rules += [{"metric": metric, "anomaly": False} for metric in ("row_count", "freshness")]
+    duck.monitor("t", time_filter="ts", dimensions=["country"], rules=rules)
+    statuses = [duck.run(as_of=day(today)).tables[0].status for today in (10, 28, 29, 30)]
+
+    assert statuses == ["fail", "fail", "fail", "pass"]
+
+
 @pytest.mark.parametrize(("cap", "status"), [(3, "pass"), (1, "skipped")])
 def test_a_rule_for_each_value_has_not_passed_if_the_cap_left_some_out(duck, cap, status):
     countries(duck, range(3), US=100, DE=50)

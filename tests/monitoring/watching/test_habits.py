@@ -61,3 +61,13 @@ def test_a_table_whose_newest_day_always_looks_different_is_learnt(duck):
 
     orders.load(amount="null")
     assert found(orders.run()) == [(54, "anomaly", "amount", "nulls_percent")]
+
+
+def test_a_small_window_may_gain_a_larger_share_of_late_rows(duck):
+    duck.daily("t", [50] * 21)
+    duck.monitor("t", time_filter="at", columns=[])
+    duck.run(as_of=day(21))
+    duck.daily("t", [25, 8, 50], first=19)
+    duck.sql("""update t set "at" = "at" - interval 1 hour where rowid >= 21 * 50 and "at" < '2026-01-26'""")
+
+    assert found(duck.run(as_of=day(22)).tables[0]) == [(19, "restated", None, "row_count")]

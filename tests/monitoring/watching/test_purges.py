@@ -81,3 +81,11 @@ def test_a_purge_that_spares_some_rows_is_learnt(orders):
 
     assert new == [True] * 3 + [False] * 2
     assert orders.stored_rows(28, 29) == before[-2:]
+
+
+def test_recent_days_that_are_lost_one_after_another_are_no_purge(orders):
+    for offset in range(40, 45):
+        orders.sql(f"delete from orders where {between(offset)}")
+        table = orders.next_day()
+
+    assert (table.status, [offset for offset, *_ in found(table, "restated")]) == ("warn", [*range(40, 45)])

@@ -180,3 +180,60 @@ def test_an_expected_restatement_is_accepted_once_and_can_be_taken_back(orders):
         day(30),
         accepted,
     )
+
+
+def endings(orders):
+    return [i.ended_as for i in dq_dagster.read_incidents(**orders.site.options(), resolved=True)]
+
+
+@pytest.mark.parametrize("by_backfill", [False, True])
+def test_a_day_that_is_restated_after_it_was_called_expected_is_a_new_incident(orders, by_backfill):
+    def look():
+        return orders.backfill(29, 31) if by_backfill else orders.next_day()
+
+    for remainder in (0, 1):
+        orders.sql(f"delete from orders where {between(30)} and id % 4 = {remainder}")
+        assert (look().status, found(look())) == ("warn", restated(30, 30))
+        dq_dagster.expect_incidents("orders", **orders.site.options())
+        assert found(look()) == []
+
+    assert endings(orders) == ["expected", "expected"]
+
+
+def test_a_restated_day_is_news_again_when_it_gets_worse_but_not_when_it_gets_better(orders):
+    orders.sql(f"delete from orders where {between(30)} and id % 2 = 0")
+    assert [orders.next_day().status for _ in range(2)] == ["warn", "pass"]
+    orders.add({30: 100})
+    assert orders.next_day().status == "pass"
+
+    orders.sql(f"delete from orders where {between(30)}")
+    assert (orders.next_day().status, endings(orders)) == ("warn", ["moved_on", None])
+
+
+def test_a_full_refresh_that_changes_the_past_and_the_future_is_expected_as_one(orders):
+    orders.sql("update orders set amount = amount * 100")
+    for _ in range(2):
+        orders.load(amount="2000 + (n * 7919 % 6007)")
+        assert not any(finding.variant for finding in orders.run().findings)
+    dq_dagster.expect_incidents("orders", **orders.site.options())
+    orders.load(amount="2000 + (n * 7919 % 6007)")
+    table = orders.run()
+
+    assert (table.status, found(table), table.state.still_wrong) == ("pass", [], ())
+    assert (48, "anomaly", "amount", "avg") in found(orders.next_day())
+
+
+def test_deleting_a_day_that_broke_a_rule_is_no_recovery(orders):
+    orders.configure(rules=[{"metric": "nulls_count", "column": "amount", "max": 0}])
+    orders.load(amount="case when n % 200 > 0 then 20 + (n * 7919 % 6007) / 100.0 end")
+    assert (orders.run().status, orders.next_day().status) == ("fail", "pass")
+    orders.sql(f"delete from orders where {between(45)}")
+
+    assert (found(orders.next_day()), endings(orders)) == (restated(45, 45), ["moved_on", None])
+
+
+def test_an_ordinary_update_of_a_restated_day_is_no_anomaly(orders):
+    orders.sql(f"delete from orders where {between(43)} and id % 4 = 0")
+    orders.sql(f"update orders set status = 'delivered' where {between(43)}")
+
+    assert found(orders.next_day()) == restated(43, 43)

@@ -29,7 +29,7 @@ def test_recent_trouble_is_measured_again():
         record(40, **TROUBLE),
     )
 
-    assert offsets(follow_up.find_rechecks(daily_schedule(40), stored, midnight(41))) == [10, 33, 39]
+    assert offsets(follow_up.find_rechecks(daily_schedule(40), stored, midnight(41), [])) == [10, 33, 39]
 
 
 def test_the_watch_covers_the_stored_windows_that_are_not_measured_anyway():

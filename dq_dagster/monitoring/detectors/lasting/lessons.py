@@ -50,7 +50,10 @@ class Lessons:
             lesson /= np.where(rows > 0, rows, np.nan)
         new_levels = [c for c in changes if c.is_accepted or (accepting and c.has_a_level)]
         for change in changes:
-            if change not in new_levels:
+            if change in new_levels:
+                # The history has a restated window's earlier value, which is at the old level.
+                lesson[change.windows] = [departure.value for departure in change.departures]
+            else:
                 stand_ins = dict(zip(change.windows, change.departures, strict=True))
                 replaced = change.windows if change.is_held else change.expected_windows
                 lesson[replaced] = [stand_ins[at].stand_in for at in replaced]
