@@ -12,9 +12,9 @@ from .api.incidents import mute_incidents as mute_incidents
 from .api.incidents import read_incidents as read_incidents
 from .api.incidents import reopen_incidents as reopen_incidents
 from .api.incidents import resolve_incidents as resolve_incidents
+from .api.metrics import read_metrics as read_metrics
 from .api.monitoring import backtest as backtest
 from .api.monitoring import monitor as monitor
-from .api.monitoring import read_metrics as read_metrics
 from .api.onboarding import debug as debug
 from .api.onboarding import init as init
 from .api.publishing import import_history as import_history

@@ -1,25 +1,24 @@
-"""Measuring tables, and reading what was measured."""
+"""Measuring tables and judging them."""
 
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from typing_extensions import Unpack
 
-from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids, words
+from dq_dagster.api.options import ProjectOptions, Selectors, words
 from dq_dagster.api.run import close_unwatched_incidents, monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.history import History
 from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.readings import MetricValue, MetricValues, stored_metrics
 from dq_dagster.monitoring.run import Progress, run_stages
-from dq_dagster.monitoring.windows.schedule import WindowRequest, parse_interval, read_range
+from dq_dagster.monitoring.windows.schedule import WindowRequest, check_moments, parse_interval
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.project import PathLike, Project
@@ -161,46 +160,6 @@ def backtest(
             return run_stages(context, history, tables, request, progress=progress, command="backtest")
 
 
-def read_metrics(
-    *,
-    select: Selectors = None,
-    exclude: Selectors = None,
-    start: Moment | None = None,
-    end: Moment | None = None,
-    **options: Unpack[ProjectOptions],
-) -> MetricValues:
-    """Read the chosen target's stored metrics, as `dq metrics` does.
-
-    Args:
-        select: dbt selectors that narrow the tables.
-        exclude: dbt selectors of tables to leave out.
-        start: Only windows that start at this date or time, or later.
-        end: Only windows that start before this.
-        **options: The options that every command takes, such as `project_dir` and `target`.
-
-    Returns:
-        One value for each window, series and segment, table by table and oldest first.
-
-    Example:
-        frame = dq_dagster.read_metrics(select="orders", start="2026-01-01").to_pandas()
-    """
-    return MetricValues(stream_metrics(select=select, exclude=exclude, start=start, end=end, **options))
-
-
-def stream_metrics(
-    *,
-    select: Selectors,
-    exclude: Selectors,
-    start: Moment | None,
-    end: Moment | None,
-    **options: Unpack[ProjectOptions],
-) -> Iterator[MetricValue]:
-    """The values of `read_metrics` one by one, with only one table's in memory."""
-    check_moments(start, end)
-    context = RunContext.of(**options)
-    return stored_metrics(context, selected_ids(context.project, select, exclude), start, end)
-
-
 def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> RunContext:
     return RunContext.of(
         **options, threads=threads, clock=parse_moment(as_of, UTC, "--as-of") if as_of else None
@@ -244,14 +203,6 @@ def chosen_tables(project: Project, select: Selectors, exclude: Selectors) -> li
             f"--select {' '.join(words(select))} leaves no table that has dq_monitored: true."
         )
     return tables
-
-
-def check_moments(start: Moment | None, end: Moment | None) -> None:
-    """Refuse a bad range once, rather than once for each table's time zone."""
-    if start and end:
-        read_range(start, end, UTC)
-    elif only := start or end:
-        parse_moment(only, UTC, "--start" if start else "--end")
 
 
 def _read_interval(start: Moment, end: Moment) -> Window:

@@ -8,11 +8,11 @@ from typing import Any
 
 from typing_extensions import Unpack
 
-from dq_dagster.api.monitoring import check_moments
 from dq_dagster.api.options import ProjectOptions, Selectors, selected_ids
 from dq_dagster.errors import SettingsError, StoreError
 from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.serializing import to_json_fields
+from dq_dagster.monitoring.windows.schedule import check_moments
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.files import replace_file

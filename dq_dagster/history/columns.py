@@ -13,9 +13,8 @@ from dq_dagster.model.column import SchemaChange, StoredColumn
 class KnownColumns(Section):
     def read(self, table_id: str) -> list[StoredColumn] | None:
         """A table's columns at its last run. None if the table has never been seen."""
-        query = self._select(schema.columns, schema.columns.c.snapshot).filter_by(table_id=table_id)
-        text = self._connection.scalar(query)
-        return None if text is None else _decode(text)
+        rows = self._look_up(schema.columns, table_id=table_id)
+        return _decode(rows[0].snapshot) if rows else None
 
     def read_all(self) -> dict[str, list[StoredColumn]]:
         """Every table's columns, by table id."""

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from sqlalchemy import Connection, Delete, Select, Table, Update, select
+from sqlalchemy import Connection, Delete, Select, Table, Update, bindparam, select
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
@@ -29,6 +29,11 @@ class Section:
     def _rows(self, query: Any) -> list[Any]:
         return list(self._connection.execute(query))
 
+    def _look_up(self, table: Table, **wanted: str) -> list[Any]:
+        """The rows whose columns hold these values."""
+        values = {**wanted, "history": self._history}
+        return list(self._connection.execute(_look_up_statement(table, *values), values))
+
     def _insert(self, table: Table, row: dict[str, Any]) -> int:
         """Returns the new row's id."""
         statement = table.insert().returning(table.c.id)
@@ -42,6 +47,12 @@ def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], whe
     """Insert rows, replacing those with the same key, or only those of them that satisfy `where`."""
     if rows:
         connection.execute(_upsert_statement(connection.dialect.name, table, where), rows)
+
+
+@cache
+def _look_up_statement(table: Table, *columns: str) -> Select[Any]:
+    """It is cached, as building a statement takes longer than running it."""
+    return select(table).filter_by(**{column: bindparam(column) for column in columns})
 
 
 @cache

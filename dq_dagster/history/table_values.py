@@ -40,5 +40,5 @@ class TableValues(Section, Generic[Value]):
         self._connection.execute(statement)
 
     def _read(self, **wanted: str) -> list[tuple[str, str, Value]]:
-        rows = self._rows(self._select(schema.table_values).filter_by(kind=self._kind, **wanted))
+        rows = self._look_up(schema.table_values, kind=self._kind, **wanted)
         return [(row.table_id, row.key, adapter_for(self._type).validate_json(row.body)) for row in rows]

@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, null, select
+from sqlalchemy import Connection, bindparam, null, select
 from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
@@ -28,6 +28,7 @@ _WITH_A_COLUMN = (
 #: The record's other fields, and their defaults. Those that differ from these are in `details`, as JSON.
 _DETAILS = {field.name: field.default for field in fields(WindowRecord) if field.name not in _WITH_A_COLUMN}
 _FINDINGS = tuple[Finding, ...]
+_LAYOUTS = select(schema.layouts).where(schema.layouts.c.id.in_(bindparam("ids")))
 
 
 def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
@@ -61,8 +62,8 @@ def row_of(record: WindowRecord) -> dict[str, Any]:
 
 def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[Any, WindowRecord]]:
     """Each row with its record."""
-    wanted = select(schema.layouts).where(schema.layouts.c.id.in_({row.layout_id for row in rows}))
-    layouts = {key: _decode_layout(text) for key, text in connection.execute(wanted)}
+    wanted = {"ids": list({row.layout_id for row in rows})}
+    layouts = {key: _decode_layout(text) for key, text in connection.execute(_LAYOUTS, wanted)}
     for row in rows:
         # Unpacking a row is much quicker than reading its fields by name.
         start, end, layout_id, numbers, earlier, bands, segments, left_out, complete, begun = row[:10]
@@ -72,7 +73,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
             continue
         width = len(layout.series)
         record = WindowRecord(
-            window=Window(from_seconds(start), from_seconds(end)),
+            window=_decode_window(start, end),
             layout=layout,
             values=_unpack(numbers, -1, width),
             earlier_values=None if earlier is None else _unpack(earlier, -1, width),
@@ -92,6 +93,12 @@ def encode_layout(layout: SeriesLayout) -> tuple[str, str]:
     """A layout's id and its JSON."""
     text = json.dumps(layout._asdict())
     return digest_text(text, 24), text
+
+
+@lru_cache(maxsize=4096)
+def _decode_window(start: int, end: int) -> Window:
+    """It is cached, as most tables have the same windows."""
+    return Window(from_seconds(start), from_seconds(end))
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,8 @@
 """Where alerts go. These hold secrets, so they come from the environment or from code, never from dbt files."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 
 from dq_dagster.alerting.destinations.base import Destination, parse_url
@@ -47,28 +49,40 @@ class AlertSettings:
 
     def destinations(self) -> tuple[list[Destination], tuple[str, ...]]:
         """The destinations that are set, and an error for each that is set wrongly, which must not stop the others."""
-        from dq_dagster.alerting.destinations.mail import Mail
-        from dq_dagster.alerting.destinations.slack import SlackBot, SlackWebhook
-        from dq_dagster.alerting.destinations.webhook import Webhook
-
-        makers = (
-            (self.slack_webhook_url, SlackWebhook),
-            (self.slack_token, lambda token: SlackBot(token, self.slack_channel, self.slack_api_url)),
-            (self.smtp_url, lambda url: Mail(url, self.mail_from, self.mail_to)),
-            (self.webhook_url, Webhook),
-        )
         found: list[Destination] = []
         problems = []
-        for secret, make in makers:
+
+        @contextmanager
+        def noting_problems() -> Iterator[None]:
             try:
-                found += [make(secret)] if secret else []
+                yield
             except SettingsError as error:
                 problems.append(str(error))
-        try:
-            if self.dagster_url:
+
+        # Their libraries are slow to import, so each is imported only if it is used.
+        if self.slack_webhook_url:
+            from dq_dagster.alerting.destinations.slack import SlackWebhook
+
+            with noting_problems():
+                found.append(SlackWebhook(self.slack_webhook_url))
+        if self.slack_token:
+            from dq_dagster.alerting.destinations.slack import SlackBot
+
+            with noting_problems():
+                found.append(SlackBot(self.slack_token, self.slack_channel, self.slack_api_url))
+        if self.smtp_url:
+            from dq_dagster.alerting.destinations.mail import Mail
+
+            with noting_problems():
+                found.append(Mail(self.smtp_url, self.mail_from, self.mail_to))
+        if self.webhook_url:
+            from dq_dagster.alerting.destinations.webhook import Webhook
+
+            with noting_problems():
+                found.append(Webhook(self.webhook_url))
+        if self.dagster_url:
+            with noting_problems():
                 parse_url(
                     self.dagster_url, "DQ_DAGSTER_URL", ("http", "https"), "https://dagster.example.com"
                 )
-        except SettingsError as error:
-            problems.append(str(error))
         return found, tuple(problems)

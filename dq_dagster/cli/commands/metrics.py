@@ -14,7 +14,7 @@ def metrics(as_json: bool, as_csv: bool, **options: Any) -> None:
     """Print the stored metrics of the chosen dbt target."""
     if as_json and as_csv:
         raise click.UsageError("Choose one of --json and --csv.")
-    from dq_dagster.api.monitoring import stream_metrics
+    from dq_dagster.api.metrics import stream_metrics
     from dq_dagster.rendering import metric_lists
 
     values = stream_metrics(**options)

@@ -101,8 +101,10 @@ def mark_begun(stored: Mapping[Window, WindowRecord], fresh: WindowRecord) -> Wi
 
 def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> WindowRecord:
     """A look-back window with the series that it lacked. What was stored stays: the table may have moved on."""
-    if stored is None or not stored.is_history or _is_unjudged_gap(stored):
-        return replace(fresh, begun=fresh.begun or bool(stored and stored.begun))
+    if stored is None:
+        return fresh
+    if not stored.is_history or _is_unjudged_gap(stored):
+        return replace(fresh, begun=fresh.begun or stored.begun)
     same_dimensions = stored.layout.dimensions == fresh.layout.dimensions
     series = tuple(dict.fromkeys((*stored.layout.series, *fresh.layout.series)))
     segments = stored.segments if same_dimensions or not fresh.layout.dimensions else fresh.segments

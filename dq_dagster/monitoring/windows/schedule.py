@@ -204,6 +204,14 @@ def read_range(
     return first, last
 
 
+def check_moments(start: Moment | None, end: Moment | None) -> None:
+    """Refuse a bad range once, rather than once for each table's time zone."""
+    if start and end:
+        read_range(start, end, UTC)
+    elif only := start or end:
+        parse_moment(only, UTC, "--start" if start else "--end")
+
+
 def _cut(start: datetime, end: datetime, interval: timedelta, zone: ZoneInfo) -> list[Window]:
     """Every window that starts in the range. The last may pass its end."""
     if (end - start) / interval > MAX_WINDOWS:
