@@ -98,7 +98,7 @@ def monitor_tables(
 
 
 def close_unwatched_incidents(context: RunContext) -> None:
-    """For a run that finds no table to monitor: the last one may just have been switched off."""
+    """End the incidents of tables that are no longer monitored, in a run that has no table left to measure."""
     with History.open(context, create=False) as history, Recorder(context, history) as recorder:
         if history.exists:
             _tidy_up(recorder, MonitorResult(()))

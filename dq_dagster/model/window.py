@@ -106,7 +106,7 @@ class WindowRecord:
 
     @property
     def is_judged(self) -> bool:
-        """It has had a verdict since it ended."""
+        """Whether the window has had a verdict since it ended."""
         return self.complete and self.status is not None
 
     @property

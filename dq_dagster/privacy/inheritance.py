@@ -52,7 +52,7 @@ class Inheritance:
         return self._known[table_id]
 
     def columns(self, table_id: str) -> Sequence[str] | None:
-        """In lower case and in order. None if they are not known."""
+        """A table's column names, in lower case and in order. None if they are not known."""
         if table_id not in self.project.manifest.tables:
             return None
         return self._catalog.columns(table_id) or self.of(table_id).outputs

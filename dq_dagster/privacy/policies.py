@@ -41,7 +41,10 @@ class Privacy:
     def in_warehouse(
         cls, project: Project, warehouse: Warehouse, history: "History | None" = None
     ) -> "Privacy":
-        """For a command that queries the warehouse. The history tells which private columns were renamed."""
+        """The policies for a command that queries the warehouse.
+
+        The history tells which private columns were renamed.
+        """
 
         def read_columns(table_id: str) -> ColumnTypes:
             if relation := project.manifest.tables[table_id].get("relation_name"):
@@ -53,7 +56,7 @@ class Privacy:
 
     @classmethod
     def in_history(cls, project: Project, history: "History") -> "Privacy":
-        """For a command that only reads the history. It goes by the columns that the runs have stored."""
+        """The policies for a command that only reads the history. They go by the columns that runs have stored."""
         return cls([Inheritance(Declarations(project), Catalog(None, history))])
 
     @classmethod
@@ -83,12 +86,12 @@ class Privacy:
         return self._known[table_id]
 
     def of_test(self, test_id: str, sql: str | None, columns: Iterable[str] = ()) -> TablePolicy:
-        """For the failing rows of a dbt test, which have these columns."""
+        """The policy for the failing rows of a dbt test, which have these columns."""
         names = [name.lower() for name in columns]
         return self._guarded(partial(policy_of_test, self._builds[-1], test_id, sql, names))
 
     def of_query(self, sql: str, columns: Iterable[str]) -> TablePolicy:
-        """For the result of a user's query, which calls the project's tables by their ids or their names."""
+        """The policy for the result of a user's query, which calls the project's tables by their ids or names."""
         names = [name.lower() for name in columns]
         return self._guarded(
             lambda: reduce(
@@ -126,7 +129,7 @@ class Privacy:
         return Screen(self.of, self.of_test)
 
     def _guarded(self, work_out: Callable[[], TablePolicy]) -> TablePolicy:
-        """If the project or its vars cannot be read, every policy is closed."""
+        """Work out a policy. If the project or its vars cannot be read, every policy is closed."""
         with self._lock:
             if self._unreadable is None:
                 try:

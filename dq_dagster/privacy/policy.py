@@ -104,7 +104,7 @@ class TablePolicy:
         return Clearance(earlier.settings, series, self.has_private, self.private, self.public, self.error)
 
     def united_with(self, other: "TablePolicy") -> "TablePolicy":
-        """For a table's two builds in a diff: what is private in either is private."""
+        """The policy for a table's two builds in a diff: what is private in either is private."""
         private = self.private | other.private
         for policy in (other, self):
             if policy.public == frozenset():

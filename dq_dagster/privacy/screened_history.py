@@ -57,6 +57,6 @@ class _ScreenedSection:
 
 
 def _table_id(argument: Any) -> str | None:
-    """A window does not name its table, so the queries for windows take the table first."""
+    """The table that a call is about, from its first argument. A stored window does not name its own table."""
     found = getattr(argument, "table_id", None) or getattr(argument, "id", argument)
     return found if isinstance(found, str) else None

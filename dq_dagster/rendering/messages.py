@@ -39,7 +39,7 @@ _HEADLINES = {
 
 
 @dataclass(frozen=True)
-class Section:
+class MessageSection:
     """All that a message has to say of one table's trouble, or of how one incident ended."""
 
     notices: Sequence[Notice]
@@ -179,7 +179,7 @@ class Message:
     dagster_url: str | None = None
 
     @cached_property
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[MessageSection]:
         groups: dict[tuple[str, int | None], list[Notice]] = {}
         for notice in self.notices:
             if notice.event == "resolved":
@@ -187,7 +187,7 @@ class Message:
             else:
                 groups.setdefault((notice.subject.id, None), []).append(notice)
         return [
-            Section(group, self, bool(group[0].origin and (group[0].origin[0], None) in groups))
+            MessageSection(group, self, bool(group[0].origin and (group[0].origin[0], None) in groups))
             for group in groups.values()
         ]
 
@@ -199,7 +199,7 @@ class Message:
             # A table is named once, for its worst news: one that ends an incident and begins another is not well.
             names = list({s.name: None for s in self.sections if s.topic == topic and s.name not in named})
             named.update(names)
-            parts += [forms[len(names) > 1].format(_some(names))] if names else []
+            parts += [forms[len(names) > 1].format(_name_tables(names))] if names else []
         headline = "; ".join(parts) or "This is a test of data-quality alerts"
         return f"[{shortened(self.environment, 40)}] {headline}"
 
@@ -257,7 +257,7 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
 
 
-def _some(names: Sequence[str]) -> str:
+def _name_tables(names: Sequence[str]) -> str:
     first = shortened(names[0], 50)
     if len(names) == 2:
         return f"{first} and {shortened(names[1], 50)}"

@@ -72,7 +72,7 @@ def word_finding(finding: Finding) -> str:
 
 
 def word_also(also: AlsoMoved) -> str:
-    """Such as "also its max and sum; for country = NZ"."""
+    """What else moved in a story, such as "also its max and sum; for country = NZ"."""
     clauses = []
     if also.metrics:
         clauses.append(f"its {listed(also.metrics)}" if also.of_column else listed(also.metrics))

@@ -38,7 +38,7 @@ _MOST_CLAUSES = 4
 
 
 def word_ending(ended: Incident | Notice, problems: Sequence[Problem]) -> str | None:
-    """Such as "new loads are fine; 1 Dec is still short". None for an incident that is open."""
+    """Why an incident ended, such as "new loads are fine; 1 Dec is still short". None if it is open."""
     if ended.ending is None:
         return None
     if ended.ending != "moved_on":
@@ -94,7 +94,7 @@ def word_still_wrong(problems: Sequence[Problem], zone: ZoneInfo) -> list[str]:
 
 
 def word_stretches(stretches: Sequence[Window], zone: ZoneInfo) -> str:
-    """Such as "1 Dec", "15 to 30 Nov and 2 Dec", or "1 Dec 03:00 to 07:00"."""
+    """Spans of time in words, such as "1 Dec", "15 to 30 Nov and 2 Dec", or "1 Dec 03:00 to 07:00"."""
     return listed(
         [_word_stretch(start.astimezone(zone), end.astimezone(zone)) for start, end in stretches], 5
     )

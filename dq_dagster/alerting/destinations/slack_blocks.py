@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from dq_dagster.model.incident import Member
-from dq_dagster.rendering.messages import MOST_LINES, Message, Section, shortened
+from dq_dagster.rendering.messages import MOST_LINES, Message, MessageSection, shortened
 from dq_dagster.wording import counted, listed
 
 _MOST_BLOCKS, _LONGEST_TEXT, _LONGEST_HEADER = 50, 3000, 150
@@ -61,7 +61,7 @@ def _blocks(message: Message, look_up: LookUp, room: int, most_lines: int) -> li
     return blocks
 
 
-def _section_blocks(section: Section, look_up: LookUp, most_lines: int) -> list[Block]:
+def _section_blocks(section: MessageSection, look_up: LookUp, most_lines: int) -> list[Block]:
     symbol = "↳ " * section.is_beneath + _SYMBOLS[section.tone]
     heading = [
         f"{symbol} *{_code(section.name)}* {section.state} · {section.reference}",
@@ -81,13 +81,13 @@ def _section_blocks(section: Section, look_up: LookUp, most_lines: int) -> list[
     ]
 
 
-def _link(section: Section) -> list[str]:
+def _link(section: MessageSection) -> list[str]:
     if section.link and len(section.link) <= _LONGEST_LINK:
         return [f"· <{_escaped(section.link).replace('|', '%7C')}|Open in Dagster>"]
     return [f"· {_code(section.check_label)}"] if section.check_label else []
 
 
-def _mentions(sections: Iterable[Section], look_up: LookUp) -> list[str]:
+def _mentions(sections: Iterable[MessageSection], look_up: LookUp) -> list[str]:
     """The mentions of the owners. Nobody is mentioned for the end of an incident."""
     members = {m: None for section in sections if not section.is_ending for m in section.subject.every_owner}
     return list(

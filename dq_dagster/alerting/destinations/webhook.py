@@ -20,7 +20,7 @@ from dq_dagster.alerting.destinations.base import (
 )
 from dq_dagster.model.incident import StretchJson, still_wrong
 from dq_dagster.model.notice import Notice
-from dq_dagster.rendering.messages import Message, Section
+from dq_dagster.rendering.messages import Message, MessageSection
 
 _MOST_FINDINGS = 50
 _LONGEST_ANSWER = 2000
@@ -113,11 +113,11 @@ def _document(message: Message) -> _MessageJson:
         environment=message.environment,
         title=message.title,
         text=message.text,
-        incidents=[_news(notice, Section([notice], message)) for notice in message.notices],
+        incidents=[_news(notice, MessageSection([notice], message)) for notice in message.notices],
     )
 
 
-def _news(notice: Notice, section: Section) -> _NewsJson:
+def _news(notice: Notice, section: MessageSection) -> _NewsJson:
     return _NewsJson(
         id=notice.incident_id,
         key=notice.incident_key,

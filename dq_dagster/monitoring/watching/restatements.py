@@ -33,7 +33,10 @@ class Revision:
 
 
 def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: datetime) -> Revision:
-    """`fresh` may be the stored record itself, for a window that is judged again without being measured."""
+    """Compare a window with what was stored for it.
+
+    `fresh` may be the stored record itself, for a window that is judged again without being measured.
+    """
     plan, last = habits.plan, reshape_like(fresh, stored, stored.values)
     first = last if stored.earlier_values is None else reshape_like(fresh, stored, stored.earlier_values)
     now = values_of_no_rows(plan) if fresh.rows_after_purge == 0 else without_infinities(fresh.values[0])
@@ -140,7 +143,7 @@ def _revise_repaired(
 
 
 def _leading(changes: Sequence[SeriesChange]) -> list[SeriesChange]:
-    """If the row count has changed, all else follows from it. Otherwise each column's plainest change leads."""
+    """The changes to report: that of the row count, from which all else follows, or else each column's plainest."""
     if changes[0].is_of_rows:
         return [changes[0]]
     ranked = sorted(

@@ -38,7 +38,10 @@ class BrokenTable:
 def monitored_tables(
     manifest: Manifest, defaults: Mapping[str, WrittenSetting], mistakes: Mistakes | None = None
 ) -> list[Table | BrokenTable]:
-    """A table with a misspelt or misplaced setting is among them, as a broken one, even if it is not monitored."""
+    """The tables that are monitored.
+
+    A table with a misspelt or misplaced setting is among them, as a broken one, even if it is not monitored.
+    """
     mistakes = mistakes or Mistakes(manifest, {}, None)
     if mistakes.of_no_table:
         raise SettingsError(mistakes.of_no_table[0].message)
@@ -54,7 +57,9 @@ def monitored_tables(
                 raise SettingsError(" ".join(dict.fromkeys(mistake.message for mistake in found[:3])))
             settings = settings_of(node, defaults)
         except SettingsError as error:
-            tables.append(BrokenTable(node["unique_id"], name, f"{name}: {error}", _salvaged(node, defaults)))
+            tables.append(
+                BrokenTable(node["unique_id"], name, f"{name}: {error}", _salvage_settings(node, defaults))
+            )
             continue
         if settings.monitored:
             tables.append(Table(node["unique_id"], name, node.get("relation_name"), settings))
@@ -85,8 +90,11 @@ def keys_on(node: Node) -> list[tuple[str, str, WrittenSetting]]:
     ]
 
 
-def _salvaged(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettings:
-    """So that a typo elsewhere changes neither a table's partitions nor whether it blocks."""
+def _salvage_settings(node: Node, defaults: Mapping[str, WrittenSetting]) -> TableSettings:
+    """The settings of a broken table that can still be read.
+
+    They keep a typo in another setting from changing the table's partitions, or whether it blocks.
+    """
     written = {**defaults, **{key: written for _, key, written in keys_on(node)}}
     kept = {"time_filter": "misspelt"} if any(nearest(key, ["time_filter"], 0.85) for key in written) else {}
     for key in (

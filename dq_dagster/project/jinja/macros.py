@@ -46,7 +46,7 @@ class Macros:
         return packages
 
     def find(self, name: str, packages: Sequence[str] | None = None) -> Node | None:
-        """By default the root project's macro of that name, or else any package's."""
+        """The macro of a name. By default the root project is searched first, and then every package."""
         candidates = (self.by_package.get(package, {}).get(name) for package in packages or self.by_package)
         return next(filter(None, candidates), None)
 

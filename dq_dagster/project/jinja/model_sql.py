@@ -27,11 +27,11 @@ class SqlRenderer:
 
     @classmethod
     def naming_ids(cls, project: Project, warehouse: Warehouse) -> "SqlRenderer":
-        """Its SQL calls each table by its id, and so is for reading, not for running."""
+        """A renderer whose SQL calls each table by its id, and so is for reading, not for running."""
         return cls(project, warehouse, {key: f'"{key}"' for key in project.manifest.tables})
 
     def model_sql(self, node: Node) -> str | None:
-        """As in a full refresh. None for a table that no query of its own defines."""
+        """A model's SQL as in a full refresh. None for a table that is not an SQL model."""
         if node["resource_type"] != "model" or node.get("language", "sql") != "sql":
             return None
         return self.render(

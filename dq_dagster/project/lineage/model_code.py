@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import NoReturn, cast
 
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.project.artifacts.manifest import Node, dependencies, reachable
+from dq_dagster.project.artifacts.manifest import Node, dependencies
 from dq_dagster.project.jinja.macros import Relation
 from dq_dagster.project.jinja.model_sql import SqlRenderer
 from dq_dagster.project.lineage.sql_trees import THIS
@@ -24,7 +24,10 @@ _EXPRESSION = re.compile(r"""(?si)(\bas\s+)?(['"]?)(?:\w*\{\{.*?\}\})+\w*\2""")
 
 
 class ModelCode:
-    """It needs no warehouse. A macro may ask for a table's columns, but a macro that runs a query fails."""
+    """Renders models' SQL for analysis.
+
+    It needs no warehouse. A macro may ask for a table's columns, but a macro that runs a query fails.
+    """
 
     def __init__(self, project: Project, columns_of: Callable[[str], Sequence[str] | None]) -> None:
         self._project, self._columns_of = project, columns_of
@@ -42,13 +45,9 @@ class ModelCode:
             return [compiled or self._with_opaque_macros(code)]
 
     def text(self, node: Node) -> str:
-        """Its source and that of the macros that it calls, less its config."""
+        """A model's source and that of the macros that it calls, without its config."""
         macros = self._project.manifest.raw["macros"]
-
-        def called_by(key: str) -> list[str]:
-            return dependencies(macros.get(key, {}), "macros")
-
-        called = reachable(dependencies(node, "macros"), called_by) & macros.keys()
+        called = self._project.manifest.macros_reached(dependencies(node, "macros")) & macros.keys()
         own = _CONFIG_CALL.sub("", node.get("raw_code") or "")
         return "\n".join([own, *(macros[key]["macro_sql"] for key in sorted(called))])
 

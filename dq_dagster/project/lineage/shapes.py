@@ -47,9 +47,10 @@ class Shape:
 
 
 def shape_of(sql: str, engine: str, tables: Mapping[str, Mapping[str, str]]) -> Shape | None:
-    """None if any part of it cannot be followed.
+    """What a query's columns and rows are made from.
 
-    `tables` holds each table's columns, with the name by which each is known across a rename.
+    None if any part of the SQL cannot be followed. `tables` holds each table's columns, with the name by which each
+    is known across a rename.
     """
     shape = rough_shape_of(sql, engine, tables)
     return shape if shape and shape.is_exact else None
@@ -283,7 +284,7 @@ def _is_recursive_name(table: exp.Table) -> bool:
 
 
 def _is_function_of_columns(table: exp.Table) -> bool:
-    """Such as Postgres's `from orders, jsonb_array_elements(lines) line`."""
+    """Whether a table is a function of columns, as in `from orders, jsonb_array_elements(lines) line`."""
     return isinstance(table.this, exp.Func) and table.this.find(exp.Column) is not None
 
 

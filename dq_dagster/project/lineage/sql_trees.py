@@ -88,7 +88,10 @@ def _earlier_aliases(column: exp.Column) -> Iterator[str]:
 
 
 def _restore_chained_columns(tree: exp.Expr, engine: str) -> None:
-    """DuckDB takes `email.upper()` as `upper(email)`. sqlglot takes all that is before the dot for mere names."""
+    """Turn `email` in `email.upper()` back into a column.
+
+    DuckDB reads that as `upper(email)`, but sqlglot takes all that is before the dot for mere names.
+    """
     for call in [dot for dot in tree.find_all(exp.Dot) if isinstance(dot.expression, exp.Func)]:
         if engine != "duckdb" and all(isinstance(n, exp.Dot | exp.Identifier) for n in call.this.walk()):
             continue
@@ -102,7 +105,7 @@ def _restore_chained_columns(tree: exp.Expr, engine: str) -> None:
 
 
 def _restore_json_arrows(tree: exp.Expr, engine: str) -> None:
-    """As a function's argument, sqlglot takes `payload -> 'key'` for a lambda, and so for no use of the column."""
+    """Turn `payload -> 'key'` back into a use of a column, where sqlglot took it for a lambda."""
     for arrow in reversed(list(tree.find_all(exp.Lambda))):
         name, *others = arrow.expressions
         is_used = any(found.name == name.name for found in arrow.this.find_all(exp.Identifier))
