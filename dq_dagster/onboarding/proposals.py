@@ -114,7 +114,8 @@ def _usable_declared_time(
     if declared is None or policy.exposed_by(declared[0]):
         return None
     try:
-        read_time_filter(TableSettings(time_filter=declared[0]), node["relation_name"], columns, warehouse)
+        source = warehouse.dialect.source(node["relation_name"])
+        read_time_filter(TableSettings(time_filter=declared[0]), source, columns, warehouse)
     except SettingsError:
         return None
     return declared

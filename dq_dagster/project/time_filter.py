@@ -101,8 +101,9 @@ class TimeFilter:
 
 
 def read_time_filter(
-    settings: TableSettings, relation: str, columns: Columns, warehouse: Warehouse
+    settings: TableSettings, source: str, columns: Columns, warehouse: Warehouse
 ) -> TimeFilter | None:
+    """Check the setting against the table. `source` is the table as it follows FROM."""
     written = (settings.time_filter or "").strip()
     if not written:
         return None
@@ -111,7 +112,7 @@ def read_time_filter(
     else:
         sql = enclosed(written)
         try:
-            kind = warehouse.kind_of(sql, relation)
+            kind = warehouse.kind_of(sql, source)
         except WarehouseError as error:
             is_name = re.fullmatch(r'\w+|"[^"]+"|`[^`]+`', written)
             problem = unknown("column", written.strip('"`'), columns.names) if is_name else error

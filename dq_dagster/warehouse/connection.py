@@ -106,7 +106,7 @@ class Warehouse(ABC):
     def columns(self, relation: str) -> Columns:
         """The columns of a quoted relation, in their order."""
         try:
-            return self._columns_of("*", relation)
+            return self._columns_of("*", self.dialect.source(relation))
         except NotFound as error:
             # A view that lost its table is reported by that table's name instead.
             if error.name.lower() in (part.strip('"`').lower() for part in relation.split(".")):
@@ -118,9 +118,9 @@ class Warehouse(ABC):
         kind_of = self.dialect.kind_of_type
         return Columns([Column(name, type_, kind_of(type_)) for name, type_ in self._describe(sql)])
 
-    def kind_of(self, expression: str, relation: str) -> Kind:
-        """The kind of an SQL expression over the relation, found without reading a row."""
-        [column] = self._columns_of(f"{expression} as dq_value", relation).all
+    def kind_of(self, expression: str, source: str) -> Kind:
+        """The kind of an SQL expression, found without reading a row. `source` is what follows FROM."""
+        [column] = self._columns_of(f"{expression} as dq_value", source).all
         return column.kind
 
     @abstractmethod
@@ -175,8 +175,8 @@ class Warehouse(ABC):
     def _read_failure(self, error: Any, sql: str) -> EngineFailure | None:
         """The engine's answer in a driver's exception. None if there is none, as when the connection failed."""
 
-    def _columns_of(self, items: str, relation: str) -> Columns:
-        return self.columns_of_query(f"select {items} from {relation}")
+    def _columns_of(self, items: str, source: str) -> Columns:
+        return self.columns_of_query(f"select {items} from {source}")
 
     def _start(self, cursor: Any, sql: str) -> None:
         """Run the statement, so that its rows can be fetched from the cursor."""

@@ -77,7 +77,7 @@ TimeAxis = DatedRows | WholeTable
 
 
 def choose_axis(settings: TableSettings, relation: str, columns: Columns, warehouse: Warehouse) -> TimeAxis:
-    time = read_time_filter(settings, relation, columns, warehouse)
+    time = read_time_filter(settings, warehouse.dialect.source(relation), columns, warehouse)
     if time is None or settings.whole_table:
         return WholeTable(time)
     if time.kind is Kind.DATE and settings.time_gradient == "hour":

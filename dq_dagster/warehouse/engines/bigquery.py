@@ -195,8 +195,7 @@ class BigQueryWarehouse(RemoteWarehouse):
     server_options = ()
     not_found_pattern = r"^Not found: Table (.*?)(?: was not found in location .*)?$"
 
-    def _columns_of(self, items: str, relation: str) -> Columns:
-        source = self.dialect.source(relation)
+    def _columns_of(self, items: str, source: str) -> Columns:
         try:
             return super()._columns_of(items, source)
         except NeedsPartitionFilter as refusal:
