@@ -38,12 +38,14 @@ class Tracker:
         self.changes = [IncidentChange(incident) for incident in known]
         self._open = next((change for change in self.changes if not change.incident.resolved_at), None)
         self._baseline: Baseline | None = None
+        self._last_verdict_end: datetime | None = None
         self._whole_table = False
         if self._open:
             self._open.incident.subject = subject
 
     def follow_measurement(self, result: TableResult, clock: datetime) -> None:
         self._baseline, self._whole_table = result.baseline, result.whole_table
+        self._last_verdict_end = result.last_verdict_end
         measured = [window for window in result.windows if window.record]
         noticed_at = min(clock, _span(measured[-1]).end) if measured else clock
         earlier, later = self._split_at_open_incident(measured)
@@ -182,7 +184,9 @@ class Tracker:
             is_newer = span.start >= problem.newest.end and span.end > (problem.noticed_at or span.start)
             showing = self._showing(window, problem)
             if not self._is_comparable(problem):
-                self._end([problem] if is_newer and window.status == "pass" else [], "redefined")
+                # One run with another filter is a trial. A definition that has come to stay is used again.
+                has_stayed = problem.newest.end <= (self._last_verdict_end or span.end) <= span.start
+                self._end([problem] if has_stayed and window.status == "pass" else [], "redefined")
             elif showing == "gone" and span.end >= problem.newest.end:
                 self._end([problem], "series_removed")
             elif showing == "lasting" and is_newer:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, computed_field, model_validator
+from pydantic import Discriminator, computed_field
 
 from dq_dagster.model.digests import digest_text
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
@@ -250,11 +250,3 @@ class Finding:
     def from_dict(fields: Mapping[str, Any]) -> "Finding":
         """Read a finding back from what `to_dict` gave."""
         return adapter_for(Finding).validate_python(fields)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_format_0003(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping) or "detail" in given:
-            return given
-        detail_type = "failure" if given.get("kind") == "error" else "sentence"
-        return {**given, "detail": {"type": detail_type, "text": given.get("message")}}

@@ -125,6 +125,8 @@ class TableResult:
     #: Set if the project keeps samples.
     sample: Sample | None = field(default=None, repr=False, compare=False)
     baseline: Baseline | None = field(default=None, repr=False)
+    #: The end of the newest window that an earlier run judged under the same baseline.
+    last_verdict_end: datetime | None = field(default=None, repr=False, compare=False)
     #: The state in the light of the table's incidents and dbt tests. A run that stores nothing has none.
     settled: TableState | None = field(default=None, repr=False, compare=False)
     need: RequiredHistory | None = field(default=None, repr=False, compare=False)

@@ -201,7 +201,9 @@ def test_windows_of_another_definition_mend_nothing():
     t, filtered = Table(), replace(BASELINE, definition="some rows")
     t.run(short(1))
 
-    assert [t.run(window(day), baseline=filtered) for day in (1, 2)] == [[], ["closed"]]
+    assert [t.run(window(day), baseline=filtered) for day in (1, 2)] == [[], []]
+    assert t.run(window(2), baseline=filtered, last_verdict_end=span(2)[1]) == []
+    assert t.run(window(3), baseline=filtered, last_verdict_end=span(2)[1]) == ["closed"]
     assert t.run(short(1)) == ["opened"]
 
 

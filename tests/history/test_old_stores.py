@@ -90,6 +90,19 @@ def test_the_first_run_after_an_upgrade_repeats_nothing(duck, tmp_path, store_ur
     assert sorted(before.values()) == ["acknowledged", "muted", "open"]
 
 
+def test_late_rows_from_before_an_upgrade_are_no_restatement_and_lost_rows_are(duck, store_url):
+    old_store.declare(duck)
+    old_store.load(STORES[0], store_url)
+    duck.sql(f"""
+        insert into orders select "at" - interval 1 hour, id, amount, country from orders
+        where id % 5 = 0 and "at" < '{day(28)}';
+        delete from orders where "at"::date = '{day(20)}' and id >= 25""")
+
+    result = duck.run(store=store_url, as_of=day(NEXT_DAY + 1), select="orders")
+
+    assert {f.window_start.date() for f in result.findings if f.kind == "restated"} == {day(20)}
+
+
 @pytest.mark.parametrize(
     ("resolution", "ended_as", "words"),
     [

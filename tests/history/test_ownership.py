@@ -112,6 +112,20 @@ def test_only_the_present_definition_is_listed_and_published(duck, pager, caplog
     assert {start.hour for start, _ in listed(duck)} == {15}
 
 
+def test_another_filter_ends_an_incident_only_once_it_has_come_to_stay(duck, pager):
+    ruled(duck, "orders", [*H, 500, 500, 500], rules=[{"metric": "row_count", "max": 200}])
+    run(duck, 28)
+    pager()
+    filtered = {"vars": {"dq:where": "\"at\"::time > '11:58:20'"}}
+
+    for _ in range(2):
+        [table] = duck.run(as_of=day(30), **filtered).tables
+        assert (table.windows[-1].status, table.status, pager()) == ("pass", "fail", [])
+
+    duck.run(as_of=day(31), **filtered)
+    assert [incident.ended_as for incident in incidents(duck, resolved=True)] == ["closed"]
+
+
 def test_a_metric_is_listed_only_where_it_was_measured_with_todays_sql(duck):
     duck.daily("orders", [2] * 300)
     for sql, offset in (("count(*)", 0), ("100 * count(*)", 299)):

@@ -1,10 +1,9 @@
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 import pytest
-from pydantic import TypeAdapter
 
 from dq_dagster.model.finding import (
     BeyondBound,
@@ -158,17 +157,3 @@ def test_nothing_of_the_rows_is_left_in_a_finding_without_values():
 
     assert one.without_values().to_dict() == other.without_values().to_dict()
     assert one.without_values().message.startswith("avg of amount was unusual; the values are left out")
-
-
-def test_a_finding_of_format_0003_keeps_its_sentence_wherever_it_is_stored():
-    @dataclass
-    class Holder:
-        finding: Finding
-
-    stored = {key: value for key, value in FINDING.to_dict().items() if key not in ("id", "detail", "causes")}
-    stored["message"] = "as it was said"
-    nested = TypeAdapter(Holder).validate_json(json.dumps({"finding": stored})).finding
-
-    assert Finding.from_dict(stored) == nested
-    assert (nested.message, nested.id) == ("as it was said", FINDING.id)
-    assert Finding.from_dict(nested.to_dict()) == nested

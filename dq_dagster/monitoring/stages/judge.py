@@ -68,6 +68,7 @@ def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: dat
         ),
         whole_table=metrics.axis.is_whole,
         baseline=windows.bookmark.baseline,
+        last_verdict_end=windows.bookmark.last_verdict_end,
         need=look_back.required_history(table.settings, schedule, windows.depth, clock) if prunes else None,
     )
     unreported = [

@@ -111,14 +111,15 @@ class TablePlan:
         return max(filter(None, (*ends, self.windows.bookmark.last_verdict_end)), default=clock)
 
     def habits(self, clock: datetime, metrics: MetricPlan | None = None) -> Habits:
-        schedule, stored, drifts = self.schedule, self.windows.stored, self.windows.bookmark.watch.drifts
+        schedule, stored, watch = self.schedule, self.windows.stored, self.windows.bookmark.watch
         return Habits(
             metrics or self.metrics,
             schedule.grain,
             schedule.typical_length,
             self.present(clock),
             stored,
-            drifts,
+            watch.drifts,
+            is_first_look=watch.code is None,
         )
 
 

@@ -17,6 +17,7 @@ _SETTLING_TIME = timedelta(days=14)
 # Changes up to these shares are ordinary for any table.
 _LATE_ROWS, _LATE_ROWS_ONCE_SETTLED, _LOST_ROWS = 0.10, 0.05, 0.03
 _REWRITTEN_VALUES, _UPDATES_ONCE_SETTLED, _REPEATED_ROWS = 0.04, 0.10, 0.20
+_LATE_ROWS_AT_FIRST_LOOK = 0.5
 # So are this many rows, however small the window is.
 _FEW_LATE_ROWS, _FEW_LOST_ROWS = 4, 1
 
@@ -40,6 +41,8 @@ class Habits:
     present: datetime
     stored: Mapping[Window, WindowRecord]
     drifts: Sequence[Drift]
+    #: No run has compared the stored windows with the table yet, as after an upgrade or an import.
+    is_first_look: bool
 
     def is_settled(self, window: Window) -> bool:
         return self.present - window.end >= max(_SETTLING_TIME, 2 * self.window_length)
@@ -48,6 +51,7 @@ class Habits:
         """`record` is the window as it was stored."""
         return (
             is_slight(change, record)
+            or self._has_piled_up(change)
             or self.is_habit(change, record.window)
             or self.has_grown_up(change, record)
         )
@@ -109,6 +113,11 @@ class Habits:
         ]
         drifts.sort(key=lambda drift: abs(drift.size))
         return tuple({(d.seen_at, d.column, d.metric, d.size > 0): d for d in drifts}.values())
+
+    def _has_piled_up(self, change: SeriesChange) -> bool:
+        """Whether it may be weeks of late rows and updates, which a first look meets all at once."""
+        is_growth = change.is_of_rows and 0 < change.size <= _LATE_ROWS_AT_FIRST_LOOK
+        return self.is_first_look and (is_growth or change.is_update)
 
     def _drifts_like(self, change: SeriesChange) -> Iterator[Drift]:
         """What earlier runs saw of the same series in the same direction."""

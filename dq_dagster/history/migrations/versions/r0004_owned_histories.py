@@ -23,6 +23,8 @@ _TABLES_OF_A_HISTORY = (
     *("dq_windows", "dq_columns", "dq_schema_changes", "dq_incidents", "dq_notices"),
     *("dq_positions", "dq_messages", "dq_test_results", "dq_samples", "dq_asset_owners"),
 )
+#: Until a window is this old, late rows and updates are usual.
+_SECONDS_TO_SETTLE = 14 * 24 * 3600
 _RESOLVED_BY_HAND = " marked it resolved"
 #: Every other resolution ended an incident without measuring its windows right.
 _MENDED = {
@@ -76,8 +78,16 @@ def _extend_windows() -> None:
     op.add_column("dq_windows", Column("details", Text))
     op.add_column("dq_windows", Column("earlier_numbers", LargeBinary))
     op.execute("update dq_windows set troubled = true where findings is not null")
-    # A window without a verdict was measured as look-back, well after it had ended.
-    op.execute("""update dq_windows set details = '{"is_settled": true}' where status is null""")
+    # A window without a verdict was measured as look-back, along with the next one that has a verdict.
+    op.execute(f"""
+        update dq_windows set details = '{{"is_settled": true}}' where status is null and not exists (
+            select 1 from dq_windows judged
+            where judged.history = dq_windows.history and judged.table_id = dq_windows.table_id
+                and judged.grain = dq_windows.grain and judged.definition = dq_windows.definition
+                and judged.window_start > dq_windows.window_start
+                and judged.window_start < dq_windows.window_start + {_SECONDS_TO_SETTLE}
+                and judged.status is not null
+        )""")
 
 
 def _convert(name: str, key: tuple[str, ...], body: str, convert: Callable[[Any, Any], Any]) -> None:
