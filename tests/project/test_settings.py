@@ -6,6 +6,7 @@ import pytest
 
 from dq_dagster import SettingsError
 from dq_dagster.project.config.settings import ProjectSettings, TableSettings
+from dq_dagster.project.config.tables import settings_of
 from tests.support.site import H, day
 
 
@@ -158,3 +159,12 @@ def test_a_project_with_nothing_monitored_does_not_pass(duck):
 
     with pytest.raises(SettingsError, match="No table is monitored"):
         duck.run()
+
+
+def test_a_table_that_is_only_compared_may_have_the_teams_own_labels():
+    def read(**meta):
+        return settings_of({"config": {"meta": meta}}, {})
+
+    assert read(dq_owner_team="growth", dq_time_filter="at").time_filter == "at"
+    with pytest.raises(SettingsError, match="Did you mean 'dq_time_filter'"):
+        read(dq_time_fliter="at")
