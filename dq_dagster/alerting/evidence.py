@@ -85,7 +85,9 @@ def _what_detector_shows(
         return "reassessed"
     # In a table that is measured whole, one odd day stays in every later measurement.
     may_be_learnt = whole_table or problem.windows > 1
-    return "lasting" if may_be_learnt and _is_still_odd(value, odd) else "right"
+    # A Monday's band says nothing of a Saturday.
+    has_rhythm = isinstance(odd.detail, Unusual) and odd.detail.rhythm
+    return "lasting" if may_be_learnt and not has_rhythm and has_odd_value(record, odd) else "right"
 
 
 def _is_related(finding: Finding, problem: Problem) -> bool:
@@ -114,10 +116,10 @@ def _value_in(record: WindowRecord, finding: Finding) -> float | None:
     return float(record.values[segments.index(segment), subjects.index((finding.column, finding.metric))])
 
 
-def _is_still_odd(value: float, odd: Finding) -> bool:
-    """Whether a value is nearer to the odd one than to the band that it left."""
-    # A Monday's band says nothing of a Saturday.
-    if odd.value is None or (isinstance(odd.detail, Unusual) and odd.detail.rhythm):
+def has_odd_value(record: WindowRecord, odd: Finding) -> bool:
+    """Whether a window's value is nearer to a finding's than to the band which that one left."""
+    value = _value_in(record, odd)
+    if value is None or odd.value is None:
         return False
     bounds = [bound for bound in (odd.expected_low, odd.expected_high) if bound is not None]
     return bool(bounds) and all(abs(value - odd.value) < abs(value - bound) for bound in bounds)

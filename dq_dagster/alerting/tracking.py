@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 from dq_dagster.alerting.changes import IncidentChange
-from dq_dagster.alerting.evidence import Showing, key_of, what_window_shows
+from dq_dagster.alerting.evidence import Showing, has_odd_value, key_of, what_window_shows
 from dq_dagster.model.ending import Ending
 from dq_dagster.model.finding import ColumnChanged, Finding
 from dq_dagster.model.incident import DagsterCheck, DbtTestNote, Incident, IncidentTable, Problem, now
@@ -184,6 +184,10 @@ class Tracker:
             is_newer = span.start >= problem.newest.end and span.end > (problem.noticed_at or span.start)
             showing = self._showing(window, problem)
             if not self._is_comparable(problem):
+                # The new definition's look-back takes a lasting change for normal, so its pass is no evidence.
+                grains = {baseline.grain for baseline in (problem.baseline, self._baseline) if baseline}
+                if problem.is_lasting and len(grains) == 1 and has_odd_value(window.record, problem.finding):
+                    continue
                 # One run with another filter is a trial. A definition that has come to stay is used again.
                 has_stayed = problem.newest.end <= (self._last_verdict_end or span.end) <= span.start
                 self._end([problem] if has_stayed and window.status == "pass" else [], "redefined")

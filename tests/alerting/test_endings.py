@@ -115,6 +115,14 @@ def test_an_open_incident_is_mended_however_old_its_day_is(duck, live):
     assert live(100) == ["t recovered"]
 
 
+def test_another_filter_does_not_close_a_lasting_change_that_goes_on(duck, live):
+    live(*[100] * 4, factor=100)
+    duck.monitor("t", time_filter="at", blocking=True, where="id >= 0")
+
+    assert (live(100, 100, 100, factor=100), endings(duck)) == ([], [None])
+    assert duck.last_result.exit_code("error") == 1
+
+
 def test_a_further_fault_is_not_excused_with_the_lasting_change(duck, live):
     assert live(*[200] * 6, 20) == [ALERT, REMINDER, ALERT]
     expect(duck)
