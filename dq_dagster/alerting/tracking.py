@@ -29,7 +29,10 @@ _ENDINGS_BY_DBT: dict[str, Ending] = {"build": "built", "stale_source": "fresh"}
 
 
 class Tracker:
-    """`known` are the table's open incident, and the ended ones that are muted or bear on the run's results."""
+    """Works out what a run's results do to one table's incidents.
+
+    `known` are the table's open incident, and the ended ones that are muted or bear on the run's results.
+    """
 
     def __init__(
         self, subject: IncidentTable, known: Sequence[Incident], locate: Locate = lambda finding: None
@@ -73,7 +76,10 @@ class Tracker:
         outcomes: Mapping[str, Finding | None],
         note_on: Callable[[str], DbtTestNote | None] = lambda test_id: None,
     ) -> None:
-        """`outcomes` has what dbt checked, by a test's id or else by the kind of finding, with None for a pass."""
+        """Open and end the problems that dbt finds.
+
+        `outcomes` has what dbt checked, by a test's id or else by the kind of finding, with None for a pass.
+        """
         for key, finding in outcomes.items():
             if finding:
                 self._add(Story(finding), {key}, None).test = note_on(key)

@@ -122,7 +122,11 @@ def _retention(context: RunContext, result: MonitorResult) -> Retention | None:
     return Retention(
         days=days,
         clock=context.clock,
-        required={table.baseline: table.need for table in result.tables if table.baseline and table.need},
+        required={
+            table.baseline: table.required_history
+            for table in result.tables
+            if table.baseline and table.required_history
+        },
         grains={
             table.id: None if isinstance(table, BrokenTable) else table.settings.time_gradient
             for table in monitored_tables(project.manifest, project.table_defaults)

@@ -34,12 +34,23 @@ class Outcome:
 
 @dataclass(frozen=True)
 class WindowResult:
-    #: In the table's time zone.
+    """What a run found in one window of one table.
+
+    Attributes:
+        start: In the table's time zone, like `end`. The end is not part of the window.
+        status: `pass`, `warn`, `fail`, or else `learning`, `skipped` or `error`, which have a `reason`.
+        rules: Whether the window could be measured, and kept to the table's rules.
+        anomalies: What the detector made of the window.
+        findings: What is wrong in the window.
+
+    Example:
+        >>> for window in dq_dagster.monitor().tables[0].windows:
+        ...     print(window.start, window.status, window.reason)
+    """
+
     start: datetime
     end: datetime
-    #: Whether the window could be measured, and kept to the table's rules.
     rules: Outcome
-    #: What the detector made of it.
     anomalies: Outcome
     findings: tuple[Finding, ...] = ()
     #: What was not checked: rules without a value, dimension values that are new or beyond the cap.
@@ -109,6 +120,20 @@ class ScanExtent:
 
 @dataclass(frozen=True)
 class TableResult:
+    """What a run found in one table.
+
+    Attributes:
+        id: The table's unique id in dbt. `name` is its name.
+        status: The table's status as `dq run` shows it, with a `reason` where it needs one.
+        windows: A `WindowResult` for each window that was judged.
+        findings: Those of the windows, and those of the table itself.
+        notes: Sentences about what was not checked, and about what else a reader should know.
+
+    Example:
+        >>> [table.name for table in dq_dagster.monitor().tables if table.status != "pass"]
+        ['orders']
+    """
+
     id: str
     name: str
     windows: tuple[WindowResult, ...] = ()
@@ -129,7 +154,8 @@ class TableResult:
     last_verdict_end: datetime | None = field(default=None, repr=False, compare=False)
     #: The state in the light of the table's incidents and dbt tests. A run that stores nothing has none.
     settled: TableState | None = field(default=None, repr=False, compare=False)
-    need: RequiredHistory | None = field(default=None, repr=False, compare=False)
+    #: The stored windows that later runs need, and that pruning must therefore keep.
+    required_history: RequiredHistory | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def failed(cls, table_id: str, name: str, reason: str) -> "TableResult":
@@ -182,6 +208,17 @@ class TableResult:
 
 @dataclass(frozen=True)
 class MonitorResult:
+    """All that `monitor()` found.
+
+    Attributes:
+        tables: A `TableResult` for each table.
+
+    Example:
+        >>> result = dq_dagster.monitor(project_dir="shop")
+        >>> len(result.findings), result.exit_code("warn")
+        (2, 1)
+    """
+
     tables: tuple[TableResult, ...]
 
     @property

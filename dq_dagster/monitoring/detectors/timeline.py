@@ -12,6 +12,9 @@ from dq_dagster.model.finding import RhythmName
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
+#: By grain, how many windows lie between two that are alike, such as two Mondays.
+CYCLE_LENGTHS = {"hour": 24, "day": 7}
+
 
 @dataclass(frozen=True)
 class Timeline:

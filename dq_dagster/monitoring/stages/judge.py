@@ -56,6 +56,7 @@ def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: dat
     reported = [*report_unmeasured(schedule, kept), *map(past.complete, verdicts)]
     purged = {w: rows for w, rows in past.purged.items() if rows != windows.stored[w].rows_after_purge}
     prunes = settings.history_retention_days is not None
+    required = look_back.required_history(table.settings, schedule, windows.depth, clock) if prunes else None
     result = TableResult(
         table.id,
         table.name,
@@ -69,7 +70,7 @@ def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: dat
         whole_table=metrics.axis.is_whole,
         baseline=windows.bookmark.baseline,
         last_verdict_end=windows.bookmark.last_verdict_end,
-        need=look_back.required_history(table.settings, schedule, windows.depth, clock) if prunes else None,
+        required_history=required,
     )
     unreported = [
         replace(record, values=without_infinities(record.values))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dq_dagster.model.watch import Drift
 from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.detectors.timeline import CYCLE_LENGTHS
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.watching.changes import SeriesChange, per_row
 
@@ -28,8 +29,6 @@ _HABIT_MARGIN = 2
 _SMALLEST_DRIFT = 0.01
 #: With fewer windows than this, nothing is known yet of how late a table's rows come.
 _FEWEST_WINDOWS = 7
-#: How many windows lie between two that are alike, such as two Mondays.
-_CYCLES = {"hour": 24, "day": 7}
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Habits:
         return self.present - window.end >= max(_SETTLING_TIME, 2 * self.window_length)
 
     def is_ordinary(self, change: SeriesChange, record: WindowRecord) -> bool:
-        """`record` is the window as it was stored."""
+        """Whether a change to a past window is usual for the table. `record` is the window as it was stored."""
         return (
             is_slight(change, record)
             or self._has_piled_up(change)
@@ -147,7 +146,7 @@ class Habits:
         }
         if not others or (len(others) < _FEWEST_WINDOWS and change.size < 0.9):
             return True
-        cycle = _CYCLES.get(self.grain, 1)
+        cycle = CYCLE_LENGTHS.get(self.grain, 1)
         alike = [
             rows
             for other, rows in others.items()

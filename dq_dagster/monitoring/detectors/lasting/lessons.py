@@ -6,14 +6,13 @@ import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.roles import Family, Scale, role_of
 from dq_dagster.monitoring.detectors.lasting.change import Change, Step
-from dq_dagster.monitoring.detectors.timeline import Floats, Timeline
+from dq_dagster.monitoring.detectors.timeline import CYCLE_LENGTHS, Floats, Timeline
 from dq_dagster.monitoring.detectors.tuning import Detector
 
 #: A stand-in repeats the first known value that lies this many windows back, so that it keeps the series' rhythm.
 #: Two cycles back is preferred to one, which would make the forecast look more exact than it is.
 _LAGS = {"hour": (336, 168, 24, 48, 72), "day": (14, 7, 21, 28), "month": (12, 4, 3, 2)}
 _OTHER_LAGS = (4, 3, 2)
-_CYCLES = {"hour": 24, "day": 7}
 #: A series is growing if, over this many cycles, at least this share of its values exceed those a cycle earlier.
 _GROWTH_CYCLES, _GROWING = 4, 0.85
 
@@ -82,7 +81,7 @@ class Lessons:
         if lag is None:
             return None
         # A whole table keeps growing. Any other growth may be a season's, and is trusted only for a while.
-        cycle = _CYCLES.get(timeline.grain or "", 1)
+        cycle = CYCLE_LENGTHS.get(timeline.grain or "", 1)
         span = _GROWTH_CYCLES * max(cycle, 2)
         growth = _growth(past[-span:], cycle) if timeline.whole_table or number <= span else 0.0
         return float(past[-lag] + growth * lag)
