@@ -15,8 +15,8 @@ from dq_dagster.project.artifacts.manifest import Node, dependencies, physical_n
 
 #: The one way of a node that may or may not be modified.
 UNKNOWN = "unknown"
-#: Where a table is built says nothing of what is in it.
-_PLACEMENT = frozenset({"database", "schema", "target_database", "target_schema"})
+#: Where a table is built, and how it is filed, say nothing of what is in it. dbt's state:modified agrees.
+_PLACEMENT = frozenset({"database", "schema", "target_database", "target_schema", "tags", "group"})
 _FOLLOWS_DEPLOYMENT = re.compile(r"\b(target|env_var)\b")
 #: With these, one source compiles to other SQL in each deployment or each run.
 _VOLATILE = re.compile(
@@ -64,11 +64,13 @@ class Changes:
     def _may_hide_a_change(self, key: str) -> bool:
         """Whether a node that is alike in both manifests may still have been changed."""
         nodes = self._nodes(key)
-        if lacks_checksum(nodes.current) or self.edits.is_edited(key):
+        code = self._builds.current.code
+        if lacks_checksum(nodes.current) or self.edits.is_edited(key) or code.has_hook_with_vars(key):
             return True
-        if not self._builds.current.code.reads_vars(key) or self.compiled(key):
+        if not code.reads_vars(key):
             return False
-        return not self._recompiler.is_unchanged(nodes)
+        is_unchanged = self.compiled(key) or self._recompiler.is_unchanged(nodes)
+        return not is_unchanged or self._recompiler.was_built_otherwise(nodes)
 
     def _uses(self, pattern: re.Pattern[str], key: str) -> bool:
         return any(build.code.uses(key, pattern) for build in self._builds if key in build.manifest.tables)
@@ -131,6 +133,8 @@ class Changes:
 
 
 def changed_config(nodes: Both[Node]) -> dict[str, Both[Any]]:
+    if nodes.base["resource_type"] == "source":
+        return _changed_address(nodes)
     rendered = nodes.map(lambda node: node.get("config") or {})
     written = nodes.map(lambda node: node.get("unrendered_config") or {})
     changed = {}
@@ -145,7 +149,7 @@ def changed_config(nodes: Both[Node]) -> dict[str, Both[Any]]:
         )
         if values.differ and not follows_deployment and not is_new_default:
             changed[name] = values
-    return changed | _changed_address(nodes) if nodes.base["resource_type"] == "source" else changed
+    return changed
 
 
 def _changed_address(sources: Both[Node]) -> dict[str, Both[Any]]:

@@ -4,19 +4,22 @@ import copy
 import logging
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Self
 
+from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.compare.keys import Key, declared_keys
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.compare.table_pair import TableDeclarations, TablePair, absent
 from dq_dagster.diffing.compare.verdicts import compare
 from dq_dagster.diffing.evidence import BuildEvidence
+from dq_dagster.diffing.large_seeds import holds_file, with_checksums
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.newer_rows import Until, check_until, cut_off
@@ -26,6 +29,7 @@ from dq_dagster.diffing.results import Doubt, ModelDiff, NotCompared
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.builds import Build
+from dq_dagster.project.artifacts.code import lacks_checksum
 from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import keys_on, settings_of
@@ -53,9 +57,8 @@ class Comparison:
         until: Until | None = None,
     ) -> None:
         check_until(until)
-        self.builds, base_names = follow_renames(builds)
-        self.lineage = Lineage(self.builds, base_names)
-        self.evidence = BuildEvidence(self.builds, self.lineage)
+        builds, base_names = follow_renames(builds)
+        self._set_builds(builds, base_names)
         self.until = until
         self._base_credentials = base_credentials
         self._allow_download = allow_download
@@ -64,6 +67,28 @@ class Comparison:
         #: Shared with its forks, so that the SQL is followed once.
         self._traced: list[TracedSql] = []
         self._start(None)
+        if seeds := self._unchanged_large_seeds():
+            self._set_builds(self.builds.map(lambda build: with_checksums(build, seeds)), base_names)
+
+    def _set_builds(self, builds: Both[Build], base_names: Mapping[str, str]) -> None:
+        self.builds, self.lineage = builds, Lineage(builds, base_names)
+        self.evidence = BuildEvidence(builds, self.lineage)
+
+    def _unchanged_large_seeds(self) -> list[str]:
+        """Those that the branch has not loaded, as a slim build does not, and whose file the base's table holds."""
+        build, unchanged = self.builds.current, []
+        with self.fork() as reader:
+            for key, node in build.manifest.tables.items():
+                is_in_doubt = lacks_checksum(node) and self.lineage.nodes[key].modified == (UNKNOWN,)
+                if not (is_in_doubt and build.is_checked_out and self.evidence.doubt(key)):
+                    continue
+                # A base that cannot be read is reported when the seed is compared.
+                with suppress(DqError):
+                    table = reader._side(key, True)
+                    is_private = any(map(reader.privacy.of(key).hides, table.columns.names))
+                    if not is_private and holds_file(table, build, node):
+                        unchanged.append(key)
+        return unchanged
 
     def fork(self, connections: Connections | None = None) -> "Comparison":
         """The same two builds, asked afresh. It is cancelled and closed by itself."""
@@ -273,7 +298,9 @@ class Comparison:
                 raise NotCompared(f"{who} did not build it: there is no {relation}") from None
             doubt = self.evidence.doubt(key)
             cause = doubt.reason if doubt and doubt.is_unbuilt else "the branch did not build it"
-            missing = Doubt(f"{cause}: there is no {relation}", self.evidence.build_command(key))
+            missing = Doubt(
+                f"{cause}: there is no {relation}", self.evidence.build_command(key, is_missing=True)
+            )
             raise missing.as_refusal() from None
         except OtherDatabase:
             option = "--base-target" if is_base else "--target"

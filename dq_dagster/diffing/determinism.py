@@ -83,9 +83,10 @@ class Determinism:
             for match in _JINJA_CLOCK.finditer(node.get("raw_code") or "")
         ]
         try:
-            tree = sqlglot.parse_one(node.get("compiled_code") or "", dialect=engine)
+            tree = sqlglot.parse_one(self._comparison.builds.current.compiled_sql(key), dialect=engine)
         except (sqlglot.errors.SqlglotError, ValueError):
             return suspects
+        _inline_named_windows(tree)
         hides_literals = self._comparison.lineage.changes.inlines_values(key)
         for kind, part, tie_keys in _unstable_parts(tree):
             found = Nondeterminism(kind, _text(part, engine, hides_literals=hides_literals), name)
@@ -133,10 +134,19 @@ def _unstable_parts(tree: exp.Expr) -> Iterator[tuple[NondeterminismKind, exp.Ex
             yield from ((kind, part, []) for kind, names in _FUNCTIONS.items() if names.fullmatch(name))
 
 
+def _inline_named_windows(tree: exp.Expr) -> None:
+    """Write what a WINDOW clause defines into each OVER that names it."""
+    for select in tree.find_all(exp.Select):
+        named = {window.name.lower(): window for window in select.args.get("windows") or ()}
+        for window in [*named.values(), *select.find_all(exp.Window)]:
+            if defined := named.get(window.alias.lower()):
+                for part in ("partition_by", "order", "spec"):
+                    window.set(part, window.args.get(part) or defined.copy().args.get(part))
+                window.set("alias", None)
+        select.set("windows", None)
+
+
 def _depends_on_position(window: exp.Window) -> bool:
-    if window.args.get("alias"):
-        # Its order is written in a WINDOW clause.
-        return False
     frame = window.args.get("spec")
     counts_rows = frame and str(frame.args.get("kind")).lower() == "rows" and window.args.get("order")
     function = (

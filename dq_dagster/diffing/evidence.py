@@ -1,9 +1,10 @@
 """Whether each side's table is known to have been built from that side's code, and after its parents."""
 
+import json
 import os
 import shlex
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,6 +14,8 @@ from dq_dagster.diffing.results import Doubt
 from dq_dagster.project.artifacts.attempts import BuildAttempt
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.manifest import dependencies, display_name, parents_first, reachable
+from dq_dagster.project.config.profile import secrets_in
+from dq_dagster.project.config.settings import PREFIXES
 from dq_dagster.wording import listed
 
 _BAD_OUTCOMES = {
@@ -34,6 +37,8 @@ class _Gap:
     #: The topmost tables that have to be built again, with all that is downstream of them.
     roots: frozenset[str]
     is_unbuilt: bool = False
+    #: Whether the tables that were built from this one are in doubt too.
+    spreads: bool = True
 
 
 class BuildEvidence:
@@ -71,33 +76,45 @@ class BuildEvidence:
         key = max(doubts, key=lambda key: doubts[key].forbids_same)
         return replace(doubts[key], reason=f"{self._lineage.nodes[key].name}: {doubts[key].reason}")
 
-    def build_command(self, key: str) -> str:
-        """The dbt command after which a table of the branch has evidence."""
+    def build_command(self, key: str, *, is_missing: bool = False) -> str:
+        """The dbt command after which a table of the branch has evidence. The parents of a missing one may be too."""
         gap = self._gap(key)
-        return self._command(gap.roots if gap else frozenset([key]))
+        return self._command(gap.roots if gap else frozenset([key]), is_missing)
 
     def _gap(self, key: str) -> _Gap | None:
         with self._lock:
-            for table in parents_first(key, self._affected_parents, self._gaps):
+            for table in parents_first(key, self._parents, self._gaps):
                 self._gaps[table] = self._find_gap(table)
             return self._gaps[key]
 
-    def _affected_parents(self, key: str) -> set[str]:
-        return self._lineage.affected.intersection(dependencies(self._branch.manifest.tables[key]))
+    def _parents(self, key: str) -> set[str]:
+        tables = self._branch.manifest.tables
+        return tables.keys() & dependencies(tables[key])
 
     def _find_gap(self, key: str) -> _Gap | None:
         node = self._lineage.nodes[key]
         if node.type == "source":
             return None
-        inherited = {gap for parent in self._affected_parents(key) if (gap := self._gaps[parent])}
+        inherited = {gap for parent in self._parents(key) if (gap := self._gaps[parent]) and gap.spreads}
         roots = frozenset(root for gap in inherited for root in gap.roots)
         own = None if node.materialized == "ephemeral" else self._own_gap(key)
         if own:
-            return replace(own, roots=roots or own.roots)
+            # A table that was deferred is read from the base, whatever its parents on the branch hold.
+            passes_on = bool(roots) and not own.is_unbuilt
+            spreads = passes_on or key in self._lineage.affected or self._is_known_to_be_wrong(key)
+            return replace(own, roots=roots or own.roots, spreads=spreads)
         if roots:
             names = listed(sorted(self._lineage.nodes[root].name for root in roots))
             return _Gap(f"it depends on {names}, which may be out of date", roots)
         return None
+
+    def _is_known_to_be_wrong(self, key: str) -> bool:
+        """Whether a table holds only some rows, or those of an edit that has since been taken back."""
+        attempt = self._branch.last_attempt(key)
+        if attempt is None or attempt.outcome != "built":
+            return attempt is not None and attempt.outcome in ("sampled", "partial")
+        # After dbt has parsed the whole project again, every table looks edited.
+        return not attempt.used_this_code and self._branch.code.first_parsed_at < attempt.at
 
     def _own_gap(self, key: str) -> _Gap | None:
         attempt, alone = self._branch.last_attempt(key), frozenset([key])
@@ -130,16 +147,46 @@ class BuildEvidence:
         base, current = (build.manifest.tables.get(parent, {}).get("relation_name") for build in self._builds)
         return bool(base and current and base in attempt.sql and current not in attempt.sql)
 
-    def _command_for(self, roots: frozenset[str]) -> str:
+    def _command_for(self, roots: frozenset[str], is_missing: bool) -> str:
         branch = self._branch
-        words = ["dbt", "build", "--select"]
-        words += sorted(f"{display_name(branch.manifest.tables[root])}+" for root in roots)
         rebuilt = reachable(roots, branch.manifest.children.__getitem__)
+        upstream = reachable(rebuilt, self._parents) - rebuilt
+        needs_parents = is_missing and not branch.may_have_deferred and any(map(self._gap, upstream))
+        # With @, dbt also builds all that the selected tables and their descendants read.
+        selector = "@{}" if needs_parents else "{}+"
+        words = ["dbt", "build", "--select"]
+        words += sorted(selector.format(display_name(branch.manifest.tables[root])) for root in roots)
         if any(self._lineage.nodes[key].materialized == "incremental" for key in rebuilt):
             words.append("--full-refresh")
-        if branch.run_results and (target := branch.run_results.arguments.get("target")):
-            words += ["--target", str(target)]
+        if branch.run_results and branch.run_results.arguments.get("target"):
+            # If the last command built the base, its target is production's.
+            words += ["--target", branch.project.target_name if self._shares_tables() else branch.target_name]
+        if branch.is_checked_out and branch.project.target_path != branch.directory / "target":
+            words += ["--target-path", os.path.relpath(branch.project.target_path, branch.directory)]
+        if variables := _without_secrets(branch.vars):
+            words += ["--vars", json.dumps(variables, default=str)]
         if branch.may_have_deferred:
             state = os.path.relpath(self._builds.base.manifest_path.parent, branch.directory)
             words += ["--defer", "--state", state]
         return shlex.join(words)
+
+    def _shares_tables(self) -> bool:
+        base, current = (
+            {
+                node.get("relation_name")
+                for node in build.manifest.tables.values()
+                if node["resource_type"] == "model"
+            }
+            for build in self._builds
+        )
+        return any(base & current)
+
+
+def _without_secrets(variables: object) -> dict[str, object]:
+    """The command goes into a pull request's comment, and our own vars may hold the address of a webhook."""
+    given = variables if isinstance(variables, Mapping) else {}
+    return {
+        name: value
+        for name, value in given.items()
+        if name.partition(":")[0] not in PREFIXES and not any(secrets_in(value, name.lower()))
+    }

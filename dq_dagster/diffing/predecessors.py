@@ -8,7 +8,14 @@ from typing import Any
 from dq_dagster.diffing.measures import Both
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.code import lacks_checksum, source_of
-from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, display_name, physical_name
+from dq_dagster.project.artifacts.manifest import (
+    Manifest,
+    Node,
+    dependencies,
+    display_name,
+    physical_name,
+    reachable,
+)
 
 #: Two models are one if they share more than this part of their words, and of their columns.
 _LEAST_SHARED = 0.5
@@ -41,6 +48,7 @@ class _Traits:
     #: Empty if they cannot be read from the SQL.
     columns: frozenset[str]
     children: frozenset[str]
+    ancestors: frozenset[str]
 
 
 def follow_renames(builds: Both[Build]) -> tuple[Both[Build], dict[str, str]]:
@@ -93,7 +101,14 @@ def _score(old: _Traits, new: _Traits) -> float:
     )
     words, keeps_readers = _shared(old.words, new.words), bool(old.children & new.children)
     keeps_columns = not (old.columns and new.columns) or _shared(old.columns, new.columns) > _LEAST_SHARED
-    is_alike = keeps_columns and (words > _LEAST_SHARED or (keeps_readers and bool(old.columns or is_seed)))
+    # Staging models are often alike in every word but the name of the table that they read.
+    keeps_inputs = old.ancestors == new.ancestors or bool(old.ancestors & new.ancestors)
+    keeps_shape = len(old.columns) > 1 and old.columns == new.columns and bool(old.ancestors)
+    is_alike = keeps_columns and (
+        (keeps_inputs and words > _LEAST_SHARED)
+        or (keeps_shape and old.ancestors == new.ancestors)
+        or (keeps_readers and bool(old.columns or is_seed))
+    )
     return (
         2 * (keeps_name + keeps_rows) + words + keeps_readers if keeps_name or keeps_rows or is_alike else 0
     )
@@ -107,9 +122,9 @@ def _traits(manifest: Manifest, key: str) -> _Traits:
     node = manifest.tables[key]
     code = _COMMENTS_AND_CONFIG.sub(" ", source_of(node)).lower()
     words = frozenset(re.findall(r"\w+", code)) - _COMMON_WORDS
-    return _Traits(
-        node, words, frozenset(_column_names(code, manifest.engine)), frozenset(manifest.children[key])
-    )
+    columns = frozenset(_column_names(code, manifest.engine))
+    ancestors = reachable(dependencies(node), lambda parent: dependencies(manifest.tables.get(parent, {})))
+    return _Traits(node, words, columns, frozenset(manifest.children[key]), frozenset(ancestors))
 
 
 def _column_names(code: str, engine: str) -> Iterator[str]:

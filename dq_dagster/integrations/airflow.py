@@ -241,6 +241,7 @@ class DqDiffOperator(_DqOperator):
         select: dbt selectors of the models to compare. By default the changed ones and those downstream are.
         exclude: dbt selectors of the models to leave out.
         all: Whether to compare every model.
+        until: Compare only the rows before this time, or with "auto" up to the newest time that the base has.
         diffs: The kinds of diff to make.
         samples: How many differing rows to show for each model.
         checklist: The checklist's file, True for the project's own, or False for none.
@@ -259,7 +260,16 @@ class DqDiffOperator(_DqOperator):
             dbt_build >> DqDiffOperator(task_id="diff", base="/opt/dbt/prod", fail_on="different")
     """
 
-    template_fields = (*_PROJECT_FIELDS, "base", "base_target", "select", "exclude", "checklist", "markdown")
+    template_fields = (
+        *_PROJECT_FIELDS,
+        "base",
+        "base_target",
+        "select",
+        "exclude",
+        "until",
+        "checklist",
+        "markdown",
+    )
 
     def __init__(
         self,
@@ -270,6 +280,7 @@ class DqDiffOperator(_DqOperator):
         select: Words = None,
         exclude: Words = None,
         all: bool = False,
+        until: str | datetime | None = None,
         diffs: Words = None,
         samples: int = 0,
         checklist: str | Path | bool = True,
@@ -282,7 +293,7 @@ class DqDiffOperator(_DqOperator):
         self.base, self.base_target, self.allow_download = base, base_target, allow_download
         self.select, self.exclude, self.all, self.diffs = select, exclude, all, diffs
         self.samples, self.checklist, self.markdown, self.threads = samples, checklist, markdown, threads
-        self.fail_on = _checked(fail_on, ("different", "never"))
+        self.until, self.fail_on = until, _checked(fail_on, ("different", "never"))
 
     def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
         from dq_dagster.api.diffs import diff
@@ -293,7 +304,7 @@ class DqDiffOperator(_DqOperator):
         given = {name: getattr(self, name) for name in (*names, "threads")}
         # A template that gives nothing must not switch the expectations off.
         checklist = True if self.checklist in ("", None) else self.checklist
-        result = diff(**given, checklist=checklist, **options)
+        result = diff(**given, until=self.until or None, checklist=checklist, **options)
         # Unlike the terminal's summary, markdown names no text value unless samples were asked for.
         text = diff_markdown(result)
         self.log.info("%s", text)

@@ -62,8 +62,20 @@ def after(tmp_path_factory):
 
     site.write("models/orders.sql", f"{ORDERS} where true")
     step("slim CI", "build", *SLIM)
+    step("slim CI, test", "test", *SLIM)
     step("full build", "build")
     step("Fusion's build", target_path=as_fusion_writes(site))
+    for file in (*site.folder.glob("m*/*.sql"), site.folder / "dbt_project.yml"):
+        file.touch()
+    step("fresh checkout")
+    assert not (site.folder / ".dq").exists(), "The project was parsed again, though no text had changed."
+    site.write(
+        "models/s.yml", {"models": [{"name": "fees", "config": {"post_hook": "delete from {{ this }}"}}]}
+    )
+    site.write("models/fresh.sql", "select 1 as id")
+    step("YAML and a new model, no command")
+    for name in ("s.yml", "fresh.sql"):
+        (site.folder / "models" / name).unlink()
     step("docs generate", "docs", "generate")
     (site.folder / "logs/dbt.log").rename(site.folder / "kept.log")
     step("docs generate, no log")
@@ -72,6 +84,12 @@ def after(tmp_path_factory):
     site.sql("insert into main.totals values (1)")
     step("stale difference")
     step("child too", "run", "--select", "totals")
+
+    site.write("models/sales.sql", f"{MODELS['sales']} where true")
+    site.dbt("run", "--select", "sales")
+    site.write("models/sales.sql", MODELS["sales"])
+    step("parent's edit taken back", "run", "--select", "orders+")
+    site.dbt("run", "--select", "+totals")
 
     site.write("macros/taxed.sql", MACRO.replace("2", "3"))
     step("edit")
@@ -90,6 +108,9 @@ def after(tmp_path_factory):
     step("var, slim CI", "build", *SLIM)
     stale = step("var, incremental run", "run", "--select", "fees")
     step("var, advised command", *shlex.split(stale["fees"].build_command)[1:])
+    site.configure()
+    site.dbt("run", "--select", "fees", "--full-refresh", "--vars", "{rate: 3}")
+    step("var of the build alone", "compile", "--select", "fees", "--full-refresh")
     return results
 
 
@@ -109,7 +130,18 @@ def verdicts(result):
     return {model.name: model.verdict for model in result.models}
 
 
-@pytest.mark.parametrize("step", ["slim CI", "full build", "docs generate", "child too", "Fusion's build"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "slim CI",
+        "slim CI, test",
+        "full build",
+        "fresh checkout",
+        "docs generate",
+        "child too",
+        "Fusion's build",
+    ],
+)
 def test_the_ordinary_ways_reach_same(after, step):
     result = after[step]
 
@@ -138,6 +170,24 @@ def test_code_that_was_not_built_is_not_compared_and_meets_no_expectation(after,
         "dbt build --select orders+",
     )
     assert (result.verdict, [check.status for check in result.checks]) == ("not_compared", ["failed"] * 3)
+
+
+def test_what_no_dbt_command_has_read_yet_is_not_passed_over(after):
+    result = after["YAML and a new model, no command"]
+
+    assert verdicts(result) == {
+        "fees": "not_compared",
+        "fresh": "not_compared",
+        "orders": "same",
+        "totals": "same",
+    }
+    assert (result["fees"].modified, result["fresh"].change) == (("config",), "added")
+
+
+def test_a_parent_that_still_holds_an_edit_that_was_taken_back_is_no_ground_for_same(after):
+    assert after["parent's edit taken back"]["orders"].reason == (
+        "it depends on sales, which may be out of date; run `dbt build --select sales+ --full-refresh`"
+    )
 
 
 def test_a_child_that_is_older_than_its_parent_is_not_compared(after):
@@ -178,6 +228,12 @@ def test_a_var_in_an_incremental_model_is_not_passed_over(after, step, reason):
     assert "--select fees+ --full-refresh" in fees.build_command
 
 
+def test_a_var_that_only_the_build_was_given_is_not_passed_over(after):
+    fees = after["var of the build alone"]["fees"]
+
+    assert (fees.verdict, bool(fees.caveat)) == ("different", True)
+
+
 def test_the_advised_command_settles_it(after):
     fees = after["var, advised command"]["fees"]
 
@@ -199,7 +255,10 @@ def test_a_large_seed_a_partial_success_and_an_empty_build(duck):
     duck.write("models/days.sql", "{{ config(event_time='at_time') }}" + days)
     duck.write("models/events.sql", events % "n")
     duck.dbt("build", *batches, "--target", "prod", "--target-path", "target-base")
+    duck.dbt("build", *SLIM)
+    assert dq_dagster.diff(project_dir=duck.folder).models == ()
     write_seed(2)
+    assert verdicts(dq_dagster.diff(project_dir=duck.folder)) == {"prices": "not_compared"}
     duck.write("models/events.sql", events % "cast(repeat('x', n) || n as bigint)")
     with suppress(AssertionError):
         duck.dbt("build", *batches)
@@ -244,6 +303,34 @@ def test_an_approval_does_not_hold_for_the_same_figures_without_evidence(duck_br
     assert duck_branch.diff().checks[0].approval == "approved"
     duck_branch.statuses["model.shop.t"] = None
     assert duck_branch.diff().checks[0].approval == "lapsed"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "invocation", "ending"),
+    [
+        ({"target": "ci"}, None, "--target ci"),
+        ({"target": "prod"}, "an earlier command's", "--target dev"),
+        ({"vars": {"rate": 2, "api_token": "hush", "dq:url": "hush"}}, None, """--vars '{"rate": 2}'"""),
+    ],
+)
+def test_the_advised_command_keeps_the_builds_options_but_no_secret_and_no_other_target(
+    family, arguments, invocation, ending
+):
+    options = family.options()
+    arguments = {"which": "run", "defer": False, "vars": {}, **arguments}
+    results = {"metadata": {"invocation_id": invocation}, "args": arguments, "results": []}
+    family.site.write("target/run_results.json", json.dumps(results))
+
+    assert dq_dagster.diff(**options)["child"].build_command == f"dbt build --select parent+ {ending}"
+
+
+def test_the_advised_command_also_builds_the_parents_that_an_empty_schema_lacks(duck_branch):
+    duck_branch.build("parent", "select 1 as id")
+    duck_branch.build("child", "select * from {{ ref('parent') }}", "select id from {{ ref('parent') }}")
+    duck_branch.site.sql("drop table main.child; drop table main.parent")
+    duck_branch.statuses = dict.fromkeys(duck_branch.current)
+
+    assert duck_branch.diff()["child"].build_command == "dbt build --select @child"
 
 
 def test_a_base_that_failed_to_build_is_no_ground_for_same(family):

@@ -1,7 +1,10 @@
 """Ways in which a diff could call something the same that is not."""
 
+import json
+
 import pytest
 
+import dq_dagster
 from dq_dagster import ProjectError
 from tests.support.branch import counts
 
@@ -84,3 +87,55 @@ def test_a_source_that_is_pointed_elsewhere_has_changed(duck_branch, written, ch
     duck_branch.current["model.shop.t"].update(schema="main", unrendered_schema=written)
 
     assert duck_branch.diff(select="t")["t"].change == change
+
+
+@pytest.mark.parametrize(
+    ("first_build", "modified"), [("where id > {{ var('first', 7) }}", ("unknown",)), ("where id > 7", ())]
+)
+def test_a_var_in_the_part_of_an_incremental_model_that_the_base_did_not_compile(
+    duck_branch, first_build, modified
+):
+    start, later = "select {{ var('n', 1) }} as id from x", "where id > 0"
+    code = f"{start} {{% if is_incremental() %}} {later} {{% else %}} {first_build} {{% endif %}}"
+    node = {"config": {"materialized": "incremental"}, "compiled_code": f"select 1 as id from x {later}"}
+    duck_branch.tables("id int", [(1,)], [(2,)], base_sql=code, sql=code, node=node)
+
+    assert duck_branch.diff(all=True)["t"].modified == modified
+
+
+@pytest.mark.parametrize(("rate", "modified"), [(1, ()), (2, ("unknown",))])
+def test_a_deferred_incremental_model_is_checked_against_the_sql_of_a_later_run(duck_branch, rate, modified):
+    code = "select {{ var('rate') }} as id {% if is_incremental() %} except from {{ this }} {% endif %}"
+    duck_branch.declare("t", code, code, node={"config": {"materialized": "incremental"}})
+    duck_branch.base["model.shop.t"]["compiled_code"] = 'select 1 as id except from "shop"."prod"."t"'
+    options = duck_branch.options()
+    arguments = {"which": "build", "defer": True, "vars": {"rate": rate}}
+    duck_branch.site.write("target/run_results.json", json.dumps({"args": arguments, "results": []}))
+
+    assert dq_dagster.diff(**options, all=True)["t"].modified == modified
+
+
+@pytest.mark.parametrize(
+    ("hook", "modified"),
+    [
+        ("delete from {{ this }} where id < {{ var('oldest') }}", ("unknown",)),
+        ("grant select on {{ this }} to {{ var('role') }}", ()),
+        ("insert into audit values ('{{ this }}', {{ var('run') }})", ()),
+    ],
+)
+def test_a_var_in_a_hook_that_changes_the_tables_rows(duck_branch, hook, modified):
+    duck_branch.tables(
+        "id int", [(1,)], [(2,)], sql="select 1", node={"config": {"post-hook": [{"sql": hook}]}}
+    )
+
+    assert duck_branch.diff(all=True)["t"].modified == modified
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"), [("model", {"tags": ["daily"]}), ("source", {"meta": {"owner": "x"}})]
+)
+def test_a_label_that_no_build_could_settle_is_no_change(duck_branch, kind, config):
+    duck_branch.declare("t", sql="select 1", node={"resource_type": kind, "source_name": "raw"})
+    duck_branch.current["model.shop.t"]["config"] |= config
+
+    assert duck_branch.diff().models == ()

@@ -126,6 +126,20 @@ def test_two_models_that_are_merely_alike_are_not_one(duck_branch):
     assert sorted(model.change for model in duck_branch.diff().models) == ["added", "removed"]
 
 
+def test_models_of_the_same_shape_are_one_only_if_they_read_the_same_tables(duck_branch):
+    staging = "select id, email, amount from {{{{ ref('{}') }}}}"
+    for name in ("sales", "refunds"):
+        duck_branch.build(name, SALES)
+    replace_model(duck_branch, "stg_sales", "stg_refunds", staging.format("sales"), staging.format("refunds"))
+    assert sorted(model.change for model in duck_branch.diff().models) == ["added", "removed"]
+
+    rewritten = (
+        "select id, upper(trim(email)) as email, coalesce(abs(amount), 0) as amount from {{ ref('sales') }}"
+    )
+    replace_model(duck_branch, "stg_sales", "clean_sales", staging.format("sales"), rewritten)
+    assert duck_branch.diff()["clean_sales"].base_name == "stg_sales"
+
+
 def after_a_chance_difference(branch, sql):
     """`t` and its child have the same code on both sides, and other values in `x`."""
     branch.build("sales", "select 1 as id, 1 as shop, 5 as amount union all select 2, 1, 5")
@@ -149,6 +163,7 @@ def after_a_chance_difference(branch, sql):
             "order",
             "lag(id)",
         ),
+        ("select id, row_number() over w as x from @ window w as (order by amount)", "order", "by amount"),
         ("select id, amount as x from @ order by 2 limit 1", "order", "order by 2 limit 1"),
         ("select distinct on (shop) id, id as x from @ order by shop, amount", "order", "distinct on"),
         ("select id, extract(second from now()) as x from @", "clock", "reads the clock"),
@@ -163,6 +178,16 @@ def test_an_expression_that_is_not_deterministic_is_named(branch, sql, kind, wor
         assert [(found.kind, found.model) for found in model.nondeterministic] == [(kind, "t")]
         assert words in said(model).lower()
         assert "other data" not in said(model)
+
+
+def test_the_expression_is_found_after_a_command_that_compiles_no_model(duck_branch):
+    after_a_chance_difference(duck_branch, "select id, random() as x from {{ ref('sales') }}")
+    node = duck_branch.current["model.shop.t"]
+    node["original_file_path"] = "models/t.sql"
+    duck_branch.site.write("models/t.sql", node["raw_code"])
+    duck_branch.site.write("target/compiled/shop/models/t.sql", node.pop("compiled_code"))
+
+    assert [found.kind for found in duck_branch.diff(all=True)["t"].nondeterministic] == ["random"]
 
 
 def test_an_order_without_ties_is_not_blamed(branch):

@@ -10,7 +10,7 @@ from dq_dagster.diffing.edits import Edits
 from dq_dagster.errors import ProjectError
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.project.artifacts.attempts import BuildAttempt, BuildOutcome, RunResults
-from dq_dagster.project.artifacts.builds import Build
+from dq_dagster.project.artifacts.builds import Build, with_built_nodes
 from dq_dagster.project.artifacts.code import Code
 from dq_dagster.project.artifacts.manifest import Node, materialization
 from dq_dagster.project.deployment import branch_deployment
@@ -37,7 +37,9 @@ def deployed_build(instance: dg.DagsterInstance, setup: Setup, project: Project)
             attempt = build.last_attempt(key)
             if attempt is None or (key in attempts and attempts[key].at >= attempt.at):
                 continue
-            is_current = attempt.used_this_code and _is_todays(build, today, key) and not edits.is_edited(key)
+            is_current = (
+                attempt.used_this_code and build.code.is_alike_in(today, key) and not edits.is_edited(key)
+            )
             attempts[key] = replace(attempt, used_this_code=is_current)
             if is_current:
                 compiled |= {part: tables[part] for part in build.code.with_ephemeral_parents(key)}
@@ -48,12 +50,13 @@ def deployed_build(instance: dg.DagsterInstance, setup: Setup, project: Project)
             compiled.pop(key, None)
     newest = next((build for build in builds if build.run_results and build.run_results.is_of_a_build), None)
     return Build(
-        project.seen_through(project.manifest.with_nodes(_with_compiled_sql(project, compiled))),
+        project.seen_through(with_built_nodes(project.manifest, compiled)),
         attempts.get,
         newest.run_results if newest else None,
         vars=newest.vars if newest else setup.resource().vars or {},
         # A branch's database is often a clone of production's, in which a model that was never built looks built.
         may_have_deferred=branch_deployment() is not None or bool(newest and newest.may_have_deferred),
+        is_checked_out=True,
     )
 
 
@@ -85,21 +88,6 @@ def _same_tables(build: Build, project: Project) -> set[str]:
     }
 
 
-def _is_todays(build: Build, today: Code, key: str) -> bool:
-    built, wanted = (code.manifest.tables[key].get("unrendered_config") for code in (build.code, today))
-    return built == wanted and build.code.fingerprint(key) == today.fingerprint(key)
-
-
-def _with_compiled_sql(project: Project, compiled: dict[str, Node]) -> dict[str, Node]:
-    """The build's config is taken too, as its --vars may have gone into it. Our own settings stay today's."""
-    nodes: dict[str, Node] = {}
-    for key, built in compiled.items():
-        node = project.manifest.tables[key]
-        taken = {name: built[name] for name in ("compiled_code", "extra_ctes", "depends_on") if name in built}
-        nodes[key] = {**node, **taken, "config": {**built["config"], "meta": node["config"].get("meta")}}
-    return nodes
-
-
 def _materializations(
     instance: dg.DagsterInstance, setup: Setup, today: Code, read: set[str | None]
 ) -> Iterator[tuple[str, BuildAttempt]]:
@@ -121,7 +109,7 @@ def _materializations(
                 BuildAttempt(
                     outcome,
                     event.timestamp,
-                    used_this_code=is_loaded and loaded.fingerprint(key) == today.fingerprint(key),
+                    used_this_code=is_loaded and loaded.is_alike_in(today, key),
                     made_all_rows=materialization(today.manifest.tables[key]) != "incremental",
                 ),
             )

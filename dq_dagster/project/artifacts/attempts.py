@@ -66,7 +66,7 @@ class RunResults:
             metadata = document.get("metadata") or {}
             return cls(
                 metadata.get("invocation_id"),
-                _parse_time(metadata.get("generated_at")) or file.stat().st_mtime,
+                parse_time(metadata.get("generated_at")) or file.stat().st_mtime,
                 dict(document["args"]),
                 {result["unique_id"]: result for result in document["results"]},
             )
@@ -79,7 +79,9 @@ class RunResults:
 
     @property
     def may_have_deferred(self) -> bool:
-        return self.is_of_a_build and self.arguments.get("defer") is not False
+        """A later command that defers, such as `dbt test`, shows that the build did."""
+        defers = self.arguments.get("defer")
+        return self.is_of_a_build if defers is None else bool(defers)
 
     def outcome(self, table_id: str) -> BuildOutcome | None:
         result = self.by_id.get(table_id, {}) if self.is_of_a_build else {}
@@ -90,7 +92,7 @@ class RunResults:
         return "sampled" if outcome == "built" and is_sample else outcome
 
     def started_at(self, table_id: str) -> float:
-        starts = (_parse_time(step.get("started_at")) for step in self.by_id[table_id].get("timing") or ())
+        starts = (parse_time(step.get("started_at")) for step in self.by_id[table_id].get("timing") or ())
         return min(filter(None, starts), default=self.generated_at)
 
 
@@ -167,7 +169,7 @@ class DbtLog:
                 yield from lines
 
 
-def _parse_time(text: str | None) -> float | None:
+def parse_time(text: str | None) -> float | None:
     """dbt writes times in UTC. Python 3.10 reads neither the Z nor every number of decimals."""
     if not text:
         return None

@@ -8,6 +8,12 @@ from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, 
 
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _READS_VARS = re.compile(r"\b(var|env_var)\s*[(.]")
+_CHANGES_ROWS = re.compile(r"(?i)\b(insert\s+into|merge\s+into|delete\s+from|update\s+\{\{)")
+_THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}(?!\\?')")
+#: What a source's YAML says of where its table is.
+_ADDRESS = ("identifier", "unrendered_database", "unrendered_schema")
+#: Config that does not go into a table.
+_LABELS = ("meta", "tags", "docs", "group")
 _CALL = re.compile(r"(\w+)\s*\(")
 
 
@@ -39,6 +45,12 @@ class Code:
         """If it does, the same source can compile to other SQL, as the manifest records no var."""
         return self.uses(key, _READS_VARS)
 
+    def has_hook_with_vars(self, key: str) -> bool:
+        """Whether a var goes into a hook that may change the table's rows. dbt keeps no compiled SQL of a hook."""
+        config = self.manifest.tables[key].get("config") or {}
+        hooks = (str(hook) for name in ("pre-hook", "post-hook") for hook in config.get(name) or ())
+        return any(all(part.search(hook) for part in (_READS_VARS, _CHANGES_ROWS, _THIS)) for hook in hooks)
+
     def with_ephemeral_parents(self, key: str) -> set[str]:
         def ephemeral_parents(child: str) -> Iterator[str]:
             parents = self.manifest.parents(self.manifest.tables[child])
@@ -57,9 +69,23 @@ class Code:
         """When dbt last read any of its parts afresh. Partial parsing keeps the time of what was not edited."""
         return max(float(part.get("created_at") or "inf") for part in self.parts(key).values())
 
-    def fingerprint(self, key: str) -> object:
-        """It is equal in two manifests if the table has the same text in both."""
-        return {name: (source_of(part), part.get("checksum")) for name, part in self.parts(key).items()}
+    def is_alike_in(self, other: "Code", key: str) -> bool:
+        """Whether the table has the same text and config in another manifest."""
+        if not all(key in code.manifest.tables for code in (self, other)):
+            return False
+        # A compiled manifest lists more of a table's macros than a parsed one does.
+        parts = self.parts(key).keys() | other.parts(key).keys()
+        return all(self._definition(part) == other._definition(part) for part in parts)
+
+    @cached_property
+    def first_parsed_at(self) -> float:
+        """When dbt last parsed the whole project."""
+        return min(float(node.get("created_at") or "inf") for node in self.manifest.tables.values())
+
+    def _definition(self, part_id: str) -> object:
+        part = self.manifest.tables.get(part_id) or self.manifest.raw["macros"].get(part_id, {})
+        config = {**(part.get("unrendered_config") or {}), **dict.fromkeys(_LABELS)}
+        return source_of(part), config, set(dependencies(part)), *map(part.get, ("checksum", *_ADDRESS))
 
     @cached_property
     def _built_in(self) -> set[str]:
@@ -69,6 +95,10 @@ class Code:
 def source_of(node: Node) -> str:
     """A node's or a macro's text, whatever its line ends."""
     return plain_lines(node.get("raw_code") or node.get("macro_sql") or "")
+
+
+def without_jinja(template: str) -> str:
+    return _JINJA.sub(" ", template)
 
 
 def plain_lines(text: str) -> str:

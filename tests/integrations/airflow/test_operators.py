@@ -86,3 +86,11 @@ def test_an_empty_template_keeps_the_projects_checklist(operators, duck):
     duck.write("dq_checklist.yml", "checks: [")
     with pytest.raises(operators.AirflowException, match="1 check could not be run"):
         execute(operators.DqDiffOperator, checklist="", **branch.options())
+
+
+@pytest.mark.parametrize(("until", "verdict"), [("auto", "same"), ("", "different")])
+def test_a_diff_can_leave_out_newer_rows(operators, duck, until, verdict):
+    branch, old = Branch(duck), [("2026-01-01 08:30",)]
+    branch.tables("seen timestamp", old, [*old, ("2026-01-02 09:30",)], time_filter="seen")
+
+    assert execute(operators.DqDiffOperator, until=until, **branch.options())["verdict"] == verdict
