@@ -168,7 +168,7 @@ def after_a_chance_difference(branch, sql):
         ("select distinct on (shop) id, id as x from @ order by shop, amount", "order", "distinct on"),
         ("select id, extract(second from now()) as x from @", "clock", "reads the clock"),
         ("select min(id) as id, array_agg(id) as x from @", "order", "array_agg(id)"),
-        ("select id, random() as x from @", "random", "random()"),
+        ("select id, random() as x from @", "random", "gives random values"),
     ],
 )
 def test_an_expression_that_is_not_deterministic_is_named(branch, sql, kind, words):
