@@ -22,7 +22,8 @@ def unread_files(project: Project) -> set[Path]:
         if node["package_name"] == manifest.project_name and node.get("original_file_path")
     }
     # A manifest that was copied here is newer than the files, whatever it was parsed from.
-    parsed_at = parse_time(manifest.raw["metadata"].get("generated_at")) or saved_at(project.manifest_path)
+    generated_at = manifest.raw.get("metadata", {}).get("generated_at")
+    parsed_at = parse_time(generated_at) or saved_at(project.manifest_path)
     packages = packages_folder(project)
     newer = {
         file
@@ -33,7 +34,12 @@ def unread_files(project: Project) -> set[Path]:
         and not (file in listed and lacks_checksum(listed[file]))
     }
     known = _checksums_known_to_dbt(project.manifest_path.parent) if newer else set()
-    deleted = {file for file in listed if not file.exists() and file.parent.parent.is_dir()}
+    # A folder that was shipped with the artifacts and without the models has lost nothing.
+    deleted = {
+        file
+        for file, node in listed.items()
+        if not file.exists() and (folder / Path(node["original_file_path"]).parts[0]).is_dir()
+    }
     return deleted | {file for file in newer if known.isdisjoint(_checksums(file))}
 
 
