@@ -8,10 +8,11 @@ from typing import Any
 
 from dq_dagster.diffing.edits import Edits
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.recompiling import Recompiler, with_ids
+from dq_dagster.diffing.recompiling import Recompiler
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.code import lacks_checksum, plain_lines, source_of
 from dq_dagster.project.artifacts.manifest import Node, dependencies, physical_name
+from dq_dagster.project.lineage.names import with_ids
 
 #: The one way of a node that may or may not be modified.
 UNKNOWN = "unknown"

@@ -45,7 +45,10 @@ logger = logging.getLogger(__name__)
 
 
 class Comparison:
-    """It connects when a diff first needs to, and holds the connections until it is closed."""
+    """Two builds of a project, and the diffs between their tables.
+
+    It connects when a diff first needs to, and holds the connections until it is closed.
+    """
 
     def __init__(
         self,
@@ -185,7 +188,7 @@ class Comparison:
             )
 
     def columns(self, key: str) -> Both[Columns]:
-        """As the warehouse has them; none for a side that cannot be read."""
+        """A table's columns in the warehouse on both sides. A side that cannot be read has none."""
 
         def of_side(is_base: bool) -> Columns:
             try:

@@ -40,7 +40,10 @@ class _Suspect:
 
 
 class Determinism:
-    """It reads the SQL that dbt compiled for the branch. Threads may share it."""
+    """Finds the SQL that can give other rows each time that it runs.
+
+    It reads the SQL that dbt compiled for the branch. Threads may share it.
+    """
 
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison

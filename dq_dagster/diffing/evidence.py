@@ -42,7 +42,10 @@ class _Gap:
 
 
 class BuildEvidence:
-    """It reads only dbt's artifacts, once for each table. Threads may share it."""
+    """Tells whether each table of the branch was built from today's code.
+
+    It reads only dbt's artifacts, once for each table. Threads may share it.
+    """
 
     def __init__(self, builds: Both[Build], lineage: Lineage) -> None:
         self._builds, self._lineage = builds, lineage

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.code import without_jinja
 from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, materialization
+from dq_dagster.project.lineage.names import with_ids
 
 if TYPE_CHECKING:
     from dq_dagster.project.lineage.model_code import ModelCode
@@ -113,17 +113,3 @@ class Recompiler:
 
         project = self._build.project.with_options(vars=self._build.vars).seen_through(self._build.manifest)
         return ModelCode(project, lambda _: None)
-
-
-def with_ids(sql: str, nodes: Iterable[Node]) -> str:
-    """The SQL with each node's relation replaced by its quoted unique id."""
-    ids = {
-        str(place["relation_name"]): f'"{node["unique_id"]}"'
-        for node in nodes
-        for place in (node, node.get("defer_relation") or {})
-        if place.get("relation_name")
-    }
-    if not ids:
-        return sql
-    pattern = "|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
-    return re.sub(rf"(?<![\w.])(?:{pattern})(?!\w)", lambda match: ids[match[0]], sql)

@@ -348,7 +348,10 @@ def _run_before(moment: Any, timetable: Any) -> Any:
 
 
 def _tick_before(moment: Any, expression: str) -> Any:
-    """When the clocks change, Airflow ticks once for each time on the wall, unless the schedule is hourly."""
+    """A cron schedule's last tick before a moment.
+
+    When the clocks change, Airflow ticks once for each time on the wall, unless the schedule is hourly.
+    """
     _, hours, *_ = croniter(expression).expanded
     if hours == ["*"]:
         return croniter(expression, moment).get_prev(datetime)

@@ -13,6 +13,7 @@ from dq_dagster.model.dbt_outcome import DbtOutcome
 from dq_dagster.model.finding import DbtStepFailed, DbtTestFailed, Finding
 from dq_dagster.model.moments import UTC, parse_moment
 from dq_dagster.model.results import MonitorResult, TableResult
+from dq_dagster.project.artifacts.attempts import BUILDING_COMMANDS
 from dq_dagster.project.artifacts.manifest import Manifest, Node, display_name, meta_of
 from dq_dagster.project.lineage.reach import upstream_of
 from dq_dagster.project.project import Project
@@ -21,7 +22,6 @@ from dq_dagster.warehouse.failures import describe_error
 _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", "skipped": "skipped"}
 #: Other commands also list tests, as a success, without having run them.
 _TESTING_COMMANDS = ("test", "build", "retry")
-_BUILDING_COMMANDS = ("run", "build", "seed", "snapshot", "retry")
 #: dbt's statuses as those of a `DbtOutcome`. A table that dbt skipped has no outcome.
 _OUTCOMES: dict[str, dict[str, Any]] = {
     "build": {"success": "pass", "error": "fail", "partial success": "partial"},
@@ -52,7 +52,7 @@ def read_run_results(project: Project, path: Path, *, default_target: str | None
         run_at = parse_moment(metadata["generated_at"].removesuffix("Z")[:26], UTC, "generated_at")
         readers: list[Callable[..., DbtResult | None]] = [
             *([result_of] if command in _TESTING_COMMANDS else []),
-            *([_outcome_of] if command in _BUILDING_COMMANDS else []),
+            *([_outcome_of] if command in BUILDING_COMMANDS else []),
         ]
         found = [
             (entry, result)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from dq_dagster import WarehouseError
-from dq_dagster.diffing.changes import with_ids
+from dq_dagster.project.lineage.names import with_ids
 from dq_dagster.project.lineage.shapes import ALIAS, shape_of
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import connect, credentials_from_url

@@ -9,11 +9,11 @@ import sqlglot
 
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.recompiling import with_ids
 from dq_dagster.diffing.results import NotCompared
 from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.jinja.model_sql import SqlRenderer
+from dq_dagster.project.lineage.names import with_ids
 from dq_dagster.warehouse.connection import Rows, Warehouse
 from dq_dagster.warehouse.execution import Cancelled, TimedOut
 from dq_dagster.warehouse.guard import DECLARED, without_last_semicolons

@@ -79,7 +79,7 @@ def _builds_on_disk(project: Project) -> Iterator[Build]:
 
 
 def _same_tables(build: Build, project: Project) -> set[str]:
-    """Those that the build put where this deployment has them."""
+    """The tables that the build put where this deployment has them."""
     built = build.manifest.tables
     return {
         key

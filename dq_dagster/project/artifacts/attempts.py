@@ -16,7 +16,7 @@ from dq_dagster.project.artifacts.manifest import Node
 BuildOutcome = Literal["built", "failed", "skipped", "partial", "sampled"]
 
 #: Other commands, such as compile and clone, also report a model as a success.
-_BUILDING_COMMANDS = ("build", "run", "seed", "snapshot", "retry")
+BUILDING_COMMANDS = ("build", "run", "seed", "snapshot", "retry")
 _OUTCOMES: Mapping[str, BuildOutcome] = {
     **dict.fromkeys(("success", "warn", "ok"), "built"),
     **dict.fromkeys(("error", "fail", "runtime error"), "failed"),
@@ -60,7 +60,7 @@ class RunResults:
 
     @classmethod
     def read(cls, file: Path) -> "RunResults | None":
-        """None if the file is missing or damaged, which is no evidence of anything."""
+        """Read the file. None if it is missing or damaged, which is no evidence of anything."""
         try:
             document = json.loads(file.read_bytes())
             metadata = document.get("metadata") or {}
@@ -75,7 +75,7 @@ class RunResults:
 
     @property
     def is_of_a_build(self) -> bool:
-        return (self.arguments.get("which") or self.arguments.get("command")) in _BUILDING_COMMANDS
+        return (self.arguments.get("which") or self.arguments.get("command")) in BUILDING_COMMANDS
 
     @property
     def may_have_deferred(self) -> bool:

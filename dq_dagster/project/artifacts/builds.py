@@ -66,7 +66,7 @@ class Build:
         )
         return cls(
             project,
-            cache(_Records(project, results).last_attempt),
+            cache(_BuildRecords(project, results).last_attempt),
             results,
             vars=given if isinstance(given, Mapping) else None,
             may_have_deferred=bool(results and results.may_have_deferred),
@@ -171,7 +171,7 @@ def with_built_nodes(today: Manifest, built: Mapping[str, Node]) -> Manifest:
     return today.with_nodes({key: merged(today.tables[key], node) for key, node in built.items()})
 
 
-class _Records:
+class _BuildRecords:
     """What dbt wrote down while building: run_results.json where that has the table, and otherwise its log."""
 
     def __init__(self, project: Project, results: RunResults | None) -> None:

@@ -22,14 +22,12 @@ class Code:
         self.manifest = manifest
 
     def macros(self, key: str) -> dict[str, Node]:
-        """Those that a table uses at any depth, less dbt's own, which differ only with its version."""
+        """The macros that a table uses at any depth, less dbt's own, which differ only with dbt's version."""
         node, known = self.manifest.tables[key], self.manifest.raw["macros"]
         # dbt lists a macro that is called only while executing, as under is_incremental(), once it has compiled.
         called = (name for block in _JINJA.findall(source_of(node)) for name in _CALL.findall(block))
         own = (f"macro.{node['package_name']}.{name}" for name in called)
-        used = reachable(
-            [*dependencies(node, "macros"), *own], lambda macro: dependencies(known.get(macro, {}), "macros")
-        )
+        used = self.manifest.macros_reached([*dependencies(node, "macros"), *own])
         return {
             macro: known[macro]
             for macro in sorted(used)
@@ -42,7 +40,10 @@ class Code:
         return any(pattern.search(block) for template in templates for block in _JINJA.findall(template))
 
     def reads_vars(self, key: str) -> bool:
-        """If it does, the same source can compile to other SQL, as the manifest records no var."""
+        """Whether a table's Jinja reads a var.
+
+        The same source can then give other SQL, and no manifest shows it.
+        """
         return self.uses(key, _READS_VARS)
 
     def has_hook_with_vars(self, key: str) -> bool:
@@ -106,5 +107,5 @@ def plain_lines(text: str) -> str:
 
 
 def lacks_checksum(node: Node) -> bool:
-    """Of a seed over 1 MB, dbt records only the path."""
+    """Whether it is a seed over 1 MB, of which dbt records only the path."""
     return node["resource_type"] == "seed" and (node.get("checksum") or {}).get("name") == "path"
