@@ -9,7 +9,6 @@ import numpy as np
 from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window, WindowRecord
-from dq_dagster.monitoring.detectors.rolling import filled
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
@@ -121,7 +120,7 @@ def _derive(measure: Measure, scan: Scan, found: _Aggregates) -> Floats:
     if metric is None:
         return value
     if metric.is_count_or_rate:
-        value = filled(value, 0.0)
+        value = np.where(np.isnan(value), 0.0, value)
         value = found.rows - value if metric.complement else value
         return 100 * value / found.rows if metric.unit is Unit.PERCENT else value
     if keys := scan.range_of(measure):
