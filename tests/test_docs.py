@@ -119,13 +119,14 @@ def test_the_python_runs(shop, place):
 def test_the_settings_are_accepted(duck, place):
     written = yaml.safe_load(examples("yaml")[place])
     meta = {key: value for key, value in written.items() if key.startswith("dq_")}
-    if isinstance(written.get("models"), list):
-        meta = written["models"][0]["config"]["meta"]
-    columns = "ordered_at timestamp, amount float8, email text, comment text, country text"
-    duck.table("orders", columns, [(day(0), 5, "ann@example.com", "", "NZ")])
+    model = written["models"][0] if isinstance(written.get("models"), list) else {}
+    meta |= model.get("config", {}).get("meta", {})
+    columns = "ordered_at timestamp, amount float8, email text, comment text, country text, salary int"
+    duck.table("orders", columns, [(day(0), 5, "ann@example.com", "", "NZ", 1)])
     duck.configure(vars=written.get("vars", {}))
     settings = {key.removeprefix("dq_"): value for key, value in meta.items()}
-    duck.monitor("orders", **{"time_filter": "ordered_at", "dimensions": ["country"], **settings})
+    node = {"columns": {column["name"]: column for column in model.get("columns", ())}}
+    duck.monitor("orders", node=node, **{"time_filter": "ordered_at", "dimensions": ["country"], **settings})
     table = duck.run_day(0)
     assert table.status != "error", table.reason
     assert duck.values(0)[None, "row_count"] == 1

@@ -97,9 +97,10 @@ def test_a_project_goes_from_nothing_to_its_first_verdicts(tmp_path):
 
     assert document["next"] == f"dq run --start {day(10)} --end {day(40)}"
     result = site.run(start=day(10), end=day(40))
-    assert {table.name: table.status for table in result.tables if table.status != "skipped"}.keys() == {
-        *("Mixed", "events", "kept", "orders", "refunds", "visits_v1")
-    }
+    judged = {table.name for table in result.tables if table.status != "skipped"}
+    assert judged == {"Mixed", "events", "orders", "refunds", "visits_v1"}
+    # The snapshot was first taken today, long after the range.
+    assert "no row" in next(table.reason for table in result.tables if table.name == "kept")
     assert next(table.status for table in result.tables if table.name == "orders") == "pass"
     assert dq_dagster.init(**site.options(), write=True).proposed == []
 

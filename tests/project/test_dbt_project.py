@@ -97,7 +97,7 @@ def test_a_selector_that_finds_nothing_does_not_pass(shop):
 
 def test_the_project_is_parsed_again_only_when_something_changed(shop, monkeypatch):
     def manifest_after_a_run(**options):
-        [sql] = shop.run(select="orders", dry_run=True, **options).tables[0].sql
+        sql = "\n".join(shop.run(select="orders", dry_run=True, **options).tables[0].sql)
         [manifest] = (shop.folder / ".dq" / "dbt" / "shop-dev").glob("manifest-*.json")
         return manifest.stat().st_mtime_ns, sql
 

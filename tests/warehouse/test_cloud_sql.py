@@ -80,7 +80,9 @@ def test_every_metric_parses_and_the_time_column_is_compared_bare(duck, engine, 
     for sql in table.sql:
         # Python works out the weeks, as the engines begin them on different days.
         assert "trunc" not in sql
-        bound = next(sqlglot.parse_one(sql, engine).find_all(sqlglot.exp.GTE))
+        tree = sqlglot.parse_one(sql, engine)
+        # The count of the rows without a time has no range, and asks for NULL instead.
+        bound = tree.find(sqlglot.exp.GTE) or tree.find(sqlglot.exp.Where).find(sqlglot.exp.Is)
         assert (type(bound.left), bound.left.name) == (sqlglot.exp.Column, time_filter)
 
 
