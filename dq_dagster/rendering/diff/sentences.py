@@ -67,17 +67,17 @@ def headline(result: DiffResult) -> str:
 
 def context(result: DiffResult) -> str:
     """What was compared with what, and in what respects if not in all."""
-
-    def label(build: BuildLabel) -> str:
-        moment = f"manifest of {build.generated_at[:16].replace('T', ' ')} UTC" if build.generated_at else ""
-        return f"{build.schema} ({moment})" if build.schema and moment else build.schema or moment
-
     parts = []
-    if result.builds and all(labels := result.builds.map(label)):
+    if result.builds and all(labels := result.builds.map(build_in_words)):
         parts.append(f"Base: {labels.base}. Branch: {labels.current}.")
     if not set(TABLE_DIFFS) <= set(result.diffs):
         parts.append(f"Compared by {listed([name.replace('_', ' ') for name in result.diffs], 6)} only.")
     return " ".join(filter(None, (*parts, until_in_words(result.until))))
+
+
+def build_in_words(build: BuildLabel) -> str:
+    moment = f"manifest of {build.generated_at[:16].replace('T', ' ')} UTC" if build.generated_at else ""
+    return f"{build.schema} ({moment})" if build.schema and moment else build.schema or moment
 
 
 def until_in_words(until: Until | None) -> str:

@@ -9,6 +9,7 @@ The page keeps a board of named entries, which a file holds complete and a serve
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -17,11 +18,18 @@ from dq_dagster.diffing.checklist.approvals import digest
 from dq_dagster.diffing.checklist.checks import DIFFS
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
-from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, ModelDiff
+from dq_dagster.diffing.results import CheckResult, DiffResult, ModelDiff
 from dq_dagster.diffing.run import Selection, build_label
 from dq_dagster.rendering.diff.markdown import diff_markdown, markdown_text
 from dq_dagster.rendering.diff.parts import check_heading, check_markdown, code_markdown, model_parts
-from dq_dagster.rendering.diff.sentences import check_outcome, facts, headline, leading_facts, until_in_words
+from dq_dagster.rendering.diff.sentences import (
+    build_in_words,
+    check_outcome,
+    facts,
+    headline,
+    leading_facts,
+    until_in_words,
+)
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 from dq_dagster.web.page import document
 
@@ -45,12 +53,13 @@ def review_page(
     lineage = comparison.lineage
     places = {key: at for at, key in enumerate(sorted(lineage.nodes))}
     project = lineage.manifests.current.project_name
-    base, branch = map(_build_in_words, lineage.manifests.map(build_label))
+    builds = lineage.manifests.map(build_label)
+    base, branch = (build_in_words(replace(build, schema=build.schema or "unnamed")) for build in builds)
     limit = until_in_words(comparison.until)
     origin = f"{project}: the base is {base}, and the branch is {branch}. {limit}".strip()
     data = {
         "project": project,
-        "builds": to_jsonable_python(lineage.manifests.map(build_label)),
+        "builds": to_jsonable_python(builds),
         "origin": {"text": origin, "markdown": f"<sub>{markdown_text(origin)}</sub>\n"},
         "limit": limit,
         "nodes": [vars(lineage.nodes[key]) for key in places],
@@ -64,11 +73,6 @@ def review_page(
     }
     styles = ["review/page.css", "review/graph.css", "review/results.css"]
     return document(f"{project}: data review", "review/main.js", styles, data, is_served=bool(session))
-
-
-def _build_in_words(label: BuildLabel) -> str:
-    written = f" (manifest of {label.generated_at[:16].replace('T', ' ')} UTC)" if label.generated_at else ""
-    return f"{label.schema or 'unnamed'}{written}"
 
 
 def summary_view(result: DiffResult) -> View:
