@@ -4,7 +4,7 @@ from typing import Literal
 
 #: The four ways to end that users see. Only `mended` is a recovery.
 EndedAs = Literal["mended", "moved_on", "expected", "closed"]
-#: The exact reason. Each has its words in `wording.incidents`.
+#: The exact reason. Each has its words in `model.sentences.incidents`.
 Ending = Literal[
     "measured_right",
     "measurable",

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, computed_field
 
 from dq_dagster.model.digests import digest_text
+from dq_dagster.model.sentences.findings import word_finding
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
-from dq_dagster.wording.findings import word_finding
 from dq_dagster.wording.numbers import Unit
 
 FindingKind = Literal[

@@ -10,10 +10,10 @@ from pydantic import AliasPath, BaseModel, Field
 
 from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.sentences.incidents import word_ending
 from dq_dagster.model.serializing import IsoDatetime
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import Baseline, Window
-from dq_dagster.wording.incidents import word_ending
 
 #: A `name` is an owner in dbt or Dagster that no destination can reach. It is only shown.
 MemberKind = Literal["email", "slack_user", "slack_group", "slack_channel", "name"]

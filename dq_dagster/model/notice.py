@@ -6,7 +6,7 @@ from typing import Literal
 
 from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
 from dq_dagster.model.incident import Incident, IncidentTable, Problem, now
-from dq_dagster.wording.incidents import word_ending
+from dq_dagster.model.sentences.incidents import word_ending
 
 #: `past` is trouble that newer windows had left behind when it was found, as in a backfill. `ongoing` is told
 #: late: to a new destination, or after a mute. `resolved` is any ending, and need not be a recovery.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.sentences.findings import word_also
 from dq_dagster.model.series import ABSENCE_METRICS
-from dq_dagster.wording.findings import word_also
 
 Item = TypeVar("Item", bound=Hashable)
 

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from dq_dagster.history.dbt_tests import DbtTestRun
 from dq_dagster.model.finding import DBT_KINDS
 from dq_dagster.model.incident import Incident, Problem
+from dq_dagster.model.sentences.incidents import word_still_wrong
 from dq_dagster.model.state import Evidence, TableState, WindowVerdict, status_of, table_state
 from dq_dagster.wording import counted
-from dq_dagster.wording.incidents import word_still_wrong
 
 #: dbt's tests have no schedule of ours to be late for.
 TESTS_OVERDUE_AFTER = timedelta(days=7)

@@ -8,10 +8,10 @@ from rich.padding import Padding
 from rich.text import Text
 
 from dq_dagster.model.incident import Incident
+from dq_dagster.model.sentences.incidents import word_remarks
 from dq_dagster.rendering.commands import commands_for
 from dq_dagster.rendering.messages import describe
 from dq_dagster.rendering.text import printable
-from dq_dagster.wording.incidents import word_remarks
 
 _MOST_PROBLEMS = 6
 _COLOURS = {"mended": "green", "error": "red", "warn": "yellow"}

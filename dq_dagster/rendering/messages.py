@@ -10,10 +10,10 @@ from dq_dagster.model.ending import EndedAs
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import IncidentTable, Problem, worst
 from dq_dagster.model.notice import Notice
+from dq_dagster.model.sentences.incidents import word_remarks
 from dq_dagster.rendering.commands import commands_for, incidents_command
 from dq_dagster.rendering.text import printable
 from dq_dagster.wording import counted, listed
-from dq_dagster.wording.incidents import word_remarks
 from dq_dagster.wording.windows import window_label
 
 MOST_LINES = 10

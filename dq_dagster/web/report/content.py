@@ -8,6 +8,7 @@ from dq_dagster.errors import SettingsError
 from dq_dagster.history import Transaction
 from dq_dagster.model.incident import Incident
 from dq_dagster.model.moments import Moment
+from dq_dagster.model.sentences.findings import word_column_change
 from dq_dagster.model.state import WORST_FIRST, TableState
 from dq_dagster.monitoring.state import stored_states
 from dq_dagster.privacy.screened_history import ScreenedHistory
@@ -19,7 +20,6 @@ from dq_dagster.web.report.dbt_tests import DbtTestHistory, as_grid
 from dq_dagster.web.report.incidents import incidents_shown
 from dq_dagster.web.report.monitored import MonitoredTable
 from dq_dagster.web.report.timeline import DEFAULT_DAYS, ReportRange, WindowAxis
-from dq_dagster.wording.findings import word_column_change
 
 #: A dimension value takes as much room as a table, so the tables share this many that have no finding.
 _SEGMENTS_CHARTED = 500
