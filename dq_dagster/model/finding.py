@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Discriminator, computed_field
 
+from dq_dagster.model.cause import Cause
 from dq_dagster.model.digests import digest_text
+from dq_dagster.model.sentences.causes import word_even_spread
 from dq_dagster.model.sentences.findings import word_finding
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
 from dq_dagster.wording.numbers import Unit
@@ -192,7 +194,8 @@ class Finding:
         is_repeat: It only carries on a lasting change that earlier windows have reported.
         message: The finding in one sentence.
         detail: The further facts from which that sentence is made.
-        causes: What may explain the finding, best first.
+        causes: What may explain the finding, best first. Empty where nothing stands out.
+        spread_evenly_over: The columns that were searched, if the deviation is alike in all their segments.
 
     Example:
         >>> for finding in dq_dagster.monitor().findings:
@@ -218,7 +221,8 @@ class Finding:
     series_definition: str | None = None
     #: Tells apart findings that are alike in all else, such as those of two rules on one series.
     variant: str = ""
-    causes: tuple[Mapping[str, Any], ...] = field(default=(), hash=False)
+    causes: tuple[Cause, ...] = ()
+    spread_evenly_over: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -233,6 +237,12 @@ class Finding:
     def message(self) -> str:
         return word_finding(self)
 
+    @property
+    def explanations(self) -> tuple[str, ...]:
+        """A sentence for each cause, and one that says so if the deviation is spread evenly."""
+        spread = [word_even_spread(self.spread_evenly_over)] if self.spread_evenly_over else []
+        return (*(cause.message for cause in self.causes), *spread)
+
     def reaches(self, fail_on: str) -> bool:
         """Whether the finding fails a run that has this `--fail-on`: warn, error or never."""
         return self.severity in {"warn": ("warn", "error"), "error": ("error",), "never": ()}[fail_on]
@@ -240,7 +250,10 @@ class Finding:
     def without_values(self) -> "Finding":
         """The same finding with nothing in it that came from the table's rows."""
         numbers: dict[str, Any] = dict.fromkeys(("value", "expected_low", "expected_high"))
-        return replace(self, **numbers, dimension=None, detail=Withheld(), causes=())
+        causes = tuple(cause for cause in self.causes if cause.kind in ("code", "upstream"))
+        return replace(
+            self, **numbers, dimension=None, detail=Withheld(), causes=causes, spread_evenly_over=()
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The finding as `dq run --json` prints it, and as the history keeps it."""

@@ -10,6 +10,7 @@ from dq_dagster.history.dbt_tests import DbtTestResult, DbtTestRun
 from dq_dagster.history.outbox import MessageBody, Position, Waiting
 from dq_dagster.history.ownership import HistoryIdentity
 from dq_dagster.history.periods import DatedRecord, Extent, StoredDefinition, StoredVerdict
+from dq_dagster.model.cause import Cause
 from dq_dagster.model.column import SchemaChange, StoredColumn
 from dq_dagster.model.dbt_outcome import DbtOutcome
 from dq_dagster.model.finding import Dead, Finding, StoredSentence
@@ -72,7 +73,7 @@ class Screen:
             return value
         match value:
             case Finding():
-                return _screen_finding(policy, value)
+                return screen_finding(policy, value)
             case Sample():
                 return value._replace(rows=_public_cells(policy, value.rows))
             case AlsoMoved():
@@ -131,9 +132,22 @@ class Screen:
         return replace(result, failing_rows=rows if any(rows) else None, note=note or None)
 
 
-def _screen_finding(policy: TablePolicy, finding: Finding) -> Finding:
-    """A cause may name the values of any column, so none is kept beside a private one."""
-    return replace(finding, causes=()) if _shows_finding(policy, finding) else finding.without_values()
+def screen_finding(policy: TablePolicy, finding: Finding) -> Finding:
+    """The finding without the values and the causes that the policy hides."""
+    if not _shows_finding(policy, finding):
+        return finding.without_values()
+    return replace(finding, causes=tuple(cause for cause in finding.causes if _shows_cause(policy, cause)))
+
+
+def _shows_cause(policy: TablePolicy, cause: Cause) -> bool:
+    """A segment is dropped whole, since its SQL and its numbers tell of its values too."""
+    match cause.kind:
+        case "segment":
+            return not any(map(policy.hides, cause.where))
+        case "hours":
+            return policy.shows(Series(None, "freshness"))
+        case "code" | "upstream":
+            return True
 
 
 def _shows_finding(policy: TablePolicy, finding: Finding) -> bool:

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from dq_dagster.model.cause import SegmentCause
 from dq_dagster.model.finding import (
     BeyondBound,
     ChangedTooMuch,
@@ -153,7 +154,8 @@ def test_the_id_tells_findings_apart():
 
 def test_nothing_of_the_rows_is_left_in_a_finding_without_values():
     one = replace(FINDING, dimension={"name": "Ada"}, detail=StoredSentence(text="name = Ada: 1,725"))
-    other = replace(FINDING, dimension={"name": "Bo"}, value=1.0, expected_low=2.0, causes=({"a": "Bo"},))
+    cause = SegmentCause(where={"a": "Bo"}, share=1, deviation="rise", sql="")
+    other = replace(FINDING, dimension={"name": "Bo"}, value=1.0, expected_low=2.0, causes=(cause,))
 
     assert one.without_values().to_dict() == other.without_values().to_dict()
     assert one.without_values().message.startswith("avg of amount was unusual; the values are left out")

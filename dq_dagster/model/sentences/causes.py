@@ -1,0 +1,64 @@
+"""A cause's sentence. It is made from the cause's fields alone, so it says nothing that they do not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from dq_dagster.wording import listed
+from dq_dagster.wording.numbers import numbers_told_apart
+from dq_dagster.wording.series import segment_label
+
+if TYPE_CHECKING:
+    from dq_dagster.model.cause import CodeCause, Deviation, HoursCause, SegmentCause, UpstreamCause
+
+_LONGEST_SUBJECT = 72
+
+
+def word_segment(cause: SegmentCause) -> str:
+    values = " and ".join(segment_label({name: value}) for name, value in cause.where.items())
+    verb = "have" if cause.deviation.endswith("_rows") else "is in rows with"
+    text = f"{_word_share(cause.share, cause.deviation)} {verb} {values}"
+    if cause.value is None or cause.expected is None:
+        return text
+    value, expected = numbers_told_apart([cause.value, cause.expected], cause.unit)
+    return f"{text} ({value} against a usual {expected})"
+
+
+def word_hours(cause: HoursCause) -> str:
+    is_within_a_day = cause.end - cause.start < timedelta(days=1)
+    start, end = (
+        f"{edge:%H:%M}" if is_within_a_day else f"{edge.day} {edge:%b %H:%M}"
+        for edge in (cause.start, cause.end)
+    )
+    if cause.is_empty:
+        return f"no rows from {start} to {end}"
+    verb = "are" if cause.deviation.endswith("_rows") else "is in rows"
+    return f"{_word_share(cause.share, cause.deviation)} {verb} from {start} to {end}"
+
+
+def word_code(cause: CodeCause) -> str:
+    what = f"{listed(cause.through)}, which {cause.table} uses," if cause.through else cause.table
+    commit = ""
+    if cause.commit:
+        subject = cause.subject or ""
+        subject = subject[:_LONGEST_SUBJECT] + "…" * (len(subject) > _LONGEST_SUBJECT)
+        commit = f" ({cause.commit}, '{subject}')" if subject else f" ({cause.commit})"
+    altered = cause.column or "which rows the table has"
+    return f"{what} changed since the last good window{commit}, and that can alter {altered}"
+
+
+def word_upstream(cause: UpstreamCause) -> str:
+    place = f"{cause.column} of {cause.table}" if cause.column else cause.table
+    return f"the same trouble is upstream, in {place}"
+
+
+def word_even_spread(columns: Sequence[str]) -> str:
+    return f"it is spread evenly over {listed(columns)}"
+
+
+def _word_share(share: float, deviation: Deviation) -> str:
+    """Such as "93% of the missing rows". Only the whole is called all."""
+    amount = "all" if share >= 1 else f"{min(round(share * 100), 99)}%"
+    return f"{amount} of the {deviation.replace('_', ' ')}"
