@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, redact
 from dq_dagster.warehouse.dialect import Dialect
+from dq_dagster.warehouse.duckdb_attachments import ATTACHING
 from dq_dagster.warehouse.failures import EngineFailure
 
 if TYPE_CHECKING:
@@ -98,7 +99,6 @@ def _is_locked(failure: EngineFailure) -> bool:
 
 
 def _open(path: str, credentials: Credentials) -> "DuckDBPyConnection":
-
     options = credentials.options
     config = dict(options.get("config_options") or {})
     if path.startswith(_MOTHERDUCK):
@@ -107,8 +107,9 @@ def _open(path: str, credentials: Credentials) -> "DuckDBPyConnection":
     try:
         for extension in options.get("extensions") or ():
             _load_extension(database, {"name": extension} if isinstance(extension, str) else extension)
-        for purpose, statement in set_up_statements(credentials):
-            _set_up(database, statement, purpose)
+        with ATTACHING:
+            for purpose, statement in set_up_statements(credentials):
+                _set_up(database, statement, purpose)
     except BaseException:
         database.close()
         raise

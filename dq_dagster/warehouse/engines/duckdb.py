@@ -5,7 +5,6 @@ The driver is imported where it is used, so that the dialect can be had without 
 
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Row, Rows, Warehouse
 from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
+from dq_dagster.warehouse.duckdb_attachments import ATTACHING, add_user, borrowed_names, remove_user
 from dq_dagster.warehouse.duckdb_target import DuckDBTarget, attach_sql, read_duckdb_error
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import NOT_A_QUERY, confine_duckdb
@@ -137,9 +137,6 @@ class DuckDBWarehouse(Warehouse):
         super().__init__(credentials)
         self._target = DuckDBTarget(credentials)
         self.is_local = self._target.is_local
-        #: The names under which another connection's files are attached here.
-        self._borrowed: set[str] = set()
-        self._attaching = threading.Lock()
         self._database = self._target.open()
 
     @property
@@ -174,22 +171,20 @@ class DuckDBWarehouse(Warehouse):
         if not isinstance(home, DuckDBWarehouse):
             return None
         catalog, rest = _split_catalog(relation)
-        with self._attaching:
-            ours, theirs = self._files(), home._files()
+        with ATTACHING:
+            ours, theirs = self._own_files(), home._own_files()
             foreign = {name: file for name, file in theirs.items() if ours.get(name) != file}
             if not all(Path(file).is_file() for file in foreign.values()):
                 return None
             if not foreign.keys() & ours.keys():
-                for name, file in foreign.items():
-                    self._borrow(name, file)
-                return relation
+                return relation if all(self._borrow(name, file) for name, file in foreign.items()) else None
             # Two files share a name. A view names its tables by that name, and would read ours.
             if not home._is_table(relation):
                 return None
             if catalog not in foreign:
                 return relation
-            self._borrow(f"{catalog} (base)", foreign[catalog])
-            return self.dialect.quote(f"{catalog} (base)") + rest
+            alias = f"{catalog} (base)"
+            return self.dialect.quote(alias) + rest if self._borrow(alias, foreign[catalog]) else None
 
     def export(self, sql: str, file: Path) -> None:
         def copy(cursor: "DuckDBPyConnection", tagged: str) -> None:
@@ -202,15 +197,19 @@ class DuckDBWarehouse(Warehouse):
         import duckdb
 
         super().close()
-        # Whoever else has the file open in this process shares its attachments.
-        while self._borrowed:
-            with suppress(duckdb.Error):
-                self._database.execute(f"detach {self.dialect.quote(self._borrowed.pop())}")
+        with ATTACHING:
+            for name in remove_user(self):
+                with suppress(duckdb.Error):
+                    self._database.execute(f"detach {self.dialect.quote(name)}")
         self._database.close()
 
     def _files(self) -> dict[str, str]:
         listed = self.query("select database_name, path from duckdb_databases() where not internal").rows
         return {name: os.path.realpath(path) if path else "" for name, path in listed}
+
+    def _own_files(self) -> dict[str, str]:
+        borrowed = borrowed_names(self.location)
+        return {name: file for name, file in self._files().items() if name not in borrowed}
 
     def _is_table(self, relation: str) -> bool:
         catalog, rest = _split_catalog(relation)
@@ -219,9 +218,11 @@ class DuckDBWarehouse(Warehouse):
         )
         return any(rest == "".join(f".{self.dialect.quote(part)}" for part in row) for row in listed.rows)
 
-    def _borrow(self, name: str, file: str) -> None:
+    def _borrow(self, name: str, file: str) -> bool:
+        """Attach a file under a name, and say whether the name now stands for it. Another diff may have taken it."""
         self.execute(attach_sql({"path": file, "alias": self.dialect.quote(name)}, self.credentials))
-        self._borrowed.add(name)
+        add_user(self.location, name, self)
+        return self._files().get(name) == file
 
     def _describe(self, sql: str) -> Sequence[tuple[str, str]]:
         return [(name, _without_labels(type_)) for name, type_, *_ in self.query(f"describe {sql}").rows]

@@ -108,7 +108,7 @@ class Jobs:
     def __init__(self, comparison: Comparison, board: Board, threads: int) -> None:
         self._comparison, self._board, self._threads = comparison, board, threads
         self._running: set[Job] = set()
-        # Nothing is closed until every job has ended: connections to one file share what they attach.
+        # A job's connections are kept for the next job. All are closed once no job is running.
         self._spare: list[Connections] = []
         self._spoilt: list[Connections] = []
         self._lock = threading.Lock()
