@@ -1,7 +1,7 @@
 """Seeded damage to a table's rows, and the score of a detector that looks for it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,12 +34,21 @@ class Incident:
     column: str | None
     #: The share of a window's rows that is hit.
     size: float
+    #: The (column, value) of the rows that are hit, if the incident lies in one segment.
+    segment: tuple[str, str] | None = None
 
 
 def inject(
-    rows: pd.DataFrame, seed: int, gap: tuple[int, int] = (7, 35), step: pd.Timedelta = DAY
+    rows: pd.DataFrame,
+    seed: int,
+    gap: tuple[int, int] = (7, 35),
+    step: pd.Timedelta = DAY,
+    scale: float = 1.0,
 ) -> tuple[pd.DataFrame, list[Incident]]:
-    """One incident every `gap` windows; 30% last 2 to 5. No-ops are redrawn, hard ones are kept."""
+    """One incident every `gap` windows; 30% last 2 to 5. No-ops are redrawn, hard ones are kept.
+
+    `scale` multiplies the share of a window's rows that is hit, for the kinds that need not hit them all.
+    """
     rng, starts = np.random.default_rng([seed, len(rows)]), window_starts(rows, step)
     targets = _targets(rows)
     has_clock = (rows.ts != rows.ts.dt.floor(step)).any()
@@ -47,7 +56,7 @@ def inject(
     edge = rows.ts.searchsorted(starts.append(starts[-1:] + step))
     parts, incidents, done, at = [], [], 0, 14 + int(rng.integers(gap[1]))
     while at < len(starts) - 5:
-        incident = _draw(rng, kinds, targets, starts[at])
+        incident = _draw(rng, kinds, targets, starts[at], scale)
         end = at + incident.windows
         broken = [_damage(rows.iloc[edge[w] : edge[w + 1]], incident, rng) for w in range(at, end)]
         if broken[0].equals(rows.iloc[edge[at] : edge[at + 1]]):
@@ -80,7 +89,11 @@ def _targets(rows: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def _draw(
-    rng: np.random.Generator, kinds: list[str], targets: dict[str, list[str]], start: pd.Timestamp
+    rng: np.random.Generator,
+    kinds: list[str],
+    targets: dict[str, list[str]],
+    start: pd.Timestamp,
+    scale: float,
 ) -> Incident:
     kind = str(rng.choice(kinds))
     sizes = {
@@ -94,7 +107,7 @@ def _draw(
     }
     windows = 1 if rng.random() < 0.7 else int(rng.integers(2, 6))
     column = str(rng.choice(targets[kind])) if kind in targets else None
-    return Incident(kind, start, windows, column, float(sizes.get(kind, 1.0)))
+    return Incident(kind, start, windows, column, float(scale * sizes[kind]) if kind in sizes else 1.0)
 
 
 def _damage(rows: pd.DataFrame, incident: Incident, rng: np.random.Generator) -> pd.DataFrame:
@@ -134,6 +147,10 @@ def tally(
             )
     counts.update(clean=len(clean), false=len(clean & alerted))
     return counts
+
+
+def recall(counts: Counter[str], kinds: Sequence[str]) -> float:
+    return sum(counts[f"caught {kind}"] for kind in kinds) / max(sum(counts[kind] for kind in kinds), 1)
 
 
 def score(tallies: Iterable[Counter[str]]) -> dict[str, float]:

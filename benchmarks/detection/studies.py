@@ -2,49 +2,58 @@
 
 import timeit
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from unittest.mock import patch
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.detection.incidents import DAY, KINDS, WARMUP, inject, score, tally, window_starts
-from benchmarks.detection.metrics import as_timeline, measure
+from benchmarks.detection import faults
+from benchmarks.detection.incidents import DAY, KINDS, WARMUP, inject, recall, score, tally, window_starts
+from benchmarks.detection.metrics import measure
 from benchmarks.detection.peers import PEERS, peer_alerts
 from benchmarks.detection.product import findings
 from benchmarks.detection.steady import DISTRIBUTIONS, steady_table
-from benchmarks.detection.tables import calendar, load
+from benchmarks.detection.tables import calendar, load, with_key
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD, bands, default_look_back
-from dq_dagster.monitoring.detectors.auto.tolerances import TOLERANCES, Tolerance
 from dq_dagster.monitoring.detectors.timeline import Flags, Timeline
 
 _HOUR = pd.Timedelta(hours=1)
 _DRIFT_DAYS = 60
 
 
-def incidents(tables: Sequence[str], seeds: int) -> None:
-    """Seeded incidents, through the product and the peers' formulas; also a table's first 30 days."""
+def incidents(tables: Sequence[str], seeds: int, scale: float = 1.0) -> None:
+    """Both families of seeded incidents, through the product and the peers' formulas."""
     tallies: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     young = Counter[str]()
     for table in tables:
-        rows = load(table)
+        rows = with_key(load(table))
         days = calendar(rows)
-        for seed in range(seeds):
-            damaged, seeded = inject(rows, seed)
+        for seed, seed_incidents in product(range(seeds), (inject, faults.inject)):
+            damaged, seeded = seed_incidents(rows, seed, scale=scale)
             alerts = findings(damaged, days).window
             tallies["auto"][table] += tally(alerts, seeded, days[WARMUP:])
-            young += tally(alerts, seeded, days[14:30])
+            young += tally(alerts, seeded, days[14:WARMUP])
             metrics = measure(damaged, days)
             for peer in PEERS:
                 tallies[peer][table] += tally(peer_alerts(peer, metrics), seeded, days[WARMUP:])
     total = sum(tallies["auto"].values(), Counter[str]())
     print(f"{total['incidents']} incidents, {total['clean']} clean table-days")
-    _show({name: score(by_table.values()) for name, by_table in tallies.items()})
-    _show({table: score([counts]) for table, counts in tallies["auto"].items()})
-    _show({kind: {"recall": total[f"caught {kind}"] / total[kind]} for kind in KINDS if total[kind]})
-    _show({f"days 15 to 30 ({young['incidents']} incidents)": score([young])})
+    _show({name: score_by_family(by_table.values()) for name, by_table in tallies.items()})
+    _show({table: score_by_family([counts]) for table, counts in tallies["auto"].items()})
+    kinds = [kind for kind in (*KINDS, *faults.KINDS) if total[kind]]
+    _show({kind: {"incidents": total[kind], "recall": recall(total, [kind])} for kind in kinds})
+    _show({f"days 15 to {WARMUP} ({young['incidents']} incidents)": score_by_family([young])})
+
+
+def score_by_family(tallies: Iterable[Counter[str]]) -> dict[str, float]:
+    total = sum(tallies, Counter[str]())
+    return {
+        "first_kinds": recall(total, KINDS),
+        "further_kinds": recall(total, faults.KINDS),
+        **score([total]),
+    }
 
 
 def hourly(tables: Sequence[str], seeds: int) -> None:
@@ -86,39 +95,6 @@ def drift(tables: Sequence[str], seeds: int) -> None:
     _show({f"loss of {name}": {"drifts": len(seen), "noticed": sum(seen)} for name, seen in noticed.items()})
 
 
-def leave_one_out(tables: Sequence[str], seeds: int) -> None:
-    """Each table under the constants that do best on the others. Calls the detector directly, for speed."""
-    variants = list(_variants(np.random.default_rng(0)))
-    tallies = {table: [Counter[str]() for _ in variants] for table in tables}
-    for table in tables:
-        rows = load(table)
-        days = calendar(rows)
-        for seed in range(seeds):
-            damaged, seeded = inject(rows, seed)
-            timeline = as_timeline(measure(damaged, days))
-            for counts, (threshold, tolerances) in zip(tallies[table], variants, strict=True):
-                with patch.dict(TOLERANCES, tolerances):
-                    alerted = _alerts(timeline, WARMUP, threshold)
-                counts += tally(days[WARMUP:][alerted], seeded, days[WARMUP:])
-    left_out = {}
-    for table in tables:
-        f1 = [score(tallies[t][index] for t in tables if t != table)["f1"] for index in range(len(variants))]
-        left_out[table] = tallies[table][int(np.argmax(f1))]
-    _show({table: score([counts]) for table, counts in left_out.items()} | {"all": score(left_out.values())})
-
-
-def _variants(rng: np.random.Generator) -> Iterator[tuple[float, dict[str, Tolerance]]]:
-    """Other thresholds, then random tolerances. The shipped pair is left out: it has seen every table."""
-    for threshold in (2.0, 2.4, 2.8, 3.2, 3.6, 4.0):
-        yield threshold, {}
-    for _ in range(24):
-        scattered = {
-            name: replace(kind, **{k: v * 1.5 ** rng.uniform(-1, 1) for k, v in vars(kind).items()})
-            for name, kind in TOLERANCES.items()
-        }
-        yield DEFAULT_THRESHOLD, scattered
-
-
 def steady(seeds: int) -> None:
     """Alerts from 20 tables of random data in 60 days: the mean and the worst over seeds and distributions."""
     found = {}
@@ -147,8 +123,8 @@ def speed() -> None:
     _show(timings)
 
 
-def _alerts(timeline: Timeline, first: int, threshold: float = DEFAULT_THRESHOLD) -> Flags:
-    thresholds = np.full(len(timeline.series), threshold)
+def _alerts(timeline: Timeline, first: int) -> Flags:
+    thresholds = np.full(len(timeline.series), DEFAULT_THRESHOLD)
     found = bands(timeline, first, default_look_back(timeline.grain), thresholds)
     values = timeline.values[first:]
     return np.asarray((((values < found.low) | (values > found.high)) & ~found.excused).any(axis=1))
