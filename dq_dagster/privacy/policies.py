@@ -154,6 +154,7 @@ class Privacy:
         project = builds[-1].project
         return replace(
             policy,
+            columns=frozenset(() if policy.is_open else builds[-1].columns(table_id) or ()),
             time_filter=written_time_filter(project, table_id),
             load_time=project.manifest.tables[table_id].get("loaded_at_field"),
             find_exposure=partial(self._find_exposure, builds[-1], table_id),

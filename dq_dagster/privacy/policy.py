@@ -8,6 +8,7 @@ from functools import cached_property
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.series import Series
+from dq_dagster.project.lineage.names import mentioned_in
 
 #: Built-in metrics that only count rows, and so may be taken of a private column.
 COUNTS_AND_RATES = frozenset(
@@ -46,6 +47,8 @@ class TablePolicy:
     renamed: Mapping[str, str] = field(default_factory=dict)
     #: The custom metrics that runs have accepted under today's settings. None if no privacy setting applies.
     vetted: Clearance | None = None
+    #: The table's columns, where some name is private. Any other name is a field, an expression, or dropped.
+    columns: frozenset[str] = frozenset()
     time_filter: str | None = None
     #: The column or expression by which dbt checks that a source is fresh.
     load_time: str | None = None
@@ -67,9 +70,15 @@ class TablePolicy:
             raise SettingsError(self.error)
 
     def hides(self, column: str) -> bool:
-        """Whether only counts and rates of the column may be shown."""
+        """Whether only counts and rates of a column may be shown. A field or an expression goes by what it reads."""
         name = column.lower()
-        return name in self.private or (self.public is not None and name not in self.public)
+        if name in self.private or self.is_open or name in (self.public or ()):
+            return name in self.private
+        if name in self.columns or name.isidentifier():
+            return self.public is not None
+        if name not in self._hidden_expressions:
+            self._hidden_expressions[name] = self._may_read_private(column)
+        return self._hidden_expressions[name]
 
     def shows(self, series: Series) -> bool:
         """Whether a stored series may be shown. Beside private columns, a custom one needs a run to accept it."""
@@ -110,6 +119,20 @@ class TablePolicy:
             if policy.public == frozenset():
                 return replace(policy, private=private)
         return replace(other, has_private=self.has_private or other.has_private, private=private, public=None)
+
+    def _may_read_private(self, expression: str) -> bool:
+        # Even a test of a private column counts here, since as a dimension it would sort the rows by its values.
+        if mentioned_in(expression, self.private):
+            return True
+        if self.public is None:
+            return False
+        if re.fullmatch(r"\w+(\.\w+)+", expression):
+            return expression.lower().partition(".")[0] not in self.public
+        return not mentioned_in(expression, self.public) or self.exposed_by(expression) is not None
+
+    @cached_property
+    def _hidden_expressions(self) -> dict[str, bool]:
+        return {}
 
     @cached_property
     def _vetted_series(self) -> frozenset[Series]:

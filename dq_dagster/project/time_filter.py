@@ -112,7 +112,7 @@ def read_time_filter(
     else:
         sql = enclosed(written)
         try:
-            kind = warehouse.kind_of(sql, source)
+            kind = warehouse.column_of(sql, source).kind
         except WarehouseError as error:
             is_name = re.fullmatch(r'\w+|"[^"]+"|`[^`]+`', written)
             problem = unknown("column", written.strip('"`'), columns.names) if is_name else error

@@ -13,7 +13,7 @@ from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.execution import Cancelled, QueryLimits, Statement, stop, tag
 from dq_dagster.warehouse.failures import EngineFailure
-from dq_dagster.warehouse.types import Column, Columns, Kind
+from dq_dagster.warehouse.types import Column, Columns
 
 Row = tuple[Any, ...]
 T = TypeVar("T")
@@ -118,10 +118,14 @@ class Warehouse(ABC):
         kind_of = self.dialect.kind_of_type
         return Columns([Column(name, type_, kind_of(type_)) for name, type_ in self._describe(sql)])
 
-    def kind_of(self, expression: str, source: str) -> Kind:
-        """The kind of an SQL expression, found without reading a row. `source` is what follows FROM."""
-        [column] = self._columns_of(f"{expression} as dq_value", source).all
-        return column.kind
+    def column_of(self, expression: str, source: str) -> Column:
+        """The type of an SQL expression, found without reading a row. `source` is what follows FROM."""
+        return self._columns_of(f"{expression} as dq_value", source).all[0]
+
+    def members_of(self, column: Column, source: str) -> Columns:
+        """The fields of a struct under their own names, found without reading a row. Other columns have none."""
+        items = self.dialect.struct_members(column)
+        return self._columns_of(items, source) if items else Columns(())
 
     @abstractmethod
     def address_of(self, relation: str, home: "Warehouse") -> str | None:

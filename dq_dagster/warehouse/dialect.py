@@ -16,6 +16,7 @@ TRAILING_ZEROS = r"\.0*(?=e|$)|(\.\d*?)0+(?=e|$)"
 WHOLE_NUMBER_IN_JSON = r'("(?:[^"\\]|\\.)*")|\.0\b'
 #: A label for decimals, on engines whose regexes cannot look ahead.
 TRIMMED_DECIMAL = "case when {text} like '%.%' then rtrim(rtrim({text}, '0'), '.') else {text} end"
+_NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9][0-9]?)?$"
 
 
 class Dialect:
@@ -78,6 +79,15 @@ class Dialect:
     #: {text} is the column as `text_of` gives it.
     label_sql: ByType = {}
 
+    # Fields
+    #: What selects all the fields of a struct.
+    struct_members_sql: ByType = {}
+    #: {1} is the quoted name of the field.
+    struct_field_sql = "{0}.{1}"
+    #: {path} is the JSON path as a literal, {keys} are its keys as arguments, and {subscripts} as ['a']['b'].
+    json_field_sql: ByType = {}
+    json_path_step = '."{0}"'
+
     # Comparing
     groupable_sql: ByType = {}
     for_exact_equality_sql: ByType = {}
@@ -115,6 +125,40 @@ class Dialect:
 
     def quote(self, name: str) -> str:
         return self.name_quote + _escape(name, self.name_escapes) + self.name_quote
+
+    def sql_of(self, column: Column) -> str:
+        """A column's quoted name, or the SQL of a field or an expression."""
+        return column.sql or self.quote(column.name)
+
+    def struct_members(self, column: Column) -> str | None:
+        """None if the column is no struct."""
+        return self._fill(self.struct_members_sql, column)
+
+    def struct_field(self, struct: Column, name: str) -> str:
+        return self.struct_field_sql.format(self.sql_of(struct), self.quote(name))
+
+    def json_field(self, column: Column, keys: Sequence[str]) -> str | None:
+        """A field of JSON as text, which is NULL for JSON's null too. None if the column cannot hold JSON."""
+        literals = list(map(self.string, keys))
+        return self._fill(
+            self.json_field_sql,
+            column,
+            path=self.string("$" + "".join(map(self.json_path_step.format, keys))),
+            keys=", ".join(literals),
+            subscripts="".join(f"[{literal}]" for literal in literals),
+        )
+
+    def convert(self, field: Column, kind: Kind) -> Column:
+        """A field of JSON as a float, a boolean or a timestamp. What should be a number and is none becomes NaN."""
+        text = self.sql_of(field)
+        if kind is Kind.FLOAT:
+            number = f"when {self.regex_match(text, _NUMBER)} then {self.as_double(text)}"
+            sql = f"case {number} when {text} is not null then {self.as_double(self.string('NaN'))} end"
+            return Column(field.name, self.double, kind, sql=f"({sql})")
+        if kind is Kind.BOOLEAN:
+            sql = f"(case {text} when 'true' then true when 'false' then false end)"
+            return Column(field.name, "boolean", kind, sql=sql)
+        return Column(field.name, self.time_types[kind], kind, sql=f"cast({text} as {self.time_types[kind]})")
 
     def string(self, text: str) -> str:
         return f"'{_escape(text, self.string_escapes)}'"
@@ -174,27 +218,27 @@ class Dialect:
 
     def as_text(self, column: Column) -> str:
         """Any column as text."""
-        quoted = self.quote(column.name)
+        quoted = self.sql_of(column)
         usual = quoted if column.kind is Kind.TEXT else self.text_of(quoted, column.kind)
         return self._fill(self.as_text_sql, column, json=self.to_json(column)) or usual
 
     def to_json(self, column: Column) -> str:
         """An array or a record as JSON, which is spelt alike on every engine."""
-        return self._fill(self.to_json_sql, column) or self.quote(column.name)
+        return self._fill(self.to_json_sql, column) or self.sql_of(column)
 
     def fetchable(self, column: Column) -> str:
         """The column in a form that the driver can hand over."""
         needs_text = column.kind in self.fetched_as_text or column.type in self.fetched_as_text
-        return self.as_text(column) if needs_text else self.quote(column.name)
+        return self.as_text(column) if needs_text else self.sql_of(column)
 
     def label(self, column: Column) -> str:
         """The column as text that equal values share, whatever their scale or floating-point noise."""
-        text = self.text_of(self.quote(column.name), column.kind)
+        text = self.text_of(self.sql_of(column), column.kind)
         return self._fill(self.label_sql, column, text=text) or text
 
     def groupable(self, column: Column) -> str:
         """The column in a form that GROUP BY and DISTINCT take."""
-        usual = self.as_text(column) if column.kind is Kind.COMPLEX else self.quote(column.name)
+        usual = self.as_text(column) if column.kind is Kind.COMPLEX else self.sql_of(column)
         return self._fill(self.groupable_sql, column) or usual
 
     def for_exact_equality(self, column: Column) -> str:
@@ -203,7 +247,7 @@ class Dialect:
 
     def in_common_type(self, column: Column, other: Column) -> str:
         """A number or a time, in a type in which it can be compared with the other column."""
-        return self.quote(column.name)
+        return self.sql_of(column)
 
     def for_decimal_equality(self, column: Column, other: Column) -> str:
         """As `in_common_type`, for a decimal or an integer that is only tested for equality. Nothing is rounded."""
@@ -229,7 +273,7 @@ class Dialect:
     def as_canonical_json(self, column: Column) -> str:
         """A JSON column as `canonical_json` gives it."""
         prepared = self._fill(self.as_canonical_json_sql, column, json=self.to_json(column))
-        return self.canonical_json(prepared or self.quote(column.name))
+        return self.canonical_json(prepared or self.sql_of(column))
 
     def regex_match(self, value: str, pattern: str) -> str:
         """Whether the pattern is found anywhere in the text, case-sensitively."""
@@ -268,14 +312,14 @@ class Dialect:
 
     def finite(self, column: Column) -> str:
         """The column with NULL in place of NaN and infinities."""
-        quoted, test = self.quote(column.name), self.is_finite(column)
+        quoted, test = self.sql_of(column), self.is_finite(column)
         return f"case when {test} then {quoted} end" if test else quoted
 
     def for_moments(self, column: Column) -> str:
         """The column in the form that avg and variance take without overflow or integer division."""
         if column.kind is not Kind.FLOAT:
             return self._fill(self.for_moments_sql, column) or self.as_double(self.finite(column))
-        quoted, largest = self.quote(column.name), self.float_literal(LARGEST_SQUARABLE)
+        quoted, largest = self.sql_of(column), self.float_literal(LARGEST_SQUARABLE)
         return f"case when abs({quoted}) < {largest} then {self.as_double(quoted)} end"
 
     def extreme(self, function: str, column: Column) -> str:
@@ -286,7 +330,7 @@ class Dialect:
         size = re.search(r", ?(\d)\)", column.type)
         if not (self.averages_in_whole_units and column.kind is Kind.DECIMAL and size):
             return self._fill(self.average_sql, column) or f"avg({self.for_moments(column)})"
-        quoted, unit = self.quote(column.name), 10 ** int(size[1])
+        quoted, unit = self.sql_of(column), 10 ** int(size[1])
         # Rounding undoes the error of the cast, and a float cannot overflow as a decimal would.
         total = f"round({self.as_double(f'sum({quoted})')} * {unit})"
         return f"({total} / nullif({self.as_double(f'count({quoted})')} * {unit}, 0))"
@@ -339,7 +383,7 @@ class Dialect:
 
     def _fill(self, templates: ByType, column: Column, **fields: str) -> str | None:
         template = find_by_type(templates, column)
-        return template and template.format(self.quote(column.name), **fields)
+        return template and template.format(self.sql_of(column), **fields)
 
 
 def _escape(text: str, escapes: Mapping[str, str]) -> str:

@@ -33,6 +33,10 @@ class Column:
     type: str
     kind: Kind
     nullable: bool = True
+    #: Set for a field or an expression, whose name is not that of a column.
+    sql: str | None = None
+    #: JSON declares no types, so its fields are text until `Dialect.convert` makes them something else.
+    is_from_json: bool = False
 
     @property
     def is_json(self) -> bool:

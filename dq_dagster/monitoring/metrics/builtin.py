@@ -33,7 +33,7 @@ class MetricInput:
 
     @property
     def name(self) -> str:
-        return self.dialect.quote(self.of.name)
+        return self.dialect.sql_of(self.of)
 
 
 @dataclass(frozen=True)

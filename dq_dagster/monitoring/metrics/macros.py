@@ -49,7 +49,7 @@ class MetricMacros:
         if macro is None:
             return None
         context = {
-            "column_name": column and self.macros.warehouse.dialect.quote(column.name),
+            "column_name": column and self.macros.warehouse.dialect.sql_of(column),
             "table_name": self.table.relation,
             "time_filter": self._time_filter(),
             "metric_name": name,

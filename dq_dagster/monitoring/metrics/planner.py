@@ -23,6 +23,7 @@ from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.rules import Rule
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
 from dq_dagster.project.config.tables import Table
+from dq_dagster.project.fields import Fields
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
@@ -47,6 +48,7 @@ class _Planner:
         self._table, self._columns, self._axis = macros.table, macros.columns, macros.axis
         self._settings = macros.table.settings
         self._dialect = macros.macros.warehouse.dialect
+        self._fields = Fields(macros.macros.warehouse, str(self._table.relation), self._columns)
         self._project = project
         self._policy = policy
         self._estimates = self._settings.approximate and self._dialect.estimates_distinct
@@ -105,11 +107,16 @@ class _Planner:
 
     def _dimensions(self) -> tuple[Column, ...]:
         dimensions = self._find_all(self._settings.dimensions, "dimensions")
-        if private := [column.name for column in dimensions if self._policy.hides(column.name)]:
+        if private := [column.name for column in dimensions if self._is_private(column)]:
             raise SettingsError(
                 f"dimensions: {private[0]} is private, and its values would become labels. Remove it."
             )
         return dimensions
+
+    def _is_private(self, column: Column) -> bool:
+        """An expression may also read the private columns of another table."""
+        is_expression = column.sql == enclosed(column.name)
+        return self._policy.hides(column.name) or bool(is_expression and self._policy.exposed_by(column.name))
 
     def _add_rule(self, rule: Rule, chosen: tuple[Column, ...]) -> Rule:
         """Measure what a rule is about. One that names a column metric and no column covers every column."""
@@ -187,8 +194,10 @@ class _Planner:
         self._measures[measure.series.column, label] = measure
 
     def _built_in(self, metric: Metric, column: Column | None, parameters: Any) -> Measure:
+        if column and column.is_from_json and metric.kinds and Kind.TEXT not in metric.kinds:
+            column = self._dialect.convert(column, Kind.FLOAT if Kind.FLOAT in metric.kinds else Kind.BOOLEAN)
         _check_use(metric, column, parameters)
-        if column and self._policy.hides(column.name) and not metric.is_count_or_rate:
+        if column and self._is_private(column) and not metric.is_count_or_rate:
             raise _Private(
                 f"{column.name} is private, so it has only counts and rates, and no {metric.name}."
             )
@@ -213,7 +222,7 @@ class _Planner:
         # So is whatever `columns` leaves out, which would cost a columnar warehouse more to read.
         names = self._settings.columns
         columns = self._columns.all if names is None else self._find_all(names, "columns")
-        values = [self._dialect.quote(c.name) for c in columns if c.kind not in (*TIMES, Kind.COMPLEX)]
+        values = [self._dialect.sql_of(c) for c in columns if c.kind not in (*TIMES, Kind.COMPLEX)]
         return tuple(dict.fromkeys([*values, self._axis.time.sql] if self._axis.time else values)) or ("1",)
 
     def _custom(self, request: MetricRequest, column: Column | None) -> Measure:
@@ -240,9 +249,10 @@ class _Planner:
         )
 
     def _find(self, name: str, key: str) -> Column:
-        if column := self._columns.find(name):
-            return column
-        raise SettingsError(f"{key}: {unknown('column', name, self._columns.names)}")
+        try:
+            return self._fields.find(name)
+        except SettingsError as error:
+            raise SettingsError(f"{key}: {error}") from None
 
     def _find_all(self, names: tuple[str, ...], key: str) -> tuple[Column, ...]:
         return tuple(dict.fromkeys(self._find(name, key) for name in names))

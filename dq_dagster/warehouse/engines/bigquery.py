@@ -86,6 +86,12 @@ class BigQueryDialect(Dialect):
         for type_, plain in (("GEOGRAPHY", "st_astext({0})"), ("BYTES", "to_hex({0})"), (".*", "{0}"))
     }
     label_sql = {Kind.FLOAT: "format('%.15g', {0} + 0)"}
+    struct_members_sql = {"STRUCT<.*": "{0}.*"}
+    # JSON_VALUE gives NULL for an object or an array.
+    json_field_sql = {
+        "JSON": "coalesce(json_value({0}, {path}), nullif(to_json_string(json_query({0}, {path})), 'null'))",
+        Kind.TEXT: "coalesce(json_value({0}, {path}), json_query({0}, {path}))",
+    }
     # A column's own collation may ignore case.
     for_exact_equality_sql = {Kind.TEXT: "collate({0}, '')"}
     as_join_key_sql = {Kind.FLOAT: "cast({0} + 0 as string)"}
@@ -109,7 +115,7 @@ class BigQueryDialect(Dialect):
     )
 
     def in_common_type(self, column: Column, other: Column) -> str:
-        value = self.quote(column.name)
+        value = self.sql_of(column)
         if column.type == other.type:
             return value
         # Neither = nor UNION takes a TIMESTAMP with a DATE or a DATETIME.

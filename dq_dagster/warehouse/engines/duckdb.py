@@ -55,6 +55,14 @@ class DuckDBDialect(Dialect):
         Kind.FLOAT: "printf('%.15g', {0} + 0.0)",
         Kind.DECIMAL: r"regexp_replace({text}, '\.0*$|(\.\d*?)0+$', '\1')",
     }
+    struct_members_sql = {r"(?s)STRUCT\(.*\)": "unnest({0})"}
+    # Without the brackets, a table that is named like the struct would be meant.
+    struct_field_sql = "({0}).{1}"
+    json_field_sql = {
+        "JSON": "json_extract_string({0}, {path})",
+        Kind.TEXT: "json_extract_string(case when json_valid({0}) then {0} end, {path})",
+        r"VARIANT|MAP\(.*\)": "json_extract_string(cast({0} as json), {path})",
+    }
     # A column's own collation may ignore case or accents.
     for_exact_equality_sql = {Kind.TEXT: "{0} collate c", Kind.COMPLEX: "{0}"}
     # A type with no whole part prints no 0 before the point.
@@ -80,7 +88,7 @@ class DuckDBDialect(Dialect):
         if not _may_overflow(column):
             return super().total(column)
         # Values of an ordinary size are still summed exactly, and only the others as doubles.
-        quoted, (_, scale) = self.quote(column.name), count_digits(column)
+        quoted, (_, scale) = self.sql_of(column), count_digits(column)
         is_ordinary = f"abs({self.as_double(quoted)}) < 1e{_SUMMABLE_DIGITS - scale}"
         ordinary = self.as_double(f"cast(sum(case when {is_ordinary} then {quoted} else 0 end) as varchar)")
         others = f"sum(case when {is_ordinary} then 0 else {self.as_double(quoted)} end)"
@@ -88,11 +96,11 @@ class DuckDBDialect(Dialect):
 
     def average(self, column: Column) -> str:
         if _may_overflow(column):
-            return f"({self.total(column)} / count({self.quote(column.name)}))"
+            return f"({self.total(column)} / count({self.sql_of(column)}))"
         if not (scale := re.fullmatch(r"DECIMAL\((?:\d|1[0-8]),(\d)\)", column.type)):
             return super().average(column)
         # One division of whole numbers rounds once. avg() makes 0.19999999999999998 of 0.1, 0.2 and 0.3.
-        quoted, unit = self.quote(column.name), 10 ** int(scale[1])
+        quoted, unit = self.sql_of(column), 10 ** int(scale[1])
         total = self.as_double(f"cast(sum({quoted}) * {unit} as hugeint)")
         return f"({total} / nullif(count({quoted})::double * {unit}, 0))"
 

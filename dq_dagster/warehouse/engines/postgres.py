@@ -55,6 +55,11 @@ class PostgresDialect(Dialect):
     kinds_to_tally = (Kind.DECIMAL, Kind.TEXT)
 
     label_sql = dict.fromkeys((Kind.DECIMAL, Kind.FLOAT), "cast(trim_scale(cast({0} as numeric)) as text)")
+    struct_field_sql = "({0}).{1}"
+    json_field_sql = {
+        "json": "json_extract_path_text({0}, {keys})",
+        **dict.fromkeys(("jsonb", Kind.TEXT), "jsonb_extract_path_text(cast({0} as jsonb), {keys})"),
+    }
     # CITEXT ignores case.
     for_exact_equality_sql = {Kind.TEXT: "cast({0} as text)"}
     canonical_json_sql = "cast({0} as jsonb)"
@@ -73,7 +78,7 @@ class PostgresDialect(Dialect):
 
     def fetchable(self, column: Column) -> str:
         # The spaces that pad a CHAR are no part of its value.
-        quoted = self.quote(column.name)
+        quoted = self.sql_of(column)
         return self.text_of(quoted, column.kind) if column.kind is Kind.TEXT else quoted
 
 
@@ -97,13 +102,24 @@ class PostgresWarehouse(RemoteWarehouse):
         confine_postgres(self, sql)
 
     def columns(self, relation: str) -> Columns:
+        columns = self._read_attributes(f"to_regclass({self.dialect.string(relation)})")
+        if not columns.all:
+            raise self._missing(relation)
+        return columns
+
+    def members_of(self, column: Column, source: str) -> Columns:
+        # A composite type may have any name, so only the catalog knows whether this is one.
+        if column.kind is not Kind.COMPLEX or column.is_json or column.type.endswith("[]"):
+            return Columns(())
+        type_id = f"to_regtype({self.dialect.string(column.type)})"
+        return self._read_attributes(f"(select typrelid from pg_type where oid = {type_id})")
+
+    def _read_attributes(self, relation_id: str) -> Columns:
         described = self.query(f"""
             select attname, format_type(atttypid, atttypmod), {_BASE_TYPE.format("atttypid")}, attnotnull
             from pg_attribute
-            where attrelid = to_regclass({self.dialect.string(relation)}) and attnum > 0 and not attisdropped
+            where attrelid = {relation_id} and attnum > 0 and not attisdropped
             order by attnum""").rows
-        if not described:
-            raise self._missing(relation)
         return Columns(
             [
                 Column(name, type_, self.dialect.kind_of_type(base), not required)

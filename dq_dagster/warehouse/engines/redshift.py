@@ -74,6 +74,11 @@ class RedshiftDialect(Dialect):
         ".*": f"""('"' || cast({{0}} as {text}) || '"')""",
     }
     label_sql = {Kind.DECIMAL: TRIMMED_DECIMAL}
+    # A field that is not there comes back as empty text. The last argument makes NULL of what is no JSON.
+    json_field_sql = {
+        "super": "nullif(json_extract_path_text(json_serialize({0}), {keys}, true), '')",
+        Kind.TEXT: "nullif(json_extract_path_text({0}, {keys}, true), '')",
+    }
     # Comparisons ignore spaces at the end, unless something follows them: here a space of no width.
     for_exact_equality_sql = {
         "character varying": "case when {0} like '% ' then {0} || chr(8203) else {0} end"

@@ -51,6 +51,10 @@ class SnowflakeDialect(Dialect):
         ".*": "to_json({0})",
     }
     label_sql = {Kind.DECIMAL: TRIMMED_DECIMAL}
+    json_field_sql = {
+        "VARIANT|OBJECT|MAP": "cast(to_variant({0}){subscripts} as varchar)",
+        Kind.TEXT: "cast(try_parse_json({0}){subscripts} as varchar)",
+    }
     # Variants compare by value, while the order of keys in their text is not promised.
     groupable_sql = {"VECTOR": "to_variant(cast({0} as array))", Kind.COMPLEX: "to_variant({0})"}
     # A column's own collation may ignore case.

@@ -60,6 +60,12 @@ class SparkDialect(Dialect):
         Kind.FLOAT: f"regexp_replace(format_string('%.15g', cast({{text}} as double) + 0d), '{_TRAILING_ZEROS}', '$1')",
         Kind.DECIMAL: f"regexp_replace({{text}}, '{_TRAILING_ZEROS}', '$1')",
     }
+    struct_members_sql = {"struct<.*": "{0}.*"}
+    json_field_sql = {
+        Kind.TEXT: "get_json_object({0}, {path})",
+        "variant|map<.*": "get_json_object(to_json({0}), {path})",
+    }
+    json_path_step = "['{0}']"
     # A column's own collation may ignore case.
     for_exact_equality_sql = {r"[\w()]+ collate .*": "{0} collate utf8_binary"}
     # Spark would round the one with more places.

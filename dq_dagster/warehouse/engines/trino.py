@@ -24,6 +24,10 @@ _IN_UTC = "at_timezone(cast({0} as timestamp(12) with time zone), 'UTC')"
 _TIME_AS_TEXT = rf"regexp_replace(cast(cast({_IN_UTC} as timestamp(12)) as varchar), '\.?0+$')"
 _DOUBLE = "cast(cast({0} as varchar) as double)"
 _ROUNDED = f"case when {_DOUBLE} is not null then format('%.15g', {_DOUBLE} + 0e0) end"
+#: JSON_EXTRACT_SCALAR gives NULL for an object or an array.
+_JSON_FIELD = (
+    "coalesce(json_extract_scalar({0}, {path}), nullif(json_format(json_extract({0}, {path})), 'null'))"
+)
 
 
 class TrinoDialect(Dialect):
@@ -62,6 +66,12 @@ class TrinoDialect(Dialect):
         Kind.FLOAT: f"regexp_replace({_ROUNDED}, '{TRAILING_ZEROS}', '$1')",
         Kind.DECIMAL: f"regexp_replace({{text}}, '{TRAILING_ZEROS}', '$1')",
     }
+    struct_members_sql = {r"row\(.*": "({0}).*"}
+    json_field_sql = {
+        **dict.fromkeys(("json", Kind.TEXT), _JSON_FIELD),
+        r"map\(.*": _JSON_FIELD.replace("{0}", "cast({0} as json)"),
+    }
+    json_path_step = '["{0}"]'
     # A cast to a common type could overflow.
     for_decimal_equality_sql = "{0}"
     as_join_key_sql = {Kind.FLOAT: "cast({0} + 0e0 as varchar)"}
@@ -88,7 +98,7 @@ class TrinoDialect(Dialect):
         return f"(select * from (\n{sql}\n) as dq_query({', '.join(map(self.quote, names))}))"
 
     def to_json(self, column: Column) -> str:
-        value = self.quote(column.name)
+        value = self.sql_of(column)
         if column.type == "varbinary":
             value = f"to_hex({value})"
         elif _NOT_IN_JSON.search(column.type):
@@ -96,7 +106,7 @@ class TrinoDialect(Dialect):
             with_quoted_fields = re.sub(r"(?:(?<=\()|(?<=, ))(\w+) (?=\w)", r'"\1" ', as_text)
             value = f"cast({value} as {with_quoted_fields})"
         # A cast would make JSON's null of SQL's.
-        return f"case when {self.quote(column.name)} is not null then cast({value} as json) end"
+        return f"case when {self.sql_of(column)} is not null then cast({value} as json) end"
 
     def fingerprint(self, values: Sequence[str]) -> str:
         texts = [f"cast({value} as varchar)" for value in values]
