@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import repeat
+from itertools import compress
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
 from dq_dagster.monitoring.metrics.builtin import unit_of
 from dq_dagster.monitoring.readings import PresentDefinition
 from dq_dagster.publishing.alerts import PublishedAlert
-from dq_dagster.publishing.subjects import PublishedTable, in_utc, row_id, row_ids
+from dq_dagster.publishing.subjects import PublishedTable, encode_key, in_utc, row_id, row_ids
+from dq_dagster.warehouse.blocks import Block
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.writer import Batch
 from dq_dagster.wording.numbers import number
@@ -33,6 +35,19 @@ _TINY = 1e-10
 _ColumnAndMetric = tuple[str, str]
 
 
+class _PublishedSeries:
+    """The series that are shown of one layout. Many windows share it."""
+
+    def __init__(self, places: Mapping[_ColumnAndMetric, int]) -> None:
+        #: Where each series is among a window's values.
+        self.places = places
+        self.positions = np.array(list(places.values()), int)
+        self.columns = [column for column, _ in places]
+        self.metrics = [metric for _, metric in places]
+        self.keys = [encode_key(*key) for key in places]
+        self.digest = _digest(places)
+
+
 @dataclass(frozen=True)
 class _PublishedWindow:
     start: datetime
@@ -41,8 +56,7 @@ class _PublishedWindow:
     is_complete: bool
     is_history: bool
     is_judged: bool
-    #: Where each series is in `values`.
-    places: Mapping[_ColumnAndMetric, int]
+    series: _PublishedSeries
     values: Floats
     findings: Sequence[Finding]
     #: A digest of all that its rows of metrics are made from.
@@ -51,6 +65,12 @@ class _PublishedWindow:
     @property
     def seconds(self) -> int:
         return int((self.end - self.start).total_seconds())
+
+    def values_of(self, series: _PublishedSeries) -> Floats:
+        """The window's value of each of these series, or NaN where it has none."""
+        if series is self.series:
+            return self.values.take(series.positions)
+        return np.append(self.values, np.nan).take([self.series.places.get(key, -1) for key in series.places])
 
 
 class MetricRows:
@@ -63,16 +83,15 @@ class MetricRows:
     ) -> None:
         """`records` are oldest first."""
         self._subject, self._name, self._look_back = subject, subject.quoted, look_back
-        places: dict[int, Mapping[_ColumnAndMetric, int]] = {}
-        digests: dict[int, str] = {}
+        by_layout: dict[int, _PublishedSeries] = {}
         self._by_grain: dict[str, list[_PublishedWindow]] = defaultdict(list)
         for grain, measured_at, record in records:
-            if id(record.layout) not in places:
+            if id(record.layout) not in by_layout:
                 shown = present.places_in(record.layout)
-                places[id(record.layout)] = {
-                    (column or "", metric): at for (column, metric), at in shown.items()
-                }
-                digests[id(record.layout)] = _digest(self._name, places[id(record.layout)])
+                by_layout[id(record.layout)] = _PublishedSeries(
+                    {(column or "", metric): at for (column, metric), at in shown.items()}
+                )
+            series = by_layout[id(record.layout)]
             contents = (record.window, measured_at, record.complete, record.values[0].tobytes().hex())
             window = _PublishedWindow(
                 in_utc(record.window.start),
@@ -81,18 +100,18 @@ class MetricRows:
                 record.complete,
                 record.is_history,
                 record.status is not None,
-                places[id(record.layout)],
+                series,
                 # A copy, so that the segments' numbers can be let go.
                 record.values[0].copy(),
                 # Findings that differed only in a private segment have become alike.
                 list({finding.id: finding for finding in record.findings}.values()),
-                _digest(digests[id(record.layout)], *contents),
+                _digest(self._name, series.digest, *contents),
             )
             self._by_grain[grain].append(window)
 
     def metrics(self) -> Iterator[Batch]:
         for window in self._windows():
-            yield Batch(window.digest, partial(self._metric_rows, window), len(window.places))
+            yield Batch(window.digest, partial(self._metric_rows, window), len(window.series.places))
 
     def scores(self) -> Iterator[Batch]:
         for windows in self._by_grain.values():
@@ -106,10 +125,11 @@ class MetricRows:
         for windows in self._by_grain.values():
             for at, window in enumerate(windows):
                 found = [finding for finding in window.findings if finding.kind != "rule"]
-                of_total = self._scores(windows, at, list(map(_key_of, found))) if found else {}
+                scored = _as_cells(self._scores(windows, at, window.series)) if found else []
+                of_total = dict(zip(window.series.places, scored, strict=False))
                 for finding in found:
                     key, dimension = _key_of(finding), finding.dimension and json.dumps(finding.dimension)
-                    if _is_about_the_total(finding):
+                    if _is_about_the_total(finding) and key in of_total:
                         scores = self._score_row(window, key, of_total[key])
                     else:
                         scores = self._score_row(
@@ -129,18 +149,21 @@ class MetricRows:
     def _windows(self) -> Iterator[_PublishedWindow]:
         return (window for windows in self._by_grain.values() for window in windows)
 
-    def _metric_rows(self, window: _PublishedWindow) -> Iterator[Row]:
-        values = window.values[list(window.places.values())]
-        cells = np.where(np.isnan(values), np.array(None), values).tolist()
-        ids = row_ids(f"{self._name} {window.start} {window.end}", window.places)
+    def _metric_rows(self, window: _PublishedWindow) -> Block:
+        series = window.series
+        ids = row_ids([f"{self._name} {window.start} {window.end}"], series.keys)
+        values = _as_cells(window.values[series.positions])
         shared = (window.start, window.end, window.seconds, window.computed_on, window.is_complete)
-        columns, metrics = ([key[part] for key in window.places] for part in (0, 1))
-        return zip(ids, repeat(self._name), columns, metrics, cells, *map(repeat, shared), strict=False)
+        return Block(len(ids), (ids, self._name, series.columns, series.metrics, values, *shared))
 
-    def _score_rows(self, windows: Sequence[_PublishedWindow], at: int) -> Iterator[Row]:
-        for key, scores in self._scores(windows, at, list(windows[at].places)).items():
-            if scores[0] is not None:
-                yield self._score_row(windows[at], key, scores)
+    def _score_rows(self, windows: Sequence[_PublishedWindow], at: int) -> Block:
+        window, series = windows[at], windows[at].series
+        scores = self._scores(windows, at, series)
+        is_scored = np.isfinite(scores[:, 0]).tolist()
+        columns, metrics = (list(compress(names, is_scored)) for names in (series.columns, series.metrics))
+        ids = row_ids([self._name], compress(series.keys, is_scored), [window.end, window.seconds, None])
+        shared = (window.end, window.seconds, window.computed_on)
+        return Block(len(ids), (ids, self._name, columns, metrics, *_as_cells(scores[is_scored].T), *shared))
 
     def _past(self, windows: Sequence[_PublishedWindow], at: int) -> list[_PublishedWindow]:
         """The earlier windows of the look-back."""
@@ -159,20 +182,17 @@ class MetricRows:
         identity = row_id(self._name, *key, window.end, window.seconds, finding_id)
         return (identity, self._name, *key, *scores, window.end, window.seconds, window.computed_on)
 
-    def _scores(
-        self, windows: Sequence[_PublishedWindow], at: int, keys: Sequence[_ColumnAndMetric]
-    ) -> dict[_ColumnAndMetric, list[float | None]]:
-        """re_data's scores of a window against its look-back, whichever detector gave the verdict."""
-        current, past = windows[at], self._past(windows, at)
-        columns = {
-            identity: np.array([places.get(key, -1) for key in keys], int)
-            for identity, places in {id(w.places): w.places for w in (*past, current)}.items()
-        }
-        values = [np.append(w.values, np.nan)[columns[id(w.places)]] for w in (*past, current)]
+    def _scores(self, windows: Sequence[_PublishedWindow], at: int, series: _PublishedSeries) -> Floats:
+        """[series, column] re_data's scores of a window against its look-back, whichever detector gave the verdict."""
+        *past, current = (window.values_of(series) for window in (*self._past(windows, at), windows[at]))
         # The last column holds no value, so that there is one even without a past.
         with np.errstate(all="ignore"):
-            table = _statistics(values[-1], np.column_stack([*values[:-1], np.full(len(keys), np.nan)]))
-        return dict(zip(keys, np.where(np.isfinite(table), table, np.array(None)).tolist(), strict=True))
+            return _statistics(current, np.column_stack([*past, np.full(len(current), np.nan)]))
+
+
+def _as_cells(numbers: Floats) -> list[Any]:
+    """The numbers as nested lists, with None for those that are not finite."""
+    return cast(list[Any], np.where(np.isfinite(numbers), numbers, np.array(None)).tolist())
 
 
 def _statistics(value: Floats, past: Floats) -> Floats:

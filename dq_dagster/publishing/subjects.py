@@ -1,7 +1,7 @@
 """A table of the history, as the published rows name it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
@@ -60,16 +60,17 @@ class PublishedTables(dict[str, PublishedTable]):
 
 def row_id(*key: object) -> str:
     """A row's id, which is the same each time that the row is published."""
-    return _hash("\0".join(map(str, key)))
+    return hashlib.md5(encode_key(*key), usedforsecurity=False).hexdigest()
 
 
-def row_ids(first: str, others: Iterable[tuple[str, str]]) -> list[str]:
-    """The `row_id` of many keys that begin alike, made more quickly."""
-    return [_hash(f"{first}\0{second}\0{third}") for second, third in others]
+def row_ids(before: Sequence[object], middles: Iterable[bytes], after: Sequence[object] = ()) -> list[str]:
+    """The `row_id` of many keys that differ only in the middle, made more quickly. `encode_key` gives the middles."""
+    start, end = encode_key(*before, ""), encode_key("", *after)
+    return [hashlib.md5(start + middle + end, usedforsecurity=False).hexdigest() for middle in middles]
 
 
-def _hash(text: str) -> str:
-    return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
+def encode_key(*key: object) -> bytes:
+    return "\0".join(map(str, key)).encode(errors="replace")
 
 
 def in_utc(moment: datetime) -> datetime:

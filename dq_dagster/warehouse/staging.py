@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import partial
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Row
+from dq_dagster.warehouse.blocks import Block, to_rows
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.warehouse.writer import Contents, Existing, Schema, TableColumns, Writer
 
@@ -45,8 +45,8 @@ class StagingWriter(Writer):
                 with suppress(WarehouseError):
                     self.execute(f"drop table if exists {relation}")
 
-    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
-        for batch in self._batches(f"({', '.join(map(self.literal, row))})" for row in rows):
+    def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
+        for batch in self._batches(f"({', '.join(map(self.literal, row))})" for row in to_rows(blocks)):
             self.execute(f"insert into {relation} ({self.names(columns)}) values {', '.join(batch)}")
 
     def literal(self, cell: object) -> str:

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import NamedTuple
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import NotFound, Row, T, Warehouse
+from dq_dagster.warehouse.blocks import Block, in_chunks, to_blocks
+from dq_dagster.warehouse.connection import NotFound, Row, Warehouse
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.wording import listed
@@ -20,9 +20,6 @@ KEPT = "_before_dq"
 
 #: The column in which a row has its batch's digest.
 BATCH = "dq_batch"
-
-#: How many rows are turned into text at once, and how many digests one statement lists.
-_CHUNK = 5000
 
 TableColumns = Mapping[str, Kind]
 
@@ -44,7 +41,7 @@ class Batch(NamedTuple):
 
     #: It changes whenever any of the rows would.
     digest: str
-    make_rows: Callable[[], Iterable[Row]]
+    make_rows: Callable[[], Block]
     #: Where it is known beforehand. A batch of which the table has another number of rows is written again.
     size: int | None = None
 
@@ -132,7 +129,7 @@ class Writer(ABC):
             self.execute("commit")
 
     @abstractmethod
-    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
+    def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
         """Add rows, in bulk."""
 
     def replace(
@@ -262,10 +259,11 @@ class Writer(ABC):
                     f"insert into {relation} ({names}) select {names} from {source} where {condition}"
                 )
         elif table.batches is None:
-            self.load(relation, columns, ((*row, owner) for row in table.rows))
+            self.load(relation, columns, (block.with_shared(owner) for block in to_blocks(table.rows)))
         else:
-            rows = ((*row, batch.digest, owner) for batch in missing for row in batch.make_rows())
-            self.load(relation, columns, rows)
+            self.load(
+                relation, columns, (batch.make_rows().with_shared(batch.digest, owner) for batch in missing)
+            )
 
     def _delete_outdated(self, table: Contents, existing: Existing) -> set[str]:
         """Delete every row that is not in one of the wanted batches. Returns the digests of those that stay."""
@@ -304,8 +302,3 @@ class Writer(ABC):
 
     def _count(self, schema: Schema, name: str) -> int:
         return int(self.execute(f"select count(*) from {schema.table(self.dialect, name)}")[0][0])
-
-
-def in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    return iter(lambda: list(islice(remaining, _CHUNK)), [])

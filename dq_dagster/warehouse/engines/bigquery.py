@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse import sign_in
+from dq_dagster.warehouse.blocks import Block, to_rows
 from dq_dagster.warehouse.connection import NotFound, Row
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
 from dq_dagster.warehouse.failures import EngineFailure
@@ -291,9 +292,9 @@ class BigQueryWriter(StagingWriter):
         own = options.get("host") if url else options.get("project", options.get("database"))
         return super().replace(Schema(schema.database or own, schema.name), tables, owner, **choices)
 
-    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
+    def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
         with TemporaryFile() as file:
-            for row in rows:
+            for row in to_rows(blocks):
                 record = dict(zip(columns, map(_as_json, row), strict=True))
                 file.write(json.dumps(record, ensure_ascii=False).encode(errors="replace") + b"\n")
             if file.tell():

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Row, Rows, Warehouse
+from dq_dagster.warehouse.blocks import Block
+from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Rows, Warehouse
 from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
 from dq_dagster.warehouse.duckdb_attachments import ATTACHING, add_user, borrowed_names, remove_user
@@ -276,9 +277,9 @@ class DuckDBWriter(Writer):
         select 1 from information_schema.schemata
         where lower(catalog_name) = lower({database}) and lower(schema_name) = {name}"""
 
-    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
+    def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
         types = {f"c{at}": self.type_of(kind) for at, kind in enumerate(columns.values())}
-        with as_csv(columns, rows) as file:
+        with as_csv(columns, blocks) as file:
             # A test's SQL or a sample can be longer than the default limit of a row.
             source = read_csv(file, types, min(file.stat().st_size, 64_000_000) + 1000)
             self.execute(f"insert into {relation} ({self.names(columns)}) select * from {source}")

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dq_dagster.warehouse.connection import Row, Rows
+from dq_dagster.warehouse.blocks import Block
+from dq_dagster.warehouse.connection import Rows
 from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE, Dialect
 from dq_dagster.warehouse.failures import EngineFailure
@@ -230,8 +231,8 @@ class PostgresWriter(Writer):
     )
     create_schema_sql = "create schema if not exists {bare}"
 
-    def load(self, relation: str, columns: TableColumns, rows: Iterable[Row]) -> None:
-        with as_csv(columns, rows) as file, file.open("rb") as stream:
+    def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
+        with as_csv(columns, blocks) as file, file.open("rb") as stream:
             self.warehouse.execute(
                 f"copy {relation} ({self.names(columns)}) from stdin (format csv)",
                 lambda cursor, tagged: cursor.copy_expert(tagged, stream, size=1 << 18),
