@@ -67,6 +67,7 @@ windows = Table(
     Column("troubled", Boolean, nullable=False, server_default=false()),
     Column("details", Text),
     Column("earlier_numbers", LargeBinary),
+    Column("profile", LargeBinary),
 )
 
 columns = Table(

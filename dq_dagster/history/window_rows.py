@@ -13,6 +13,7 @@ from sqlalchemy import Connection, bindparam, null, select
 from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
+from dq_dagster.history.profiles import pack_profile, unpack_profile
 from dq_dagster.history.section import from_seconds, to_seconds
 from dq_dagster.model.digests import digest_text
 from dq_dagster.model.finding import Finding
@@ -23,7 +24,7 @@ from dq_dagster.model.window import Window, WindowRecord
 _c = schema.windows.c
 _WITH_A_COLUMN = (
     *("window", "layout", "values", "earlier_values", "bands"),
-    *("segments", "left_out", "complete", "begun", "status", "findings"),
+    *("segments", "left_out", "complete", "begun", "status", "findings", "profile"),
 )
 #: The record's other fields, and their defaults. Those that differ from these are in `details`, as JSON.
 _DETAILS = {field.name: field.default for field in fields(WindowRecord) if field.name not in _WITH_A_COLUMN}
@@ -36,7 +37,7 @@ def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
     return (
         *(_c.window_start, _c.window_end, _c.layout_id, _c.numbers, _c.earlier_numbers),
         _c.bands if with_bands else null(),
-        *(_c.segments, _c.left_out, _c.complete, _c.begun, _c.status, _c.findings, _c.details),
+        *(_c.segments, _c.left_out, _c.complete, _c.begun, _c.status, _c.findings, _c.details, _c.profile),
     )
 
 
@@ -57,6 +58,7 @@ def row_of(record: WindowRecord) -> dict[str, Any]:
         "troubled": record.is_troubled,
         "findings": adapter_for(_FINDINGS).dump_json(record.findings).decode() if record.findings else None,
         "details": _details_adapter().dump_json(details).decode() if details else None,
+        "profile": pack_profile(record.profile) if record.profile else None,
     }
 
 
@@ -67,7 +69,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
     for row in rows:
         # Unpacking a row is much quicker than reading its fields by name.
         start, end, layout_id, numbers, earlier, bands, segments, left_out, complete, begun = row[:10]
-        status, findings, details = row[10:13]
+        status, findings, details, profile = row[10:14]
         if (layout := layouts.get(layout_id)) is None:
             # It was pruned between the two queries.
             continue
@@ -84,6 +86,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
             begun=begun,
             status=status,
             findings=adapter_for(_FINDINGS).validate_json(findings) if findings else (),
+            profile=unpack_profile(profile) if profile else None,
             **(_details_adapter().validate_json(details) if details else {}),
         )
         yield row, record

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.level import Departure
+from dq_dagster.model.profile import Profile
 from dq_dagster.model.series import Segment, SeriesLayout
 
 
@@ -82,6 +83,8 @@ class WindowRecord:
     changed_in_period: bool = False
     #: The series that lay outside their bands when it was judged, whether or not that was reported.
     departures: tuple[Departure, ...] = ()
+    #: None if the table was not profiled when the window was measured.
+    profile: Profile | None = None
 
     @property
     def is_troubled(self) -> bool:

@@ -104,7 +104,11 @@ class Screen:
             )
         layout, shown = self._layouts[table_id, record.layout]
         screened = replace(
-            record, layout=layout, findings=self._parts(record.findings, table_id), departures=()
+            record,
+            layout=layout,
+            findings=self._parts(record.findings, table_id),
+            departures=(),
+            profile=record.profile and record.profile.without_values_of(policy.hides),
         )
         if layout.dimensions != record.layout.dimensions:
             # The window keeps its total alone. Its reason may name a segment for which a rule was skipped.

@@ -77,6 +77,7 @@ def _extend_windows() -> None:
     op.add_column("dq_windows", Column("troubled", Boolean, nullable=False, server_default=false()))
     op.add_column("dq_windows", Column("details", Text))
     op.add_column("dq_windows", Column("earlier_numbers", LargeBinary))
+    op.add_column("dq_windows", Column("profile", LargeBinary))
     op.execute("update dq_windows set troubled = true where findings is not null")
     # A window without a verdict was measured as look-back, along with the next one that has a verdict.
     op.execute(f"""

@@ -1,0 +1,111 @@
+"""Telling what looks like a person's name, an address, a number to call or a secret."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from importlib.resources import files
+
+#: A column is personal if this share of its rows looks so.
+_PERSONAL_SHARE = 0.3
+#: Or if this share is of unknown capitalised words, in twos or threes, as the names of people are.
+_NAME_SHAPED_SHARE = 0.8
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_CAPITALISED = r"[A-ZÀ-ÞĀ-ЯΑ-Ω](?:[^\W\d_]|['’-])*\.?"  # noqa: RUF001
+_PARTICLE = "van|von|de[nrl]?|d[aiu]|l[ae]|bin|al"
+_NAME_SHAPE = re.compile(rf"{_CAPITALISED},?(?: (?:(?:{_PARTICLE}) )*{_CAPITALISED}){{1,2}}")
+_STREET = "st|street|rd|road|ave?|avenue|ln|lane|dr|drive|blvd|boulevard|way|ct|court|pl|place|sq|terrace"
+_PERSONAL_VALUE = re.compile(
+    "|".join(
+        (
+            # An email address, a handle, or a password in a URL.
+            r"\S@\w|^@\w",
+            # A number to call, or that of a card or an account. A date is none.
+            r"^(?!\d{4}-\d\d-\d\d|\d\d[./-]\d\d[./-]\d{4}|-?\d*\.\d+$)\D{0,6}(?:\d[\s().+/-]{0,3}){7}",
+            r"(?:\d[\s().-]{0,2}){10}",
+            # A network address.
+            r"\b\d{1,3}(?:\.\d{1,3}){3}\b|(?:[0-9a-fA-F]{1,4}::?){3}[0-9a-fA-F]{1,4}",
+            # A postal address, or a British postcode.
+            rf"(?i:\b\d+[a-z]?,? (?:\S+ ){{1,4}}(?:{_STREET})\b|\bp\.? ?o\.? box\b|\b(?:apt|suite)\.? \d)",
+            r"(?i:(?:stra(?:ss|ß)e|str\.|weg|gasse|straat|laan|gatan) \d|\b(?:rue|calle|rua|via|ul\.) .*\d)",
+            r"^\d+[a-zA-Z]?,? (?:[A-Z][a-z]+ [A-Z][a-z]+|(?i:rue|avenue) )|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
+            # A secret: a well-known prefix, or a long run in which letters and digits alternate.
+            r"\b(?:[spr]k[_-](?:live|test|proj)|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|eyJ|whsec_)",
+            r"-----BEGIN|^\$2[aby]\$|(?i:\bbearer \S|(?:password|secret|token|api_?key)\s*[=:])",
+            r"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z+/]*\d+[A-Za-z+/]){2}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}",
+            # A title and a name.
+            r"^(?:Mr|Mrs|Ms|Miss|Dr|Prof)\.? [A-Z]",
+        )
+    )
+)
+#: Longer values are free text, which may hold anything.
+_LONGEST_CATEGORY = 80
+
+
+@lru_cache(maxsize=8192)
+def is_personal_name(column: str) -> bool:
+    """Whether a column's name says that it is personal: `email` and `driver_name` do, `email_status` does not."""
+    words = _split(column)
+    if not words or words[0] in ("is", "has") or words[-1] in _read_words("attributes"):
+        return False
+    *before, last = words
+    if _read_words("personal") & {*words, *map("".join, zip(before, words[1:], strict=True))}:
+        return True
+    if last in ("name", "names"):
+        return not before or before[-1] in _read_words("people")
+    return last == "by" or last in _read_words("people")
+
+
+@lru_cache(maxsize=65536)
+def is_personal_value(value: str) -> bool:
+    """Whether a value looks personal on its own, whatever column it is in."""
+    if len(value) > _LONGEST_CATEGORY or _PERSONAL_VALUE.search(value):
+        return True
+    words = _split(value)
+    return 2 <= len(words) <= 4 and _has_given_name(value)
+
+
+def holds_personal_values(column: str, rows_by_value: Mapping[str, int]) -> bool:
+    """Whether so many of a column's values look personal that the others must be taken to be so too."""
+    # Charlotte and Santa Rosa are people only where the column's name does not say what else they are.
+    may_be_people = not _names_a_thing(column)
+    personal = name_shaped = 0
+    for value, rows in rows_by_value.items():
+        is_personal, has_given_name, is_name_shaped = _judge(value)
+        personal += rows * (is_personal or (may_be_people and has_given_name))
+        name_shaped += rows * (may_be_people and is_name_shaped)
+    total = sum(rows_by_value.values())
+    return personal > _PERSONAL_SHARE * total or name_shaped > _NAME_SHAPED_SHARE * total
+
+
+@lru_cache(maxsize=65536)
+def _judge(value: str) -> tuple[bool, bool, bool]:
+    is_name_shaped = bool(_NAME_SHAPE.fullmatch(value.strip())) and not _has_ordinary_word(value)
+    return is_personal_value(value), _has_given_name(value), is_name_shaped
+
+
+def _has_given_name(value: str) -> bool:
+    """Whether the value begins with a given name, or ends with one after a comma."""
+    words = _split(value.rpartition(",")[2])
+    return bool(words) and words[0] in _read_words("given") and not _has_ordinary_word(value)
+
+
+def _has_ordinary_word(value: str) -> bool:
+    return any(word in _read_words("ordinary") or word in _read_words("things") for word in _split(value))
+
+
+@lru_cache(maxsize=8192)
+def _names_a_thing(column: str) -> bool:
+    words = [word for word in _split(column) if word not in ("name", "desc", "description")]
+    return bool(words) and (words[-1] in _read_words("things") or words[-1] in _read_words("attributes"))
+
+
+def _split(text: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(text)]
+
+
+@cache
+def _read_words(section: str) -> frozenset[str]:
+    text = files(__package__).joinpath("words.txt").read_text(encoding="utf-8")
+    lines = text.partition(f"[{section}]\n")[2].partition("\n[")[0].splitlines()
+    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
