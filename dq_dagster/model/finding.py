@@ -9,7 +9,7 @@ from pydantic import Discriminator, computed_field
 
 from dq_dagster.model.cause import Cause
 from dq_dagster.model.digests import digest_text
-from dq_dagster.model.sentences.causes import word_even_spread
+from dq_dagster.model.sentences.causes import word_causes
 from dq_dagster.model.sentences.findings import word_finding
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
 from dq_dagster.wording.numbers import Unit
@@ -239,9 +239,8 @@ class Finding:
 
     @property
     def explanations(self) -> tuple[str, ...]:
-        """A sentence for each cause, and one that says so if the deviation is spread evenly."""
-        spread = [word_even_spread(self.spread_evenly_over)] if self.spread_evenly_over else []
-        return (*(cause.message for cause in self.causes), *spread)
+        """The causes for a reader, in two lines at most: where the deviation lies, and why."""
+        return word_causes(self.causes, self.spread_evenly_over)
 
     def reaches(self, fail_on: str) -> bool:
         """Whether the finding fails a run that has this `--fail-on`: warn, error or never."""

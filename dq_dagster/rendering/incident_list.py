@@ -36,7 +36,7 @@ def _incident(incident: Incident, target: str | None) -> Iterator[RenderableType
         (f"  {printable('; '.join(facts))}", "dim"),
     )
     problems, zone = incident.problems or incident.ended, ZoneInfo(incident.subject.time_zone)
-    lines = [describe(problem, zone) for problem in problems[:_MOST_PROBLEMS]]
+    lines = [text for problem in problems[:_MOST_PROBLEMS] for text in describe(problem, zone).indented]
     lines += [f"and {len(problems) - _MOST_PROBLEMS} more"] if problems[_MOST_PROBLEMS:] else []
     lines += map(printable, word_remarks(incident.ending, problems, zone))
     commands = commands_for([incident.id], incident.ending, problems, target)

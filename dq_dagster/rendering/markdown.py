@@ -13,5 +13,10 @@ def escape(text: str) -> str:
     return re.sub(special, r"\\\g<0>", printable(text))
 
 
+def fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def image(png: bytes, description: str) -> str:
     return f"![{escape(description)}](data:image/png;base64,{base64.b64encode(png).decode()})"

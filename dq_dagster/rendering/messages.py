@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
@@ -36,6 +37,18 @@ _HEADLINES = {
     "expected": ("the change in {} is expected", "the changes in {} are expected"),
     "closed": ("the incident of {} is closed", "the incidents of {} are closed"),
 }
+
+
+class MessageLine(NamedTuple):
+    """One problem in words, with the lines about its causes that go beneath it."""
+
+    text: str
+    explanations: Sequence[str] = ()
+
+    @property
+    def indented(self) -> list[str]:
+        """The lines as plain text."""
+        return [self.text, *(f"  {explanation}" for explanation in self.explanations)]
 
 
 @dataclass(frozen=True)
@@ -107,14 +120,16 @@ class MessageSection:
             return f"{level}, reopened"
         return f"{level}, still open" if events & {"ongoing", "reminder"} else level
 
-    def lines(self, most: int = MOST_LINES) -> list[str]:
+    def lines(self, most: int = MOST_LINES) -> list[MessageLine]:
         most = min(most, 2) if self.is_ending else most
         # Other faults of the same incident must not look as if they had been called expected too.
         told = [p for p in self.problems if p.ending == "expected" or self.topic != "expected"]
         lines = [describe(problem, self._zone) for problem in told[:most]]
         if left_out := len(told[most:]):
-            lines.append(f"and {counted(left_out, 'more problem')}")
-        return [self._resolution, *lines] if self.is_ending else lines
+            lines.append(MessageLine(f"and {counted(left_out, 'more problem')}"))
+        if self.is_ending:
+            return [MessageLine(self._resolution), *(MessageLine(line.text) for line in lines)]
+        return lines
 
     @property
     def remarks(self) -> list[str]:
@@ -213,7 +228,7 @@ class Message:
         for section in self.sections:
             owners = ", ".join(member.label for member in section.subject.every_owner)
             details = [
-                *section.lines(),
+                *(text for line in section.lines() for text in line.indented),
                 *section.remarks,
                 printable(f"Owners: {owners}") if owners else None,
                 section.link or (section.check_label and f"In Dagster: {section.check_label}"),
@@ -225,8 +240,8 @@ class Message:
         return "\n".join(lines)
 
 
-def describe(problem: Problem, zone: ZoneInfo) -> str:
-    """The window, the value and what was expected, on one line."""
+def describe(problem: Problem, zone: ZoneInfo) -> MessageLine:
+    """The window, the value and what was expected on one line, and the causes unless it is mended."""
     finding, *later = problem.findings
     text = finding.message.removeprefix(f"{finding.table}: ")
     text = f"could not be measured: {text}" if finding.kind == "error" else text
@@ -242,7 +257,10 @@ def describe(problem: Problem, zone: ZoneInfo) -> str:
         text += f". {shortened(problem.test.description, _LONGEST_LINE // 2)}"
     for latest in later:
         text += f". Last, {_when(latest, zone)}: {latest.message}"
-    return shortened(f"Was: {text}" if problem.ended_as == "mended" else text, _LONGEST_LINE)
+    if problem.ended_as == "mended":
+        return MessageLine(shortened(f"Was: {text}", _LONGEST_LINE))
+    explanations = [shortened(explanation, _LONGEST_LINE) for explanation in finding.explanations]
+    return MessageLine(shortened(text, _LONGEST_LINE), explanations)
 
 
 def _when(finding: Finding, zone: ZoneInfo) -> str | None:

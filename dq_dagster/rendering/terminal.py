@@ -151,6 +151,8 @@ def _finding_lines(told: Sequence[Recurrence]) -> Table:
             story = recurrence.story
             text = Text(printable(story.lead.message), "red" if story.severity == "error" else "")
             lines.add_row("" if at else label, text.append(printable(recurrence.remarks), "dim"))
+            for explanation in story.lead.explanations:
+                lines.add_row("", _indented(Text(printable(explanation))))
         if surplus := own[_MOST_UNDER_A_LABEL:]:
             lines.add_row("", Text(f"and {len(surplus)} more", "dim"))
     return lines

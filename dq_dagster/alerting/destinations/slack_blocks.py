@@ -31,7 +31,7 @@ LookUp = Callable[[str], str | None]
 
 def slack_payloads(message: Message, look_up: LookUp = lambda address: None) -> Iterator[dict[str, Any]]:
     """Ever shorter forms, to try in turn while Slack refuses them as too long. The last has no blocks."""
-    opening = [message.title, *(section.lines()[0] for section in message.sections[:1])]
+    opening = [message.title, *(section.lines()[0].text for section in message.sections[:1])]
     summary = [_escaped(". ".join(opening)), *_mentions(message.sections, look_up)]
     options = {"unfurl_links": False, "unfurl_media": False}
     for room, most_lines in _SIZES:
@@ -70,7 +70,8 @@ def _section_blocks(section: MessageSection, look_up: LookUp, most_lines: int) -
     ]
     # Fewer lines, which end with a count of the rest, rather than a text that is cut.
     for most in range(most_lines, 0, -1):
-        body = "\n".join([*(f"• {line}" for line in section.lines(most)), *section.remarks])
+        bullets = ("• " + "\n  ".join(line.indented) for line in section.lines(most))
+        body = "\n".join([*bullets, *section.remarks])
         if _length(body) <= _LONGEST_TEXT:
             break
     commands = "\n".join(f"{purpose}: {_code(command)}" for purpose, command in section.commands)

@@ -45,6 +45,7 @@ def failed_report(
     # One short line: Dagster shows a description as markdown on some pages, and unwrapped on others.
     description = markdown.escape(_word(told[0], is_dated)) + more
     metadata: dict[str, Any] = {"summary": dg.MetadataValue.text(_summarize(findings))}
+    metadata |= _causes_metadata(told, is_dated)
     if rows := [finding for each in told for finding in each.story.findings if finding.metric]:
         metadata["findings"] = _table(rows[:_MOST_ROWS], traces)
     if charted := [traces[each.story.lead] for each in told if each.story.lead in traces][:_MOST_CHARTS]:
@@ -63,6 +64,7 @@ def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[st
     # The Partitions tab shows every measured partition as green, so this is where it says what is wrong.
     if reason := _summarize(window.findings) or window.reason:
         metadata["reason"] = reason
+    metadata |= _causes_metadata(_worst_first(window.findings), is_dated=False)
     if window.record:
         ruled = {((rule.column or "").lower(), rule.metric) for rule in measured.asset.settings.rules}
         averages = 0
@@ -76,7 +78,7 @@ def partition_metadata(measured: MeasuredTable, window: WindowResult) -> dict[st
             averages += is_average
             if (column is None or is_average or (name, metric) in ruled) and not math.isnan(value):
                 key = series_label(column, metric)
-                metadata[f"metric {key}" if key in ("status", "reason") else key] = (
+                metadata[f"metric {key}" if key in ("status", "reason", "causes") else key] = (
                     int(value) if metric == "row_count" else float(value)
                 )
     return metadata
@@ -95,6 +97,26 @@ def _worst_first(findings: Sequence[Finding]) -> list[Recurrence]:
 def _summarize(findings: Sequence[Finding]) -> str:
     is_dated = len({finding.window_start for finding in findings}) > 1
     return " · ".join(_word(each, is_dated) + each.remarks for each in _worst_first(findings)[:_MOST_STORIES])
+
+
+def _causes_metadata(told: Sequence[Recurrence], is_dated: bool) -> dict[str, Any]:
+    """The causes as text, which Dagster shows without a click, and the SQL for each segment's rows."""
+    explained = [each for each in told[:_MOST_STORIES] if each.story.lead.explanations]
+    texts = (
+        ". ".join([*([_word(each, is_dated)] if len(told) > 1 else []), *each.story.lead.explanations])
+        for each in explained
+    )
+    queries = (
+        f"{markdown.escape(segment_label(cause.where))}\n\n{markdown.fenced(cause.sql, 'sql')}"
+        for each in explained
+        for cause in each.story.lead.causes
+        if cause.kind == "segment"
+    )
+    metadata = {
+        "causes": dg.MetadataValue.text(" · ".join(texts)),
+        "rows of the causes": dg.MetadataValue.md("\n\n".join(dict.fromkeys(queries))),
+    }
+    return {key: entry for key, entry in metadata.items() if entry.value}
 
 
 def _word(recurrence: Recurrence, is_dated: bool) -> str:

@@ -6,14 +6,29 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from dq_dagster.wording import listed
+from dq_dagster.wording import counted, listed
 from dq_dagster.wording.numbers import numbers_told_apart
 from dq_dagster.wording.series import segment_label
 
 if TYPE_CHECKING:
-    from dq_dagster.model.cause import CodeCause, Deviation, HoursCause, SegmentCause, UpstreamCause
+    from dq_dagster.model.cause import Cause, CodeCause, Deviation, HoursCause, SegmentCause, UpstreamCause
 
 _LONGEST_SUBJECT = 72
+_MOST_IN_A_LINE = 3
+
+
+def word_causes(causes: Sequence[Cause], spread_evenly_over: Sequence[str]) -> tuple[str, ...]:
+    """A line for the rows in which a deviation lies, and one for what brought it about. Either may be missing."""
+    lines = {
+        "Where": [cause.message for cause in causes if cause.kind in ("segment", "hours")],
+        "Why": [cause.message for cause in causes if cause.kind in ("code", "upstream")],
+    }
+    if spread_evenly_over:
+        lines["Where"].append(f"it is spread evenly over {listed(spread_evenly_over)}")
+    for clauses in lines.values():
+        if rest := clauses[_MOST_IN_A_LINE:]:
+            clauses[_MOST_IN_A_LINE:] = [f"and {counted(len(rest), 'more cause')}"]
+    return tuple(f"{label}: {'; '.join(clauses)}" for label, clauses in lines.items() if clauses)
 
 
 def word_segment(cause: SegmentCause) -> str:
@@ -50,12 +65,8 @@ def word_code(cause: CodeCause) -> str:
 
 
 def word_upstream(cause: UpstreamCause) -> str:
-    place = f"{cause.column} of {cause.table}" if cause.column else cause.table
-    return f"the same trouble is upstream, in {place}"
-
-
-def word_even_spread(columns: Sequence[str]) -> str:
-    return f"it is spread evenly over {listed(columns)}"
+    place = f"{cause.table}.{cause.column}" if cause.column else cause.table
+    return f"the trouble starts upstream, in {place}"
 
 
 def _word_share(share: float, deviation: Deviation) -> str:

@@ -220,6 +220,7 @@ class ProjectSettings(Strict):
     )
     test_history_failures_limit: Count = _setting(10, "How many such rows")
     store_table_samples: bool = _setting(False, "Keep 10 rows of each monitored table")
+    explain: bool = _setting(True, "Look for the causes of each finding")
     owners_config: dict[str, Any] = _setting(
         {}, "Names, each with its [members](alerts.md#owners) in Slack or by email"
     )

@@ -18,7 +18,7 @@ from dq_dagster.rendering.diff.sentences import (
     short_name,
 )
 from dq_dagster.rendering.diff.tables import TextTable, column_table, sample_table
-from dq_dagster.rendering.markdown import escape
+from dq_dagster.rendering.markdown import escape, fenced
 from dq_dagster.wording import counted, listed, percent
 
 #: GitHub refuses a comment of more than 65,536 characters.
@@ -194,11 +194,6 @@ def _row(cells: Iterator[str] | Sequence[str]) -> str:
 def markdown_text(text: str, most: int = _LONGEST_CELL) -> str:
     # GitHub would notify whoever a name after @ belongs to.
     return escape(text[:most] + "…" * (len(text) > most)).replace("@", "@&#8288;")
-
-
-def fenced(code: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"
 
 
 def _size(parts: Sequence[str]) -> int:

@@ -8,7 +8,6 @@ from dq_dagster.diffing.checklist.file import Check
 from dq_dagster.diffing.measures import Both, HistogramDiff, TopKDiff, ValueDiff
 from dq_dagster.diffing.results import CheckResult, ModelDiff
 from dq_dagster.rendering.diff.markdown import (
-    fenced,
     graph_markdown,
     mark,
     markdown_table,
@@ -18,6 +17,7 @@ from dq_dagster.rendering.diff.markdown import (
 )
 from dq_dagster.rendering.diff.sentences import check_outcome, short_name
 from dq_dagster.rendering.diff.tables import ROW_VALUES, STATISTICS, TextTable, cell_text, figure, told_apart
+from dq_dagster.rendering.markdown import fenced
 
 _MOST_COPIES = 100
 

@@ -37,7 +37,7 @@ def _shown(incident: Incident, target: str) -> dict[str, Any]:
         start = problem.finding.window_start
         problems.append(
             {
-                "text": describe(problem, zone),
+                **describe(problem, zone)._asdict(),
                 "window": start and start.astimezone(zone).isoformat(),
                 "label": "lasting" if problem.is_lasting else special_kind(problem.finding),
             }

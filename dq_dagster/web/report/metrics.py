@@ -53,6 +53,7 @@ class MetricCharts:
                         **self._mark(story.lead),
                         "severity": story.severity,
                         "text": story.text,
+                        "explanations": story.lead.explanations,
                         "label": special_kind(story.lead),
                     }
                     for story in told

@@ -58,13 +58,15 @@ export function incidentCards(incidents) {
   return h("div.incidents", ordered.map(([table, incident]) => incidentCard(table, incident)));
 }
 
+export const causeLines = (explanations) => explanations.map((line) => h("span.cause", line));
+
 function incidentCard(table, incident) {
   const status = ofSeverity(incident.severity);
   const lines = (problems) =>
     h(
       "ul",
-      problems.map(({ text, window, label }) =>
-        h("li", label && [badge("quiet", label), " "], h("a.quietly", { href: tableLink(table, window) }, text)),
+      problems.map(({ text, explanations, window, label }) =>
+        h("li", label && [badge("quiet", label), " "], h("a.quietly", { href: tableLink(table, window) }, text), causeLines(explanations)),
       ),
     );
   const more = incident.problems.slice(PROBLEMS_SHOWN);

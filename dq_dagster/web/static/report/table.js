@@ -5,7 +5,7 @@ import { address, amend, windowKey } from "./address.js";
 import { calendar, legend } from "./calendar.js";
 import { detailsOf, openIncidents, timelineOf } from "./data.js";
 import { metricsSection } from "./metrics.js";
-import { changeList, incidentCards, lacking, nothing, ownersOf, pairs, rowGrid, section, testList } from "./parts.js";
+import { causeLines, changeList, incidentCards, lacking, nothing, ownersOf, pairs, rowGrid, section, testList } from "./parts.js";
 import { STATUSES, ofSeverity, rank, statusBadge, symbol, when } from "./status.js";
 import { checksTile } from "./views.js";
 
@@ -69,7 +69,7 @@ async function windowsAndMetrics(table, timeline) {
       h(
         "li",
         symbol(ofSeverity(story.severity)),
-        h("p.words", story.label && [badge("quiet", story.label), " "], story.text, " ", "series" in story && h("button.link", { onclick: () => metrics.reveal(story) }, "Chart")),
+        h("p.words", story.label && [badge("quiet", story.label), " "], story.text, " ", "series" in story && h("button.link", { onclick: () => metrics.reveal(story) }, "Chart"), causeLines(story.explanations)),
       ),
     );
     fill(
