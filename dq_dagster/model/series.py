@@ -7,6 +7,8 @@ Segment = tuple[str | None, ...]
 
 #: The built-in metrics that count the rows without a value, the plainest first.
 ABSENCE_METRICS = ("nulls_percent", "missing_percent", "nulls_count", "missing_count")
+#: The definition of a series whose values are times: seconds since 1970 on the clocks of the table's time zone.
+OF_TIMES = "times"
 
 
 class Series(NamedTuple):

@@ -14,7 +14,7 @@ from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.results import as_frame
 from dq_dagster.model.serializing import IsoDatetime, to_json_fields
-from dq_dagster.model.series import Series, SeriesLayout
+from dq_dagster.model.series import OF_TIMES, Series, SeriesLayout
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.metrics.plan import definition_of
 from dq_dagster.privacy.screened_history import ScreenedHistory
@@ -62,6 +62,12 @@ class MetricValue:
     def to_dict(self) -> dict[str, Any]:
         """The value as `dq metrics --json` prints it."""
         return to_json_fields(self)
+
+
+class TimeValue(MetricValue):
+    """The min or max of dates or timestamps, as seconds since 1970 on the clocks of the table's time zone."""
+
+    __slots__ = ()
 
 
 class MetricValues(tuple[MetricValue, ...]):
@@ -146,4 +152,5 @@ def values_in(
         dimension = None if segment is None else dict(zip(record.layout.dimensions, segment, strict=True))
         for (column, metric), at in places.items():
             value = None if math.isnan(values[at]) else values[at]
-            yield MetricValue(table.name, column, metric, dimension, start, end, value, table.id)
+            kind = TimeValue if record.layout.series[at].definition == OF_TIMES else MetricValue
+            yield kind(table.name, column, metric, dimension, start, end, value, table.id)

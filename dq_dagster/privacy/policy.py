@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.clearance import Clearance
-from dq_dagster.model.series import Series
+from dq_dagster.model.series import OF_TIMES, Series
 from dq_dagster.project.lineage.names import mentioned_in
 
 #: Built-in metrics that only count rows, and so may be taken of a private column.
@@ -84,7 +84,7 @@ class TablePolicy:
         """Whether a stored series may be shown. Beside private columns, a custom one needs a run to accept it."""
         if self.is_open or _NUMBERED_PATTERN.sub(r"\1", series.metric) in COUNTS_AND_RATES:
             return True
-        if series.metric in STATISTICS and series.column and not series.definition:
+        if series.metric in STATISTICS and series.column and series.definition in ("", OF_TIMES):
             return not self.hides(series.column)
         if series.metric == "freshness":
             return self._shows_time

@@ -126,6 +126,19 @@ def read_time_filter(
     return TimeFilter(warehouse.dialect, sql, kind, ZoneInfo(zones[kind]) if kind in zones else UTC)
 
 
+def on_table_clock(epoch: float, kind: Kind, settings: TableSettings) -> float:
+    """A time as `Dialect.epoch` gives it, moved to what the clocks of the table's time zone then showed."""
+    if kind is Kind.DATE:
+        return epoch
+    own_zone = UTC if kind is Kind.TIMESTAMP_TZ else ZoneInfo(settings.column_time_zone)
+    try:
+        written = _EPOCH + timedelta(seconds=epoch)
+        local = written.replace(tzinfo=own_zone).astimezone(ZoneInfo(settings.time_zone))
+    except (OverflowError, ValueError):
+        return epoch
+    return epoch + (local.replace(tzinfo=None) - written).total_seconds()
+
+
 def joined(windows: Sequence[Window]) -> list[Window]:
     """Sorted windows, with those that touch made into one."""
     ranges: list[Window] = []

@@ -225,4 +225,8 @@ def _is_about_the_total(finding: Finding) -> bool:
 
 
 def _value_text(finding: Finding) -> str | None:
-    return None if finding.value is None else number(finding.value, unit_of(finding.metric))
+    return (
+        None
+        if finding.value is None
+        else number(finding.value, unit_of(finding.metric, finding.series_definition))
+    )

@@ -53,7 +53,7 @@ def chart_png(trace: Trace) -> bytes:
             )
     for tick, label in zip(ticks, numbers_told_apart(ticks, unit), strict=True):
         draw.line((axes.x(-0.5), axes.y(tick), axes.x(len(points) - 0.5), axes.y(tick)), _GRID, _SCALE)
-        text = label if len(label) <= 11 else f"{tick:.4g}"
+        text = label if len(label) <= 11 or unit is Unit.TIME else f"{tick:.4g}"
         draw.text((axes.x(-0.5) - 8 * _SCALE, axes.y(tick)), text, _FAINT, _font(), anchor="rm")
     for at in range(len(points) - 1, -1, -math.ceil(len(points) / 6)):
         draw.text(
@@ -104,6 +104,9 @@ def _ticks(points: Sequence[Point], unit: Unit) -> list[float]:
     low, high = min(finite), max(finite)
     span = max(high - low, 1e-9 * abs(high)) if high > low else abs(high) or 1.0
     size = next((size for size in (86400, 3600, 60) if unit is Unit.SECONDS and span > 2 * size), 1)
+    if unit is Unit.TIME:
+        # Only a date fits beside the axis, so the ticks are whole days.
+        size, span = 86400, max(high - low, 4 * 86400)
     magnitude = size * 10.0 ** math.floor(math.log10(span / size / 4))
     step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor * 4 >= span)
     step = max(step, 1.0) if unit is Unit.COUNT else step

@@ -9,9 +9,9 @@ from itertools import groupby
 from typing import TextIO
 
 from dq_dagster.monitoring.metrics.builtin import unit_of
-from dq_dagster.monitoring.readings import MetricValue
+from dq_dagster.monitoring.readings import MetricValue, TimeValue
 from dq_dagster.rendering.text import printable
-from dq_dagster.wording.numbers import number
+from dq_dagster.wording.numbers import Unit, number
 from dq_dagster.wording.series import segment_label
 from dq_dagster.wording.windows import window_label
 
@@ -54,7 +54,8 @@ def write_text(values: Iterable[MetricValue], out: TextIO) -> bool:
         for dimension, part in groupby(window, lambda value: value.dimension):
             lines: dict[str, list[str]] = {}
             for v in part:
-                shown = "-" if v.value is None else number(v.value, unit_of(v.metric), 4)
+                unit = Unit.TIME if isinstance(v, TimeValue) else unit_of(v.metric)
+                shown = "-" if v.value is None else number(v.value, unit, 4)
                 lines.setdefault(v.column or "(table)", []).append(f"{v.metric} {shown}")
             heading = f"{table}  {window_label(start, end)}" + (
                 f"  {segment_label(dimension)}" if dimension else ""

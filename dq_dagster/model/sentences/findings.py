@@ -87,6 +87,8 @@ def word_also(also: AlsoMoved) -> str:
 
 
 def _state(finding: Finding, value: str, unit: Unit | None) -> str:
+    if unit is Unit.TIME and finding.metric in ("min", "max"):
+        return f"the {'earliest' if finding.metric == 'min' else 'latest'} {finding.column} is {value}"
     return state_value(finding.column, finding.metric, value, is_custom=unit is None)
 
 
@@ -158,9 +160,11 @@ def _word_beyond_bound(finding: Finding, detail: BeyondBound) -> str:
     infinity = -math.inf if is_floor else math.inf
     value = infinity if finding.value is None else finding.value
     shown, exact = value_and_bound(value, bound, detail.unit or Unit.VALUE)
-    return (
-        f"{_state(finding, shown, detail.unit)}; the rule is {'at least' if is_floor else 'at most'} {exact}"
-    )
+    if detail.unit is Unit.TIME:
+        limit = f"{exact} or {'later' if is_floor else 'earlier'}"
+    else:
+        limit = f"{'at least' if is_floor else 'at most'} {exact}"
+    return f"{_state(finding, shown, detail.unit)}; the rule is {limit}"
 
 
 def _word_change(finding: Finding, detail: ChangedTooMuch) -> str:

@@ -47,7 +47,7 @@ class _Anomalies:
         self._values = self._timeline.values
         self._empty_windows = EmptyWindows(subject, self._values, detectors[0], expectations)
         units = [measure.unit for measure in subject.grid.plan.measures]
-        self._floors = np.array([-np.inf if unit is Unit.VALUE else 0.0 for unit in units])
+        self._floors = np.array([-np.inf if unit in (Unit.VALUE, Unit.TIME) else 0.0 for unit in units])
         self._ceilings = np.array([100.0 if unit is Unit.PERCENT else np.inf for unit in units])
 
     def detect(self) -> Iterator[tuple[int, Detection | Outcome | None]]:

@@ -1,6 +1,5 @@
 """Holding each reported window to the rules and the detectors. A verdict rests on earlier windows only."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -117,7 +116,7 @@ def _rules_outcome(grid: Grid, verdict: _DraftVerdict, skipped: Sequence[Skipped
     if verdict.broken_rules:
         return outcome_of(verdict.broken_rules)
     waits_for_the_end = any(
-        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min > -math.inf)
+        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min is not None)
         for rule in grid.plan.rules
     )
     if waits_for_the_end and not verdict.record.complete:

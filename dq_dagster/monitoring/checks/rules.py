@@ -71,22 +71,23 @@ def _check_bounds(
     subject: SegmentSeries, rule: BoundsRule, window: int, series: int, clock: datetime
 ) -> RuleResult:
     record, value = subject.grid.record_of(window), float(subject.values[window, series])
+    low, high = rule.limits(subject.grid.schedule.calendar.zone)
     # More rows may yet come in a window that has not ended, so it cannot break a `min`.
-    low = rule.min if record.complete else -math.inf
-    if (low, rule.max) == (-math.inf, math.inf):
+    low = low if record.complete else -math.inf
+    if (low, high) == (-math.inf, math.inf):
         return None
     if subject.grid.plan.measures[series].metric is FRESHNESS and record.window.end > clock:
         # Freshness is counted to the window's end, and time that is yet to come is no delay.
         value = float(np.maximum(value - (record.window.end - clock).total_seconds(), 0.0))
     unit = subject.unit_of(series)
     detail: BeyondBound | NotFinite
-    if value < low or value > rule.max:
+    if value < low or value > high:
         detail = BeyondBound(unit=unit, side="min" if value < low else "max")
     elif rows := _non_finite_rows(subject, window, series):
         detail = NotFinite(unit=unit, rows=rows)
     else:
         return _skip(subject, window, series, "it has no value") if math.isnan(value) else None
-    finding = subject.make_finding(window, series, "rule", rule.severity, detail, (low, rule.max))
+    finding = subject.make_finding(window, series, "rule", rule.severity, detail, (low, high))
     return replace(finding, value=value if math.isfinite(value) else None)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dq_dagster.model.series import OF_TIMES
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.types import NUMBERS, Column, Kind
+from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Kind
 from dq_dagster.wording.numbers import Unit
 
 #: In a metric `of_groups`, the number of rows that share a value.
@@ -167,6 +168,17 @@ ESTIMATED_DISTINCT = replace(
     aggregate=lambda s: s.dialect.estimated_distinct(s.dialect.groupable(s.of)),
 )
 
+#: These stand in for the metrics of their names on a column of dates or timestamps.
+METRICS_OF_TIMES = {
+    "min": Metric("min", Unit.TIME, lambda s: s.dialect.epoch(f"min({s.name})"), TIMES),
+    "max": Metric("max", Unit.TIME, lambda s: s.dialect.epoch(f"max({s.name})"), TIMES),
+}
+#: The metrics that can count the combinations of several columns.
+METRICS_OF_COMBINATIONS = {
+    "distinct_values": _of_groups("distinct_values", "count(*)"),
+    **{name: metric for name, metric in METRICS.items() if metric.of_groups and metric.kinds},
+}
+
 #: Metrics that carry the rounding error of a sum. Where all values are equal, the exact result replaces them.
 MOMENTS = ("avg", "stddev", "variance")
 
@@ -184,6 +196,8 @@ BUILT_IN_GROUPS: Mapping[str, Any] = {
 }
 
 
-def unit_of(metric: str | None) -> Unit:
-    """The unit of a metric, known only by its name."""
+def unit_of(metric: str | None, definition: str | None = None) -> Unit:
+    """The unit of a stored series."""
+    if definition == OF_TIMES:
+        return Unit.TIME
     return METRICS[metric].unit if metric in METRICS else Unit.VALUE

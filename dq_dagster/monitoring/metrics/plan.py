@@ -12,7 +12,7 @@ from dq_dagster.monitoring.metrics.builtin import (
     Metric,
 )
 from dq_dagster.monitoring.scan.time_axis import TimeAxis
-from dq_dagster.project.config.rules import Rule
+from dq_dagster.project.config.rules import BoundsRule, Rule
 from dq_dagster.project.config.settings import MetricGroup, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.lineage.names import mentioned_in
@@ -41,6 +41,8 @@ class Measure:
 
     def is_covered_by(self, rule: Rule) -> bool:
         names = (None, self.series.metric, self.metric and self.metric.name)
+        if rule.has_limits and is_about_times(rule) != (self.unit is Unit.TIME) and not rule.columns:
+            return False
         return rule.metric in names and rule.column in (None, self.series.column)
 
 
@@ -84,6 +86,10 @@ class MetricPlan:
     def covered_by(self, rule: Rule) -> list[int]:
         """The positions of the measures that a rule is about."""
         return [at for at, measure in enumerate(self.measures) if measure.is_covered_by(rule)]
+
+
+def is_about_times(rule: Rule) -> bool:
+    return isinstance(rule, BoundsRule) and rule.is_of_times
 
 
 def known_groups(project: ProjectSettings) -> dict[str, MetricGroup]:

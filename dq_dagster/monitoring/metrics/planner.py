@@ -6,27 +6,31 @@ from typing import Any
 
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.model.digests import digest_json
-from dq_dagster.model.series import Series
+from dq_dagster.model.series import OF_TIMES, Series
 from dq_dagster.monitoring.metrics.builtin import (
     ESTIMATED_DISTINCT,
     FRESHNESS,
     METRICS,
+    METRICS_OF_COMBINATIONS,
+    METRICS_OF_TIMES,
     REPEATED_ROWS,
     ROW_COUNT,
     Metric,
     MetricInput,
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
-from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, known_groups
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, is_about_times, known_groups
 from dq_dagster.monitoring.scan.time_axis import choose_axis
 from dq_dagster.privacy.policy import TablePolicy
-from dq_dagster.project.config.rules import Rule
+from dq_dagster.project.config.rules import BoundsRule, ChangeRule, Rule, TuningRule
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.fields import Fields
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Columns, Kind
+from dq_dagster.wording.numbers import Unit
+from dq_dagster.wording.series import series_label
 
 _SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}
 
@@ -75,7 +79,9 @@ class _Planner:
         for name, requests in settings.metrics.column.items():
             for request in requests:
                 self._add(request, self._find(name, "metrics"))
-        rules = tuple(self._add_rule(rule, chosen) for rule in settings.rules)
+        asked = set(self._measures)
+        rules = tuple(planned for rule in settings.rules for planned in self._add_rule(rule, chosen))
+        rules += self._leave_times_unjudged(rules, asked)
         self._add_non_finite_counts(rules)
         measures = tuple(self._measures.values())
         return MetricPlan(
@@ -118,34 +124,60 @@ class _Planner:
         is_expression = column.sql == enclosed(column.name)
         return self._policy.hides(column.name) or bool(is_expression and self._policy.exposed_by(column.name))
 
-    def _add_rule(self, rule: Rule, chosen: tuple[Column, ...]) -> Rule:
-        """Measure what a rule is about. One that names a column metric and no column covers every column."""
-        column = self._find(rule.column, "rules") if rule.column else None
-        if rule.metric in self._estimated:
-            rule = replace(rule, metric=self._estimated[rule.metric])
+    def _add_rule(self, rule: Rule, chosen: tuple[Column, ...]) -> Iterator[Rule]:
+        """Measure what a rule is about, and give it with the columns' own names.
+
+        Several columns get a rule each, unless the metric counts their combinations.
+        """
         if rule.per_dimension and not self._settings.dimensions:
             raise SettingsError("rules: per_dimension needs dq_dimensions.")
-        if rule.metric:
-            request, metric = MetricRequest(name=rule.metric), METRICS.get(rule.metric)
-            if metric is FRESHNESS and self._axis.time is None and rule.has_limits:
-                raise SettingsError("rules: freshness needs a time_filter.")
-            if column is None and metric and metric.kinds and not metric.takes_regex:
-                for candidate in chosen:
-                    if candidate.kind in metric.kinds and (
-                        rule.has_limits or not self._has(None, rule.metric)
-                    ):
-                        self._add_if_allowed(request, candidate)
-                if rule.has_limits and not self._has(None, rule.metric):
-                    raise SettingsError(f"rules: {rule.metric} applies to none of the monitored columns.")
-            elif not self._has(column, rule.metric):
-                self._add(request, column)
-        if rule.per_dimension and any(
-            m.for_window and m.series.metric == rule.metric for m in self._measures.values()
-        ):
-            raise SettingsError(
-                f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
-            )
-        return replace(rule, column=column.name) if column else rule
+        columns = self._find_all(rule.columns, "rules")
+        if len(columns) > 1 and rule.metric in METRICS_OF_COMBINATIONS:
+            rule = replace(rule, columns=tuple(column.name for column in columns))
+            metric, row = METRICS_OF_COMBINATIONS[rule.metric], tuple(map(self._dialect.groupable, columns))
+            series, aggregate = Series(rule.column, metric.name), metric.aggregate(MetricInput(self._dialect))
+            self._measures[rule.column, metric.name] = Measure(series, metric, aggregate, group_by=row)
+            yield rule
+            return
+        if rule.metric in self._estimated:
+            rule = replace(rule, metric=self._estimated[rule.metric])
+        for column in columns or [None]:
+            single = replace(rule, columns=(column.name,) if column else ())
+            if rule.metric:
+                self._add_ruled(single, rule.metric, column, chosen)
+                _check_fit(single, [m for m in self._measures.values() if m.is_covered_by(single)])
+            yield single
+
+    def _add_ruled(self, rule: Rule, name: str, column: Column | None, chosen: tuple[Column, ...]) -> None:
+        """A rule that names a column metric and no column covers every column that the metric applies to."""
+        request, metric = MetricRequest(name=name), METRICS.get(name)
+        if metric is FRESHNESS and self._axis.time is None and rule.has_limits:
+            raise SettingsError("rules: freshness needs a time_filter.")
+        if is_about_times(rule):
+            if (metric := METRICS_OF_TIMES.get(name)) is None:
+                raise SettingsError(f"rules: only min and max take a date as a bound. Give {name} a number.")
+            if column and column.is_from_json:
+                column = self._dialect.convert(column, Kind.TIMESTAMP_TZ)
+        if column is None and metric and metric.kinds and not metric.takes_regex:
+            for candidate in chosen:
+                if candidate.kind in metric.kinds and (rule.has_limits or not self._has(None, name)):
+                    self._add_if_allowed(request, candidate)
+        elif not self._has(column, name):
+            self._add(request, column)
+
+    def _leave_times_unjudged(
+        self, rules: tuple[Rule, ...], asked: set[tuple[str | None, str]]
+    ) -> tuple[Rule, ...]:
+        """The newest date moves on every day, so the detector judges it only where that was asked for."""
+        tuning = [rule for rule in rules if isinstance(rule, TuningRule) and rule.metric]
+        return tuple(
+            TuningRule(metric=m.series.metric, columns=(m.column.name,), per_dimension=False, detector=None)
+            for m in self._measures.values()
+            if m.column
+            and m.unit is Unit.TIME
+            and m.series[:2] not in asked
+            and not any(map(m.is_covered_by, tuning))
+        )
 
     def _add_non_finite_counts(self, rules: tuple[Rule, ...]) -> None:
         """Statistics leave out NaN and infinities, so a rule on one must also know whether there are any."""
@@ -176,7 +208,7 @@ class _Planner:
                 metric = ESTIMATED_DISTINCT
                 name = self._estimated.setdefault(name, f"approx_{name.removeprefix('approx_')}")
             measure = self._built_in(metric, column, request.parameters)
-            if name != metric.name:
+            if name != metric.name and measure.unit is not Unit.TIME:
                 # A name that is given to another metric, such as an estimate, must not inherit the baseline.
                 definition = digest_json([metric.name, measure.series.definition])
                 measure = replace(measure, series=measure.series._replace(definition=definition))
@@ -196,6 +228,8 @@ class _Planner:
     def _built_in(self, metric: Metric, column: Column | None, parameters: Any) -> Measure:
         if column and column.is_from_json and metric.kinds and Kind.TEXT not in metric.kinds:
             column = self._dialect.convert(column, Kind.FLOAT if Kind.FLOAT in metric.kinds else Kind.BOOLEAN)
+        if column and column.kind in TIMES:
+            metric = METRICS_OF_TIMES.get(metric.name, metric)
         _check_use(metric, column, parameters)
         if column and self._is_private(column) and not metric.is_count_or_rate:
             raise _Private(
@@ -211,6 +245,7 @@ class _Planner:
         aggregate = metric.aggregate(MetricInput(self._dialect, column, parameters, row))
         definition = digest_json(parameters["regex"]) if metric.takes_regex else ""
         definition = "estimated" if metric is ESTIMATED_DISTINCT else definition
+        definition = OF_TIMES if metric.unit is Unit.TIME else definition
         series = Series(column.name if column else None, metric.name, definition)
         return Measure(series, metric, aggregate, column, row if metric.of_groups else ())
 
@@ -273,6 +308,23 @@ def _check_use(metric: Metric, column: Column | None, parameters: Any) -> None:
             raise SettingsError(f"{metric.name} is a built-in metric. Give your own another name.")
         if key not in allowed:
             raise SettingsError(f"{metric.name}: {unknown('parameter', str(key), allowed)}")
+
+
+def _check_fit(rule: Rule, covered: list[Measure]) -> None:
+    """Refuse a rule that could never be checked on the series that it covers."""
+    if rule.has_limits and not covered:
+        raise SettingsError(f"rules: {rule.metric} applies to none of the monitored columns.")
+    for measure in covered:
+        if rule.per_dimension and measure.for_window:
+            raise SettingsError(
+                f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
+            )
+        label, holds_times = series_label(*measure.series[:2]), measure.unit is Unit.TIME
+        if isinstance(rule, BoundsRule) and rule.is_of_times != holds_times:
+            fix = "a time, so write its bounds like 2024-12-31" if holds_times else "a number, not a time"
+            raise SettingsError(f"rules: {label} is {fix}.")
+        if isinstance(rule, ChangeRule) and holds_times:
+            raise SettingsError(f"rules: {label} is a time, which has no percentages. Give it min or max.")
 
 
 def _notes(columns: tuple[Column, ...]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.queries import ROWS, Aggregate, Query, Scan
+from dq_dagster.project.time_filter import on_table_clock
 from dq_dagster.warehouse.connection import Row, Warehouse
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE
 from dq_dagster.warehouse.execution import Cancelled, TimedOut
@@ -119,6 +120,9 @@ def _derive(measure: Measure, scan: Scan, found: _Aggregates) -> Floats:
     value, metric = found[measure.aggregate, measure.group_by], measure.metric
     if metric is None:
         return value
+    if metric.unit is Unit.TIME and measure.column:
+        kind, settings = measure.column.kind, scan.plan.table.settings
+        return np.array([on_table_clock(epoch, kind, settings) for epoch in value.tolist()])
     if metric.is_count_or_rate:
         value = np.where(np.isnan(value), 0.0, value)
         value = found.rows - value if metric.complement else value

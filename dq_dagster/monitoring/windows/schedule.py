@@ -1,6 +1,5 @@
 """Which windows of a table a run is about."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -230,7 +229,7 @@ def by_periods(settings: TableSettings, request: WindowRequest, clock: datetime)
     if settings.whole_table:
         return Schedule(calendar, windows)
     if settings.blocking and any(
-        isinstance(rule, BoundsRule) and rule.max < math.inf for rule in settings.rules
+        isinstance(rule, BoundsRule) and rule.max is not None for rule in settings.rules
     ):
         # Rows that were built just now can already break a ceiling, and should not travel on.
         windows = sorted({*windows, calendar.window_at(clock)})

@@ -1,13 +1,15 @@
 """A table's rules, and the settings of its anomaly detector."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date, tzinfo
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, GetPydanticSchema, model_validator
 
-from dq_dagster.project.config.validation import NotNegative, Number, Strict, as_list, lower_case
+from dq_dagster.model.moments import UTC
+from dq_dagster.project.config.bounds import Bound, bound_as_number
+from dq_dagster.project.config.validation import Names, NotNegative, Number, Strict, as_list, lower_case
 
 Severity = Annotated[Literal["warn", "error"], BeforeValidator(lower_case)]
 DetectorName = Literal["auto", "z_score", "modified_z_score", "boxplot"]
@@ -49,22 +51,36 @@ def _detector(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _AboutSeries:
-    #: None stands for every metric, and for every column.
+    #: None stands for every metric.
     metric: str | None
-    column: str | None
+    #: None of them stands for every column.
+    columns: tuple[str, ...]
     #: The rule is for each segment, and not for the table's total.
     per_dimension: bool
     #: Whether the rule can be broken.
     has_limits: ClassVar[bool] = True
 
+    @property
+    def column(self) -> str | None:
+        """What the series calls its column, or its several columns."""
+        return ", ".join(self.columns) or None
+
 
 @dataclass(frozen=True, kw_only=True)
 class BoundsRule(_AboutSeries):
-    """A metric stays between two numbers, both included. A side without a bound is infinite."""
+    """A metric stays between two numbers or two times, both included. A side may have no bound."""
 
-    min: float
-    max: float
+    min: float | date | None
+    max: float | date | None
     severity: str
+
+    @property
+    def is_of_times(self) -> bool:
+        return isinstance(self.min, date) or isinstance(self.max, date)
+
+    def limits(self, zone: tzinfo) -> tuple[float, float]:
+        """The bounds as the metric's values are stored, for a table in this time zone."""
+        return bound_as_number(self.min, zone, is_upper=False), bound_as_number(self.max, zone, is_upper=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,9 +108,9 @@ class RuleEntry(Strict):
     """An entry of `dq_rules` as it is written. It may state a rule of each kind about the same series."""
 
     metric: str | None = None
-    column: str | None = None
-    min: Number | None = None
-    max: Number | None = None
+    column: Names = ()
+    min: Bound | None = None
+    max: Bound | None = None
     max_change_percent: NotNegative | None = None
     periods_ago: Annotated[int, Field(ge=1, le=10_000)] = 1
     severity: Severity | None = None
@@ -106,16 +122,12 @@ class RuleEntry(Strict):
     def split(self) -> Iterator[Rule]:
         about: dict[str, Any] = {
             "metric": self.metric,
-            "column": self.column,
+            "columns": self.column,
             "per_dimension": self.per_dimension,
         }
         severity = self.severity or "error"
         if self.min is not None or self.max is not None:
-            low, high = (
-                -math.inf if self.min is None else self.min,
-                math.inf if self.max is None else self.max,
-            )
-            yield BoundsRule(**about, min=low, max=high, severity=severity)
+            yield BoundsRule(**about, min=self.min, max=self.max, severity=severity)
         if (percent := self.max_change_percent) is not None:
             yield ChangeRule(
                 **about, max_change_percent=percent, periods_ago=self.periods_ago, severity=severity
@@ -137,11 +149,19 @@ class RuleEntry(Strict):
             raise ValueError("a rule needs min, max, max_change_percent or anomaly.")
         if self._has_limits and self.metric is None:
             raise ValueError("a rule with limits needs a metric.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({self.min:.15g}) is above max ({self.max:.15g}).")
+        if self.min is not None and self.max is not None:
+            _check_order(self.min, self.max)
         if "periods_ago" in self.model_fields_set and self.max_change_percent is None:
             raise ValueError("periods_ago goes with max_change_percent.")
         return self
+
+
+def _check_order(low: float | date, high: float | date) -> None:
+    if isinstance(low, date) != isinstance(high, date):
+        raise ValueError("min and max must both be numbers, or both be dates or times.")
+    if bound_as_number(low, UTC, is_upper=False) > bound_as_number(high, UTC, is_upper=True):
+        shown = [bound if isinstance(bound, date) else f"{bound:.15g}" for bound in (low, high)]
+        raise ValueError(f"min ({shown[0]}) is above max ({shown[1]}).")
 
 
 def _split_entries(entries: Sequence[RuleEntry]) -> tuple[Rule, ...]:

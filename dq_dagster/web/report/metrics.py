@@ -27,6 +27,7 @@ class MetricCharts:
         self._records = {at: record for at, record in enumerate(records) if record}
         self._findings = {at: record.findings for at, record in self._records.items() if record.findings}
         self._series: dict[tuple[str | None, str], int] = {}
+        self._definitions: dict[tuple[str | None, str], str] = {}
         #: For each layout, where its series are in it and in the charts.
         self._moves: dict[int, tuple[list[int], list[int]]] = {}
         #: The (window, row of its record) of each part.
@@ -45,7 +46,9 @@ class MetricCharts:
 
     def page_data(self) -> dict[str, Any]:
         return {
-            "series": [[column, metric, unit_of(metric).value] for column, metric in self._series],
+            "series": [
+                [*subject, unit_of(subject[1], self._definitions[subject]).value] for subject in self._series
+            ],
             "parts": [segment_label(dict(part)) for part in self._parts],
             "stories": {
                 at: [
@@ -81,6 +84,8 @@ class MetricCharts:
             # A metric whose SQL has changed is there twice, and the later one is today's.
             own = {series[:2]: place for place, series in enumerate(layout.series)}
             targets = [self._series.setdefault(subject, len(self._series)) for subject in own]
+            for subject, place in own.items():
+                self._definitions.setdefault(subject, layout.series[place].definition)
             self._moves[id(layout)] = list(own.values()), targets
         self._places[()].append((at, 0))
         for row, segment in enumerate(record.segments, start=1):

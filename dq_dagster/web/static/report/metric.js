@@ -3,7 +3,7 @@
 import { gridLines, scale, ticks } from "../chart.js";
 import { counted, day, fill, h, svg } from "../dom.js";
 import { ofSeverity, statusBadge, symbol } from "./status.js";
-import { bandText, tickTexts, unitFor, valueText } from "./units.js";
+import { bandText, tickTexts, timeText, unitFor, valueText } from "./units.js";
 
 // A chart is scaled to fit, so a phone gets a narrower one, whose labels stay large enough to read.
 const isPhone = matchMedia("(max-width: 600px)").matches;
@@ -30,9 +30,12 @@ function valueAxis({ values, lows, highs }, earlier, unit) {
   const drawable = (end) => Math.min(Math.max(end, -LARGEST), LARGEST);
   const [low, high] = extent([...values, ...earlier, lows[newest], highs[newest]]).map(drawable);
   const [name, size] = unitFor(unit, high - low || high);
-  const smallestStep = unit === "count" ? 1 : (1e-9 * Math.abs(high)) / size;
-  const round = ticks(low / size, high / size, 4, smallestStep && 10 ** Math.floor(Math.log10(smallestStep)));
-  return [round.map((tick) => tick * size), tickTexts(round, name)];
+  const smallestStep = ["count", "time"].includes(unit) ? 1 : (1e-9 * Math.abs(high)) / size;
+  // A date that never changes gets an axis of a day, and not one that is as long as the time since 1970.
+  const top = unit === "time" ? Math.max(high, low + size) : high;
+  const round = ticks(low / size, top / size, 4, smallestStep && 10 ** Math.floor(Math.log10(smallestStep)));
+  const levels = round.map((tick) => tick * size);
+  return [levels, unit === "time" ? levels.map(timeText) : tickTexts(round, name)];
 }
 
 /** `marks` are the findings by the place of their window. `show` moves the chart's cursor to a window. */

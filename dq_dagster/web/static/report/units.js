@@ -2,11 +2,13 @@
 
 import { compact } from "../dom.js";
 
-const DURATIONS = [["days", 86400], ["hours", 3600], ["minutes", 60]];
+const DAY = 86400;
+const DURATIONS = [["days", DAY], ["hours", 3600], ["minutes", 60]];
 const MOST_DECIMALS = 15;
 
 /** The name and the size of the unit in which a value is written. */
 export function unitFor(unit, value) {
+  if (unit === "time") return ["", DAY];
   if (unit !== "seconds") return [unit === "percent" ? "%" : "", 1];
   const [name, size] = DURATIONS.find(([, size]) => Math.abs(value) >= 2 * size) ?? ["seconds", 1];
   return [` ${name}`, size];
@@ -20,9 +22,16 @@ function toStep(value, step) {
   return (value + 0).toLocaleString("en-US", { maximumFractionDigits: decimals });
 }
 
+/** Seconds since 1970 as "2024-12-31 18:00", or at midnight as the date alone. */
+export function timeText(seconds) {
+  const iso = new Date(seconds * 1000).toJSON() ?? "";
+  return iso.replace("T", " ").replace(/(:00)?\.\d+Z$/, "").replace(/ 00:00$/, "");
+}
+
 /** Four digits, or more where the series' `spread` would otherwise not show. */
 export function valueText(value, unit, spread) {
   if (Number.isNaN(value)) return "no value";
+  if (unit === "time") return timeText(value);
   const [name, size] = unitFor(unit, value);
   const step = size > 1 ? Math.abs(value) / 100 : Math.min(Math.abs(value) / 1000, spread / 10 || Infinity);
   return toStep(value / size, step / size || 1) + name;
@@ -34,6 +43,7 @@ export function bandText(low, high, unit) {
   if (low === high) return valueText(low, unit);
   if (low === -Infinity) return `up to ${valueText(high, unit)}`;
   if (high === Infinity) return `at least ${valueText(low, unit)}`;
+  if (unit === "time") return `${timeText(low)} to ${timeText(high)}`;
   const [name, size] = unitFor(unit, high);
   const step = 10 ** Math.floor(Math.log10((high - low) / size / 100));
   const isWhole = ["count", "length"].includes(unit) && high - low >= 1 && step <= 1;
