@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -13,11 +12,11 @@ from typing_extensions import Unpack
 from dq_dagster.api.options import ProjectOptions, Selectors, words
 from dq_dagster.api.run import close_unwatched_incidents, monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
-from dq_dagster.history import History
 from dq_dagster.model.moments import UTC, Moment, parse_moment
 from dq_dagster.model.results import MonitorResult
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.run import Progress, run_stages
+from dq_dagster.monitoring.backtest import run_backtest
+from dq_dagster.monitoring.run import Progress
 from dq_dagster.monitoring.windows.schedule import WindowRequest, check_moments, parse_interval
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
@@ -150,14 +149,10 @@ def backtest(
     """
     check_moments(start, end)
     latest = parse_moment(end or as_of or datetime.now(UTC), UTC, "--as-of")
-    with tempfile.TemporaryDirectory(prefix="dq-backtest-") as folder:
-        options["store"] = f"sqlite:///{folder}/history.db"
-        context = _context_at(as_of, threads, options)
-        request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
-        check_moments(request.start, end)
-        tables = chosen_tables(context.project, select, exclude)
-        with History.open(context) as history:
-            return run_stages(context, history, tables, request, progress=progress, command="backtest")
+    context = _context_at(as_of, threads, options)
+    request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
+    check_moments(request.start, end)
+    return run_backtest(context, chosen_tables(context.project, select, exclude), request, progress=progress)
 
 
 def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> RunContext:

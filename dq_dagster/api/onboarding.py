@@ -19,6 +19,7 @@ def init(
     select: Selectors = None,
     exclude: Selectors = None,
     write: bool = False,
+    backtest: bool = True,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> "InitResult":
@@ -28,6 +29,7 @@ def init(
         select: dbt selectors for the tables to consider. By default it is all of the project's own.
         exclude: dbt selectors for tables to leave out.
         write: Whether to add the settings to the project's YAML files. Without it no file changes.
+        backtest: Whether to try each choice on the last month, and to pass over one that raises false alarms.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
 
@@ -44,7 +46,7 @@ def init(
     context = RunContext.of(**options)
     project = context.project
     chosen = selected_ids(project, select, exclude)
-    result = survey(context, chosen, are_named=bool(select), progress=progress)
+    result = survey(context, chosen, are_named=bool(select), backtest=backtest, progress=progress)
     if write:
         parse_again = None if options.get("manifest") else lambda: project.with_options().manifest
         apply(project, result.changes, parse_again)

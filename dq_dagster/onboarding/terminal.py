@@ -43,7 +43,7 @@ def _proposals(result: "InitResult") -> Iterator[RenderableType]:
         yield Text(f"{counted(len(result.proposed), 'table')} to monitor", "bold")
         table = Table("Table", "Dated by", "Why", box=None, padding=(0, 0, 0, 2), header_style="dim")
         for item in result.proposed:
-            cells = (item.name, item.settings.get("dq_time_filter", "-"), item.reason)
+            cells = (item.name, item.settings.get("dq_time_filter") or "-", item.reason)
             table.add_row(*(Text(printable(cell)) for cell in cells))
         yield table
     else:
@@ -71,5 +71,7 @@ def _next_steps(result: "InitResult") -> Iterator[RenderableType]:
         yield Text(change.snippet, no_wrap=True, overflow="ignore")
     yield Text("\n" * result.written + "# In Dagster", "bold")
     yield Text(result.dagster_snippet, no_wrap=True, overflow="ignore")
+    if result.end_of_data < result.today:
+        yield Text(f"The data ends before {result.end_of_data}, so a run for today would find rows missing.")
     first = "" if result.written else "add the settings with `dq init --write`, then "
     yield Text(f"Next: {first}see the first findings with `{result.first_command}`.", "bold")

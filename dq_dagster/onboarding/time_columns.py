@@ -1,59 +1,110 @@
-"""Which of a table's columns dates its rows."""
+"""Which of a table's columns could date its rows, and how the rows spread over each."""
 
-import math
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+from statistics import median
 
+from dq_dagster.model.moments import UTC
+from dq_dagster.model.window import Window
+from dq_dagster.onboarding.names import TimeRole, role_of
 from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.time_filter import TimeFilter
 from dq_dagster.warehouse.connection import Warehouse
-from dq_dagster.warehouse.types import Column, Kind
+from dq_dagster.warehouse.types import Column, Columns, Kind
 
-#: A look at this many rows shows a column that is empty or constant.
+#: A look at this many rows shows a column that is mostly empty, or constant.
 SAMPLED_ROWS = 100_000
-DAY_SECONDS = 86_400
-_MOST_CANDIDATES = 20
-
-#: How likely a column with one of these words in its name is to date the row. The first line that matches counts.
-_WORDS = (
-    (None, r"birth\w*|born|dob|expir\w*|due|until|to|deleted|cancell?ed|next|planned|estimated|expected"),
-    (0, r"updated?|modified|changed|edited|last|latest|recent|synced"),
-    (1, r"first|ended|end|closed|finished|completed|shipped|delivered|returned|refunded"),
-    (2, r"loaded|ingested|inserted|extracted|imported|etl|batch\w*"),
-    (4, r"created?|creation|event|occurred|happened"),
-)
-_PLAIN_NAME, _NAMED_AFTER_TABLE = 3, 5
-_TIME_WORDS = frozenset(("at", "date", "datetime", "time", "timestamp", "ts"))
+#: Of a table with more rows than the sample, only this many days are counted.
+RECENT_DAYS = 120
+_DAY_SECONDS = 86_400
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LEAST_FILLED = 0.9
+#: With fewer rows in a window, an outage cannot be told from a slow day.
+_FEWEST_ROWS = 5
+#: A table that gains fewer rows a day than this is a list that is seldom added to.
+_FEWEST_ROWS_A_DAY = 0.2
+#: How many windows a detector needs to learn from.
+_FEWEST_WINDOWS = 14
+_GRAIN_DAYS = {"day": 1, "week": 7, "month": 30}
 
 
 @dataclass(frozen=True)
-class TimeColumn:
-    column: Column
-    #: See `_WORDS`.
-    promise: int
-    #: The span of its values in seconds since 1970, known only if the sample was the whole table.
-    oldest: float | None
-    newest: float | None
+class TimeSample:
+    """What the first rows of a table show of its time columns."""
+
+    rows: int
+    #: The columns that are filled in nearly every row.
+    filled: tuple[Column, ...]
+    #: Those of them with a single value, as the stamp of the last rebuild has.
+    constant: tuple[Column, ...]
 
     @property
-    def moves(self) -> bool:
-        """Whether a row's value changes, which would take the row from one window to another."""
-        return self.promise == 0
+    def is_whole_table(self) -> bool:
+        return self.rows < SAMPLED_ROWS
 
 
-def declared_time(node: Node) -> tuple[str, str] | None:
+@dataclass(frozen=True)
+class Spread:
+    """How a table's rows spread over the days of one time column."""
+
+    #: The number of rows on each day up to today that has any, oldest first. There is at least one such day.
+    rows_by_day: Mapping[date, int]
+
+    @property
+    def newest(self) -> date:
+        return max(self.rows_by_day)
+
+    @property
+    def recent_rows(self) -> int:
+        since = self.newest - timedelta(RECENT_DAYS)
+        return sum(rows for day, rows in self.rows_by_day.items() if day > since)
+
+    @property
+    def complete_until(self) -> date:
+        """The day after the last full one. A copy of a table often ends in the middle of a day."""
+        counts = list(self.rows_by_day.values())
+        return self.newest + timedelta(days=counts[-1] >= 0.8 * median(counts[-_FEWEST_WINDOWS:]))
+
+    def find_grains(self) -> list[str]:
+        """The lengths of window that suit the rows, best first. There is none if they are too few and far between."""
+        days = list(self.rows_by_day)
+        age = (days[-1] - days[0]).days + 1
+        # A longer window helps only if enough of them have passed to learn from.
+        possible = [name for name, size in _GRAIN_DAYS.items() if age >= _FEWEST_WINDOWS * size] or ["day"]
+        steps = {(later - earlier).days for earlier, later in pairwise(days[-_FEWEST_WINDOWS:])}
+        # A summary has the same rows for each period, however few.
+        if steps == {1} and len({self.rows_by_day[day] for day in days[-_FEWEST_WINDOWS:]}) == 1:
+            return possible
+        if len(days) >= _FEWEST_WINDOWS or (len(days) > 2 and min(self.rows_by_day.values()) >= _FEWEST_ROWS):
+            if steps == {7}:
+                return ["week"]
+            if steps <= {28, 29, 30, 31}:
+                return ["month"]
+        daily = self.recent_rows / min(age, RECENT_DAYS)
+        if daily < _FEWEST_ROWS_A_DAY or (steps and median(steps) > _GRAIN_DAYS["month"]):
+            return []
+        return [name for name in possible if daily * _GRAIN_DAYS[name] >= _FEWEST_ROWS] or possible[-1:]
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether rows arrive nearly every day, and enough of them to miss."""
+        counts = [self.rows_by_day.get(self.newest - timedelta(days), 0) for days in range(_FEWEST_WINDOWS)]
+        return median(counts) >= _FEWEST_ROWS
+
+
+def declared_time(node: Node, columns: Columns) -> tuple[str, str] | None:
     """The column or expression that dbt has been told of, and the setting that tells it."""
     config = node.get("config") or {}
     partition = config.get("partition_by")
     is_by_time = isinstance(partition, dict) and partition.get("data_type", "date") != "int64"
+    loaded = node.get("loaded_at_field")
     places = {
         "event_time": config.get("event_time"),
         "partition_by": partition.get("field") if isinstance(partition, dict) and is_by_time else None,
         # It is often stamped anew by each update, which suits dbt's freshness but not windows.
-        "loaded_at_field": loaded
-        if (loaded := node.get("loaded_at_field")) and _promise(loaded, node) != 0
-        else None,
+        "loaded_at_field": loaded if loaded and role_of(loaded, node, columns) > TimeRole.UPDATE else None,
     }
     if node["resource_type"] == "snapshot":
         renamed = (config.get("snapshot_meta_column_names") or {}).get("dbt_valid_from")
@@ -61,55 +112,41 @@ def declared_time(node: Node) -> tuple[str, str] | None:
     return next(((str(value), place) for place, value in places.items() if value), None)
 
 
-def sample_times(
-    warehouse: Warehouse, node: Node, columns: Sequence[Column], clock: datetime
-) -> tuple[int, list[TimeColumn]]:
-    """The number of rows sampled, and the columns that could date them, best first."""
-    named = [(promise, column) for column in columns if (promise := _promise(column.name, node)) is not None]
-    named = sorted(named, key=lambda item: -item[0])[:_MOST_CANDIDATES]
+def sample_times(warehouse: Warehouse, source: str, columns: Sequence[Column]) -> TimeSample:
+    """Look at these time columns in the first rows of a table. `source` is the table as it follows FROM."""
     dialect = warehouse.dialect
-    quoted = [dialect.quote(column.name) for _, column in named]
-    measures = [
-        f"count({name}), {dialect.epoch(f'min({name})')}, {dialect.epoch(f'max({name})')}" for name in quoted
-    ]
-    source = dialect.source(node["relation_name"])
+    quoted = [dialect.quote(column.name) for column in columns]
+    measures = [f"count({name}), case when min({name}) = max({name}) then 1 else 0 end" for name in quoted]
     sample = f"select {', '.join(quoted) or '1 as one'} from {source} limit {SAMPLED_ROWS}"
     [(rows, *numbers)] = warehouse.query(
         f"select {', '.join(['count(*)', *measures])} from ({sample}) as sampled"
     ).rows
-    is_whole, found = rows < SAMPLED_ROWS, []
-    for at, (promise, column) in enumerate(named):
-        filled, *ends = numbers[3 * at : 3 * at + 3]
-        oldest, newest = (math.nan if end is None else float(end) for end in ends)
-        # A stamp of the last rebuild has one value. In part of a large table, so may a day.
-        is_constant = rows > 1 and oldest == newest and (is_whole or column.kind is not Kind.DATE)
-        if filled >= 0.9 * rows and not is_constant and not oldest > clock.timestamp():
-            is_known = is_whole and math.isfinite(oldest + newest)
-            found.append(TimeColumn(column, promise, *((oldest, newest) if is_known else (None, None))))
-    return rows, found
+    filled, constant = [], []
+    for column, count, has_one_value in zip(columns, numbers[::2], numbers[1::2], strict=True):
+        if count >= _LEAST_FILLED * rows:
+            filled.append(column)
+            # The first rows of a large table may all be of one day.
+            if has_one_value and rows > 1 and (rows < SAMPLED_ROWS or column.kind is not Kind.DATE):
+                constant.append(column)
+    return TimeSample(rows, tuple(filled), tuple(constant))
 
 
-def time_as_text(node: Node, columns: Sequence[Column]) -> Column | None:
-    """The text column that, by its name, would date the rows if it were converted."""
-    named = [
-        column
-        for column in columns
-        if column.kind is Kind.TEXT
-        and _promise(column.name, node)
-        and _TIME_WORDS & {*_words(column.name)[-1:]}
-    ]
-    return max(named, key=lambda column: _promise(column.name, node) or 0, default=None)
+def count_by_day(
+    warehouse: Warehouse, source: str, time_filter: TimeFilter, today: date, *, is_large: bool
+) -> Spread | None:
+    """Count a table's rows by day, up to today. None if it has no row so far.
 
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
-
-
-def _promise(name: str, node: Node) -> int | None:
-    words = _words(name)
-    for promise, pattern in _WORDS:
-        if any(re.fullmatch(pattern, word) for word in words):
-            return promise
-    # ordered_at or order_date, in orders.
-    stems = {word.rstrip("s") for word in re.findall(r"[a-z]{4,}", node["name"].lower())}
-    return _NAMED_AFTER_TABLE if any(word.startswith(tuple(stems)) for word in words) else _PLAIN_NAME
+    A large table's older days are counted only if it has no recent row.
+    """
+    dialect, end = warehouse.dialect, datetime.combine(today + timedelta(days=1), time(), UTC)
+    day_number = dialect.floor(f"{dialect.epoch(time_filter.sql)} / {_DAY_SECONDS}")
+    # The first day of 1970 stands for "unknown" in many tables.
+    starts = [end - timedelta(RECENT_DAYS)] * is_large + [_EPOCH + timedelta(days=1)]
+    for start in starts:
+        within = time_filter.within([Window(start, end)])
+        counts = warehouse.query(
+            f"select {day_number}, count(*) from {source} where {within} group by 1"
+        ).rows
+        if counts:
+            return Spread({_EPOCH.date() + timedelta(int(day)): int(rows) for day, rows in sorted(counts)})
+    return None

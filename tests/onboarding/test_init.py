@@ -52,7 +52,7 @@ MODELS = {
     "orders": TABLE
     + "select seen as updated_at, seen as created_at, seen as ordered_at from {{ ref('stg_events') }}",
     "customers": f"{TABLE} select date '1980-01-01' + n::int as birth_date, {STAMP} as updated_at {ROWS}",
-    "refunds": f"{TABLE} select now() as created_at, timestamp '2024-01-01' + n * interval '14 hours' as paid {ROWS}",
+    "refunds": f"{TABLE} select now() as created_at, timestamp '2024-08-03' + n * interval '14 hours' as paid {ROWS}",
     "visits_v1": f"{TABLE} select {STAMP} as happened {ROWS}",
     "countries": f"{TABLE} select 'NZ' as code",
 }
@@ -72,7 +72,7 @@ def test_a_project_goes_from_nothing_to_its_first_verdicts(tmp_path):
     assert printed.returncode == 0, printed.stderr
     assert "dq_time_filter: ordered_at" in printed.stdout
     assert "build_dq_definitions(" in printed.stdout
-    assert "stg_events: a view between other tables" in printed.stdout
+    assert "stg_events: a staging copy" in printed.stdout
     assert "raw.absent: not in the warehouse yet" in printed.stdout
     assert (site.folder / "models/schema.yml").read_text() == SCHEMA
 
@@ -95,7 +95,7 @@ def test_a_project_goes_from_nothing_to_its_first_verdicts(tmp_path):
     edited = iter((site.folder / "models/schema.yml").read_text().splitlines())
     assert all(line in edited for line in SCHEMA.splitlines() if "{" not in line)
 
-    assert document["next"] == f"dq run --start {day(10)} --end {day(40)}"
+    assert document["next"] == f"dq run --start {day(10)} --as-of {day(40)}"
     result = site.run(start=day(10), end=day(40))
     judged = {table.name for table in result.tables if table.status != "skipped"}
     assert judged == {"Mixed", "events", "orders", "refunds", "visits_v1"}
@@ -143,10 +143,12 @@ def test_a_declared_time_is_taken_only_if_it_can_date_the_rows(duck, declared, c
 @pytest.mark.parametrize("is_guarded", [False, True])
 def test_no_more_is_read_than_the_declared_column(duck, sent, is_guarded):
     config = {"partition_by": {"field": "day"}, "require_partition_filter": is_guarded}
-    settings = unmonitored(duck, "t", "created_at date, day date", [(day(0), day(0))], {"config": config})
+    duck.table("t", "created_at date, day date", [(day(0), day(0))])
+    duck.monitor("t", node={"config": config})
+    [proposal] = dq_dagster.init(**duck.options(), backtest=False).tables
 
-    assert settings["dq_time_filter"] == "day"
-    assert ["created_at" in sql for sql in sent if "count(" in sql] == [False] * (not is_guarded)
+    assert proposal.settings["dq_time_filter"] == "day"
+    assert {"created_at" in sql for sql in sent if "count(" in sql} == (set() if is_guarded else {False})
 
 
 def test_a_time_that_is_text_is_pointed_out(duck):

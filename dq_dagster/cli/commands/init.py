@@ -8,12 +8,14 @@ from dq_dagster.cli import shared
 
 @click.command(cls=shared.Command)
 @click.option("--write", is_flag=True, help="Add the settings to the project's YAML files, keeping all else.")
+@click.option("--backtest/--no-backtest", default=True, help="Try each choice on the last month of data.")
 @shared.project_options
 def init(as_json: bool, **options: Any) -> None:
     """Propose which tables to monitor, and each one's time column.
 
-    Reads the date and time columns of up to 100,000 rows of each table, and prints the settings and the
-    Dagster snippet. Seeds, packages and views between other tables are left out unless --select names them.
+    Looks at each table's time columns, tries its choices on the past, and prints the settings and the Dagster
+    snippet. Seeds, packages, date spines and the steps between other tables are left out unless --select
+    names them.
     """
     with shared.progress_bar() as progress:
         from dq_dagster.api import onboarding as api
