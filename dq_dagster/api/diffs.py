@@ -1,4 +1,4 @@
-"""Diffs from plain Python. `dq diff` is a thin layer over this, and none of it loads the monitoring code."""
+"""Diffs from plain Python. `dq diff` is a thin layer over this."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -69,6 +69,7 @@ def diff(
     diffs: Selectors = None,
     samples: int = 0,
     top_k: int = DEFAULT_K,
+    monitors: bool = True,
     query: str | None = None,
     key: Selectors = None,
     checklist: PathLike | bool = True,
@@ -93,6 +94,7 @@ def diff(
         diffs: Any of schema, row_count, value, profile, histogram and top_k.
         samples: How many changed, added and removed rows to show.
         top_k: How many of a column's most frequent values to compare.
+        monitors: Whether to find out which of production's monitors the branch's tables would trip.
         query: A query to compare instead of the models. It may use `ref` and `source`.
         key: The columns that identify a row of the query.
         checklist: A checklist file, True for the project's own, or False for none.
@@ -115,7 +117,7 @@ def diff(
     diff_options = DiffOptions(
         BaseOptions(base, base_target, base_warehouse, allow_download),
         selection_of(select, exclude, package, all),
-        DiffRequest(diff_names(diffs), samples, top_k),
+        DiffRequest(diff_names(diffs), samples, top_k, monitors=monitors),
         until=until,
         query=query,
         key=tuple(name.strip() for word in words(key) for name in word.split(",")),

@@ -22,6 +22,7 @@ from dq_dagster.diffing.evidence import BuildEvidence
 from dq_dagster.diffing.large_seeds import holds_file, with_checksums
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
+from dq_dagster.diffing.monitors.checking import MonitorChecks
 from dq_dagster.diffing.newer_rows import Until, check_until, cut_off
 from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.predecessors import follow_renames
@@ -65,7 +66,7 @@ class Comparison:
         self.until = until
         self._base_credentials = base_credentials
         self._allow_download = allow_download
-        self._context = context
+        self.context = context
         self._defaults = builds.current.project.table_defaults
         #: Shared with its forks, so that the SQL is followed once.
         self._traced: list[TracedSql] = []
@@ -107,6 +108,7 @@ class Comparison:
         self.privacy = Privacy.of_builds((build.project for build in self.builds), self.column_names)
         self._pair = cache(self._make_pair)
         self._side = cache(self._read_side)
+        self.monitors = MonitorChecks(self)
 
     def __enter__(self) -> Self:
         return self
@@ -118,7 +120,7 @@ class Comparison:
     def connections(self) -> Connections:
         with self._connecting:
             self._connections = self._connections or Connections(
-                self._context.credentials, self._base_credentials, allow_download=self._allow_download
+                self.context.credentials, self._base_credentials, allow_download=self._allow_download
             )
             if self.is_cancelled:
                 self._connections.cancel()

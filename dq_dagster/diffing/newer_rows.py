@@ -27,12 +27,12 @@ _MOST_GUESSES = 3
 
 
 @dataclass(frozen=True)
-class _TimedPair:
+class TimedPair:
     pair: TablePair
     times: Both[TimeFilter]
 
     @classmethod
-    def of(cls, pair: TablePair, settings: TableSettings) -> "_TimedPair | None":
+    def of(cls, pair: TablePair, settings: TableSettings) -> "TimedPair | None":
         """The pair with each side's time filter. None unless both sides have it."""
         if not settings.time_filter or not pair.is_on_both_sides:
             return None
@@ -47,11 +47,14 @@ class _TimedPair:
         return self.pair.restricted(self.times.map(condition))
 
     def before(self, moment: datetime) -> TablePair:
-        """The pair without its rows from that moment on.
+        """The pair without its rows from that moment on."""
+        earlier = self.pair.restricted(self.conditions_before(moment))
+        earlier.cut_off_at = moment
+        return earlier
 
-        A row without a time is not known to be newer, and so stays.
-        """
-        return self.where(lambda time: f"{time.before(moment)} or {time.sql} is null")
+    def conditions_before(self, moment: datetime) -> Both[str]:
+        """SQL for the rows that are not newer. A row without a time is not known to be newer, and so stays."""
+        return self.times.map(lambda time: f"{time.before(moment)} or {time.sql} is null")
 
     def since(self, moment: datetime) -> TablePair:
         return self.where(lambda time: f"not ({time.before(moment)})")
@@ -81,7 +84,7 @@ def cut_off(pair: TablePair, settings: TableSettings, until: Until) -> TablePair
     """The pair without its newer rows, and with a note that says so."""
     if not pair.is_on_both_sides:
         return pair
-    timed = _TimedPair.of(pair, settings)
+    timed = TimedPair.of(pair, settings)
     if timed is None:
         return pair.noting("--until does not apply, as it has no dq_time_filter that both sides can use.")
     moment = (
@@ -94,6 +97,21 @@ def cut_off(pair: TablePair, settings: TableSettings, until: Until) -> TablePair
     return earlier.noting(f"--until leaves out {left_out:,} of the branch's rows.") if left_out else earlier
 
 
+def span_of_rows(side: Side, settings: TableSettings, end: datetime) -> tuple[datetime, datetime] | None:
+    """The times of a side's oldest and newest rows before `end`. None if it has no such row."""
+    time = _read(side, settings, settings.time_filter or "")
+    if time is None:
+        return None
+    [epochs] = side.rows(
+        f"{time.dialect.epoch(f'min({time.sql})')}, {time.newest()}", f"where {time.before(end)}"
+    )
+    if epochs[1] is None:
+        return None
+    # A placeholder such as the year 1 or -infinity is taken for 1970.
+    oldest, newest = (datetime.fromtimestamp(max(0.0, time.instant(float(e or 0))), UTC) for e in epochs)
+    return oldest, newest
+
+
 def with_newer_rows(model: ModelDiff, pair: TablePair, settings: TableSettings) -> ModelDiff:
     """The result, marked if every row that differs is newer than the base."""
     values = model.values
@@ -102,7 +120,7 @@ def with_newer_rows(model: ModelDiff, pair: TablePair, settings: TableSettings) 
     for name in [settings.time_filter] if settings.time_filter else _guesses(pair, values):
         # This only explains a result, so a filter that fails must not cost it.
         with suppress(DqError):
-            timed = _TimedPair.of(pair, settings.model_copy(update={"time_filter": name}))
+            timed = TimedPair.of(pair, settings.model_copy(update={"time_filter": name}))
             if timed and _are_all_newer(timed, values):
                 advice = f"Set dq_time_filter: {name} on it, so that --until can leave those rows out."
                 notes = model.notes if settings.time_filter else (*model.notes, advice)
@@ -110,7 +128,7 @@ def with_newer_rows(model: ModelDiff, pair: TablePair, settings: TableSettings) 
     return model
 
 
-def _are_all_newer(timed: _TimedPair, values: ValueDiff) -> bool:
+def _are_all_newer(timed: TimedPair, values: ValueDiff) -> bool:
     moment = timed.end_of_base()
     if moment is None:
         return False

@@ -37,6 +37,8 @@ class DiffRequest:
     samples: int = 0
     top_k: int = DEFAULT_K
     bins: int = DEFAULT_BINS
+    #: Whether the branch's tables are held to production's monitors.
+    monitors: bool = True
 
     def __post_init__(self) -> None:
         for name in self.diffs or ():
@@ -54,6 +56,11 @@ class DiffRequest:
     @property
     def everywhere(self) -> tuple[str, ...]:
         return self.diffs or TABLE_DIFFS
+
+    @property
+    def checks_monitors(self) -> bool:
+        """Monitors read the rows, so a diff that was told to compare no values leaves them out too."""
+        return self.monitors and "value" in self.everywhere
 
 
 def diff_names(given: str | Sequence[str] | None) -> tuple[str, ...] | None:

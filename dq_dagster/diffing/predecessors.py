@@ -68,6 +68,11 @@ def follow_renames(builds: Both[Build]) -> tuple[Both[Build], dict[str, str]]:
     }
 
 
+def id_in_base(node: Node) -> str:
+    """The id that a node of the base had before `follow_renames`. Production's history knows it by that."""
+    return str(node.get("dq_base_id") or node["unique_id"])
+
+
 def _successors(base: Manifest, current: Manifest) -> dict[str, str]:
     """The new id by the old. A pair counts only if each is the other's one best match."""
     removed, added = (
@@ -147,6 +152,7 @@ def _with_new_ids(manifest: Manifest, new_ids: Mapping[str, str]) -> Manifest:
             for name in ("unique_id", "attached_node")
             if name in node
         }
+        ids["dq_base_id"] = node["unique_id"]
         return {**node, **ids, "depends_on": {**(node.get("depends_on") or {}), "nodes": parents}}
 
     nodes = {new_ids.get(key, key): renamed(node) for key, node in manifest.raw["nodes"].items()}

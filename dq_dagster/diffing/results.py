@@ -8,6 +8,10 @@ from pydantic_core import to_jsonable_python
 
 from dq_dagster.diffing.measures import Both, ColumnChange, HistogramDiff, ProfileDiff, TopKDiff, ValueDiff
 from dq_dagster.errors import DqError, SettingsError, unknown
+from dq_dagster.model.cause import SegmentCause
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.serializing import to_json_fields
+from dq_dagster.model.story import group_into_stories
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,6 +109,22 @@ class Impact:
 
 
 @dataclass(frozen=True)
+class MonitorCheck:
+    """What came of holding a model's table on the branch to production's monitors."""
+
+    status: Literal["tripped", "not_checked", "passed"]
+    #: Why some or all of its monitors could not be checked.
+    reason: str | None = None
+    #: The length of its windows, such as "day". None for a table that is measured whole.
+    grain: str | None = None
+    #: How many windows were judged, and how many of them have a finding that the base lacks.
+    windows: int = 0
+    tripped_windows: int = 0
+    #: Whether production's stored history gave the baselines. Otherwise the base's table did.
+    has_history: bool = False
+
+
+@dataclass(frozen=True)
 class ModelDiff:
     """What the diff found in one model. A kind of diff that was not run is None or empty.
 
@@ -118,6 +138,9 @@ class ModelDiff:
         profiles: Each column's statistics on both sides. `histograms` and `top_k` are also by column.
         code_diff: The change to its code, as a unified diff.
         impact: What the changes to the SQL can do to it.
+        causes: The segments in which its changed, added or removed rows lie.
+        monitors: The findings that its table on the branch would raise, and the base's does not.
+        monitor_check: Whether those monitors could be checked. None if production does not monitor the model.
 
     Example:
         >>> orders = dq_dagster.diff(project_dir="shop")["orders"]
@@ -151,10 +174,18 @@ class ModelDiff:
     #: Whether every row that differs is newer than the base.
     only_newer_rows: bool = False
     nondeterministic: tuple[Nondeterminism, ...] = ()
+    causes: tuple[SegmentCause, ...] = ()
+    monitors: tuple[Finding, ...] = ()
+    monitor_check: MonitorCheck | None = None
 
     @property
     def breaks_key(self) -> bool:
         return self.change != "added" and self.values is not None and self.values.breaks_key
+
+    @property
+    def tripped_monitors(self) -> int:
+        """How many things are wrong, where findings that share a cause count once."""
+        return len(group_into_stories(self.monitors))
 
     @property
     def is_unexplained(self) -> bool:
@@ -191,16 +222,18 @@ class ModelDiff:
 
     @property
     def rank(self) -> tuple[object, ...]:
-        """Sorts the worst first: a broken key, then what readers lose, and then what they gain."""
+        """Sorts the worst first: a broken key, a tripped monitor, then what readers lose, and then what they gain."""
         loses_columns = any(change.kind != "added" for change in self.schema)
         impact = IMPACT_KINDS.index(self.impact.kind) if self.impact else len(IMPACT_KINDS)
         verdict = VERDICTS.index(self.verdict)
-        harm = (not self.breaks_key, self.change == "added", not loses_columns, self.only_newer_rows)
-        return verdict, *harm, -self.differing_share, impact, self.name
+        alarms = (not self.breaks_key, not self.monitors)
+        harm = (self.change == "added", not loses_columns, self.only_newer_rows)
+        return verdict, *alarms, *harm, -self.differing_share, impact, self.name
 
     def to_dict(self) -> dict[str, Any]:
         """The model's entry in what `dq diff --json` prints."""
-        return dict(to_jsonable_python(self))
+        worded = {name: list(map(to_json_fields, getattr(self, name))) for name in ("causes", "monitors")}
+        return {**to_jsonable_python(self, exclude=set(worded)), **worded}
 
 
 @dataclass(frozen=True)
@@ -237,6 +270,11 @@ class CheckResult:
         object.__setattr__(
             self, "caveat", next((model.caveat for model in self.models if model.caveat), None)
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The check's entry in what `dq diff --json` prints."""
+        models = [model.to_dict() for model in self.models]
+        return {**to_jsonable_python(self, exclude={"models"}), "models": models}
 
 
 @dataclass(frozen=True)
@@ -320,7 +358,8 @@ class DiffResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `dq diff --json` prints."""
-        return {"verdict": self.verdict, **to_jsonable_python(self, exclude={"page"})}
+        parts = {name: [part.to_dict() for part in getattr(self, name)] for name in ("models", "checks")}
+        return {"verdict": self.verdict, **parts, **to_jsonable_python(self, exclude={"page", *parts})}
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each model."""

@@ -67,6 +67,7 @@ def run_diff(
     determinism = Determinism(comparison)
 
     def explain(model: ModelDiff) -> ModelDiff:
+        model = comparison.monitors.add_to(model, scope_of(model.id), is_wanted=request.checks_monitors)
         if model.verdict != "different":
             return model
         try:

@@ -59,6 +59,20 @@ class Store:
     def close(self) -> None:
         self._engine.dispose()
 
+    @classmethod
+    def in_memory(cls) -> "Store":
+        """An empty store that ends when it is closed."""
+        store = cls("sqlite:///memory")
+        store.use_empty_stand_in()
+        return store
+
+    def has_todays_format(self) -> bool:
+        """Whether there is a store that can be read as it is. Asking neither makes nor upgrades one."""
+        if self._is_sqlite and not Path(str(self._url.database)).exists():
+            return False
+        with self.reading() as connection:
+            return _revision(connection) == REVISION
+
     def use_empty_stand_in(self) -> None:
         """From now on read an empty history in memory, so that no reader needs a case for a missing one."""
         self.close()

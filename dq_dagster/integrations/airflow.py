@@ -241,6 +241,7 @@ class DqDiffOperator(_DqOperator):
         select: dbt selectors of the models to compare. By default the changed ones and those downstream are.
         exclude: dbt selectors of the models to leave out.
         all: Whether to compare every model.
+        monitors: Whether to find out which of production's monitors the branch's tables would trip.
         until: Compare only the rows before this time, or with "auto" up to the newest time that the base has.
         diffs: The kinds of diff to make.
         samples: How many differing rows to show for each model.
@@ -281,6 +282,7 @@ class DqDiffOperator(_DqOperator):
         exclude: Words = None,
         all: bool = False,
         until: str | datetime | None = None,
+        monitors: bool = True,
         diffs: Words = None,
         samples: int = 0,
         checklist: str | Path | bool = True,
@@ -293,6 +295,7 @@ class DqDiffOperator(_DqOperator):
         self.base, self.base_target, self.allow_download = base, base_target, allow_download
         self.select, self.exclude, self.all, self.diffs = select, exclude, all, diffs
         self.samples, self.checklist, self.markdown, self.threads = samples, checklist, markdown, threads
+        self.monitors = monitors
         self.until, self.fail_on = until, _checked(fail_on, ("different", "never"))
 
     def _perform(self, context: Context, options: "ProjectOptions") -> _TaskResult:
@@ -304,7 +307,9 @@ class DqDiffOperator(_DqOperator):
         given = {name: getattr(self, name) for name in (*names, "threads")}
         # A template that gives nothing must not switch the expectations off.
         checklist = True if self.checklist in ("", None) else self.checklist
-        result = diff(**given, until=self.until or None, checklist=checklist, **options)
+        result = diff(
+            **given, until=self.until or None, monitors=self.monitors, checklist=checklist, **options
+        )
         # Unlike the terminal's summary, markdown names no text value unless samples were asked for.
         text = diff_markdown(result)
         self.log.info("%s", text)

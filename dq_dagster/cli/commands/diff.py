@@ -56,6 +56,12 @@ comparison_options = shared.options(
 @click.option(
     "--top-k", type=int, default=10, show_default=True, metavar="K", help="Frequent values to compare."
 )
+@click.option(
+    "--monitors/--no-monitors",
+    default=True,
+    show_default=True,
+    help="Judge the branch's tables by production's monitors. Nothing is stored.",
+)
 @click.option("--query", metavar="SQL", help="Compare this query instead; it may use {{ ref('...') }}.")
 @click.option("--key", multiple=True, metavar="COLUMNS", help="The key of --query.")
 @click.option("--no-checklist", is_flag=True, help="Rerun no saved diffs.")

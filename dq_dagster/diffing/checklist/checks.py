@@ -98,9 +98,13 @@ def _on_models(
     if not check.params.names:
         nodes = (lineage.nodes[key] for key in chosen)
         chosen = {node.id for node in nodes if node.materialized != "ephemeral" and node.type != "source"}
-    models = sorted(
-        each(lambda key: comparison.model(key, request, scope), chosen), key=lambda model: model.rank
-    )
+    expects_monitors = bool(check.expect and check.expect.no_monitor_trips)
+
+    def compare(key: str) -> ModelDiff:
+        model = comparison.model(key, request, scope)
+        return comparison.monitors.add_to(model, scope) if expects_monitors else model
+
+    models = sorted(each(compare, chosen), key=lambda model: model.rank)
     # A slim build leaves out what the branch cannot have changed, and that is no failure.
     judged = [
         model for model in models if model.change != "unchanged" or not comparison.why_not_built(model.id)
@@ -108,7 +112,12 @@ def _on_models(
     if not judged:
         reason = "the branch neither affects nor builds it" if models else "it selects no model"
         return replace(heading, reason=reason, models=tuple(models))
-    return _judged(replace(heading, models=tuple(models)), judged, check.expect)
+    result = _judged(replace(heading, models=tuple(models)), judged, check.expect)
+    if expects_monitors and result.status == "passed" and not any(model.monitor_check for model in judged):
+        # A model that was named should have monitors. Of a whole branch, none may happen to be affected.
+        reason = f"production does not monitor {listed([model.name for model in judged])}"
+        return replace(result, status="failed" if check.params.names else "skipped", reason=reason)
+    return result
 
 
 def _on_query(
@@ -141,6 +150,15 @@ def _judged(result: CheckResult, models: Sequence[ModelDiff], expect: CheckExpec
 
 def _breaches(model: ModelDiff, expect: CheckExpectation) -> Iterator[str]:
     """The ways in which a result breaks an expectation. Something that could not be compared is one of them."""
+    if expect.no_monitor_trips and model.monitors:
+        yield f"{model.name} would trip {counted(model.tripped_monitors, 'monitor')}"
+    elif expect.no_monitor_trips and model.monitor_check and model.monitor_check.status != "passed":
+        yield f"the monitors of {model.name} could not be checked: {model.monitor_check.reason}"
+    if expect.is_same or expect.limits_rows:
+        yield from _breaches_in_rows(model, expect)
+
+
+def _breaches_in_rows(model: ModelDiff, expect: CheckExpectation) -> Iterator[str]:
     amount = f"{counted(model.differing_rows, 'row')} ({percent(model.differing_share)})"
     over = (expect.max_changed_rows is not None and model.differing_rows > expect.max_changed_rows) or (
         expect.max_changed_percent is not None
@@ -163,4 +181,5 @@ def _in_words(expect: CheckExpectation | None) -> str | None:
         counted(expect.max_changed_rows, "row") if expect.max_changed_rows is not None else "",
         f"{expect.max_changed_percent:g}% of rows" if expect.max_changed_percent is not None else "",
     ]
-    return f"at most {' and '.join(filter(None, limits))} changed"
+    of_rows = f"at most {' and '.join(filter(None, limits))} changed" if expect.limits_rows else ""
+    return " and ".join(filter(None, (of_rows, expect.no_monitor_trips and "no monitor to trip")))

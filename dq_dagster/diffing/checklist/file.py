@@ -62,22 +62,29 @@ class Params(Strict):
 
 
 class CheckExpectation(Strict):
-    """With no limit set, any difference fails it."""
+    """With nothing set, any difference fails it."""
 
     max_changed_rows: Count | None = None
     max_changed_percent: Annotated[NotNegative, Field(le=100)] | None = None
+    no_monitor_trips: Literal[True] | None = None
+
+    @property
+    def limits_rows(self) -> bool:
+        return self.max_changed_rows is not None or self.max_changed_percent is not None
 
     @property
     def is_same(self) -> bool:
-        return self.max_changed_rows is None and self.max_changed_percent is None
+        return not (self.limits_rows or self.no_monitor_trips)
 
 
 def _expectation(value: Any) -> Any:
-    if isinstance(value, str) and value.strip().lower() == "same":
-        return {}
+    words: dict[str, Any] = {"same": {}, "no_monitor_trips": {"no_monitor_trips": True}}
+    if isinstance(value, str) and (word := "_".join(value.lower().split())) in words:
+        return words[word]
     if not isinstance(value, Mapping) or all(limit is None for limit in value.values()):
         raise ValueError(
-            "write `same`, or a limit such as {max_changed_percent: 1} or {max_changed_rows: 10}."
+            "write `same`, or a limit such as {max_changed_percent: 1} or {max_changed_rows: 10}, "
+            "or `no_monitor_trips`."
         )
     return value
 
@@ -116,7 +123,9 @@ class Check(Strict):
             raise ValueError(
                 f"a {self.type} compares nothing, so it can have no expectation. Use query_diff."
             )
-        if self.expect and not self.expect.is_same and self.type not in _COUNTS_ROWS:
+        if self.expect and self.expect.no_monitor_trips and self.type in ("query_diff", "lineage_diff"):
+            raise ValueError(f"a {self.type} has no monitors. Leave the type out, and name or select models.")
+        if self.expect and self.expect.limits_rows and self.type not in _COUNTS_ROWS:
             raise ValueError(f"a {self.type} counts no changed rows. Expect `same`, or use value_diff.")
         return self
 

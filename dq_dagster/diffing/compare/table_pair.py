@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cache
 
 from dq_dagster.diffing.columns.histograms import DEFAULT_BINS, histogram_diff
@@ -65,6 +66,8 @@ class TablePair:
         self.doubt = declared.doubt
         #: Whether some rows were left out by their time.
         self.is_restricted = False
+        #: The time from which `--until` has left rows out.
+        self.cut_off_at: datetime | None = None
         self.notes: tuple[str, ...] = ()
         self._only = None if scope.columns is None else self._existing(scope.columns, "columns")
         self._excluded = set(filter(None, map(self._spelling, scope.exclude_columns or ())))
@@ -136,7 +139,7 @@ class TablePair:
     def is_too_large(self) -> bool:
         return self.scope.max_rows is not None and max(self.row_counts()) > self.scope.max_rows
 
-    def _check_size(self) -> None:
+    def check_size(self) -> None:
         if self.is_too_large:
             raise NotCompared(
                 f"{max(self.row_counts()):,} rows are more than diff_max_rows ({self.scope.max_rows:,.0f}); "
@@ -158,7 +161,7 @@ class TablePair:
         guesses.sort(key=lambda guess: -sum(column.name.lower() in declared for column in guess.columns))
         shared = self._readable([self._pair(pair) for pair, _ in pairing.pairs])
         try:
-            self._check_size()
+            self.check_size()
             key = self._key(shared)[0]
             compared = [pair for pair in shared if self._in_scope(pair.name)]
             found = renamed_by_values(self._match, key, compared, guesses)
@@ -167,7 +170,7 @@ class TablePair:
         return pairing.joining([pair.columns for pair in found], "values")
 
     def _make_matcher(self) -> RowMatcher:
-        self._check_size()
+        self.check_size()
         pairs = self._readable(self._pairs())
         key = self._key(pairs)[0]
         others = [
@@ -280,7 +283,7 @@ class TablePair:
         )
 
     def _both_sides_of(self, name: str, *, private_too: bool = False) -> tuple[Both[SideColumn | None], bool]:
-        self._check_size()
+        self.check_size()
         [spelling] = self._existing([name], "column")
         columns: Both[Column | None] = next(
             (pair for pair, _ in self.pairing().pairs if spelling in (pair.current.name, pair.base.name)),

@@ -35,6 +35,9 @@ class DiffConfig(dg.Config):
     samples: int | None = Field(
         default=None, description="Rows of each kind to show. They enter the event log and the comment."
     )
+    monitors: bool | None = Field(
+        default=None, description="Judge the branch's tables by production's monitors. Default: true."
+    )
     checklist: str | None = Field(
         default=None, description="Saved diffs. Default: dq_checklist.yml and recce.yml."
     )

@@ -52,7 +52,7 @@ def _diff(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> D
     options = DiffOptions(
         BaseOptions(_base_manifest(setup, config), config.base_target, None, bool(config.allow_download)),
         selection_of(config.select, config.exclude, None, bool(config.all)),
-        DiffRequest(diff_names(config.diffs), config.samples or 0),
+        DiffRequest(diff_names(config.diffs), config.samples or 0, monitors=config.monitors is not False),
         until=config.until,
         checklist=config.checklist or True,
         with_page=True,
@@ -114,5 +114,7 @@ def _model_metadata(model: ModelDiff, result: DiffResult) -> dict[str, Any]:
             f"dq_diff/{name}_rows": getattr(model.values, name)
             for name in ("added", "removed", "changed", "unchanged")
         }
+    if model.monitor_check:
+        metadata["dq_diff/monitors"] = model.monitor_check.status
     metadata["dq_diff/details"] = dg.MetadataValue.md(model_markdown(model, names_values=result.shows_values))
     return metadata

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dq_dagster.model.column import SchemaChange, StoredColumn
+from dq_dagster.model.finding import ColumnChanged, Finding
 
 _SIZE = re.compile(r"\((\d+)(?:, ?(\d+))?\)")
 
@@ -22,6 +23,18 @@ def changes_between(previous: Sequence[StoredColumn], current: Sequence[StoredCo
             old_state, new_state = ("nullable" if column.nullable else "not null" for column in (old, new))
             changes.append(SchemaChange(new.name, "nullability", old_state, new_state))
     return changes
+
+
+def report_change(table_id: str, table: str, change: SchemaChange) -> Finding:
+    """The finding for one changed column. It has no window yet."""
+    return Finding(
+        table=table,
+        table_id=table_id,
+        kind="schema_change",
+        severity="warn",
+        column=change.column,
+        detail=ColumnChanged(change=change.change, before=change.before, after=change.after),
+    )
 
 
 def _holds_everything(new: str, old: str) -> bool:

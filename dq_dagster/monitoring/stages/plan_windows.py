@@ -109,7 +109,7 @@ def _is_newest(schedule: Schedule, bookmark: Bookmark) -> bool:
 def _find_measurable_look_back(
     run: Run, metrics: MetricPlan, schedule: Schedule, depth: int, stored: Records
 ) -> Sequence[Window]:
-    if schedule.span or branch_deployment():
+    if schedule.span or run.history.environment == branch_deployment():
         return []
     timeline = look_back.lay_out(schedule, schedule.windows, depth, stored)
     lacking = look_back.find_lacking(timeline, schedule.windows, depth, stored, metrics.layout)

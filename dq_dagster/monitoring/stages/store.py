@@ -7,9 +7,8 @@ from datetime import datetime
 from dq_dagster.history import Transaction
 from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.column import StoredColumn
-from dq_dagster.model.finding import ColumnChanged, Finding
 from dq_dagster.model.results import TableResult
-from dq_dagster.monitoring.checks.schema_changes import changes_between
+from dq_dagster.monitoring.checks.schema_changes import changes_between, report_change
 from dq_dagster.monitoring.stages.values import Judgement, TablePlan
 
 
@@ -49,17 +48,9 @@ def _store_columns(
     changes = changes_between(previous, columns) if previous else []
     tx.columns.write(result.id, columns, changes, clock)
     newest = next((window for window in reversed(result.windows) if window.record), None)
+    start, end = (newest.start, newest.end) if newest else (None, None)
     findings = [
-        Finding(
-            table=result.name,
-            table_id=result.id,
-            kind="schema_change",
-            severity="warn",
-            window_start=newest.start if newest else None,
-            window_end=newest.end if newest else None,
-            column=change.column,
-            detail=ColumnChanged(change=change.change, before=change.before, after=change.after),
-        )
+        replace(report_change(result.id, result.name, change), window_start=start, window_end=end)
         for change in changes
     ]
     return replace(result, table_findings=(*result.table_findings, *findings))

@@ -170,6 +170,9 @@ class TableSettings(Strict):
     diff_max_rows: Count = _setting(
         100_000_000, "A larger table gets only schema and row-count diffs, unless it is selected"
     )
+    diff_monitor_periods: Annotated[Count, Field(le=1000)] = _setting(
+        14, "In how many of the newest windows a diff [checks the monitors](diff-effects.md); 0 for none"
+    )
 
     @property
     def whole_table(self) -> bool:

@@ -75,19 +75,16 @@ def graph_markdown(graph: Graph, models: Sequence[ModelDiff] = ()) -> str:
 
 def model_markdown(model: ModelDiff, *, names_values: bool = False) -> str:
     """All that was found in one model."""
-    parts = [
-        "\n".join(f"- **{label.capitalize()}:** {markdown_text(text, 1500)}" for label, text in facts(model))
-    ]
+    lines = facts(model, names_values=names_values)
+    parts = ["\n".join(f"- **{label.capitalize()}:** {markdown_text(text, 1500)}" for label, text in lines)]
     if (columns := column_table(model, names_values=names_values)).rows:
         parts.append(markdown_table(columns, _TABLE_BYTES))
     if names_values and model.values and model.values.samples:
         parts.append(markdown_table(sample_table(model.values), _TABLE_BYTES))
     if model.code_diff:
-        lines = [line[:200] for line in model.code_diff.splitlines()]
-        more = (
-            [f"… and {len(lines) - _MOST_CODE_LINES:,} more lines"] if len(lines) > _MOST_CODE_LINES else []
-        )
-        parts.append(fenced("\n".join([*lines[:_MOST_CODE_LINES], *more]), "diff"))
+        code = [line[:200] for line in model.code_diff.splitlines()]
+        more = [f"… and {len(code) - _MOST_CODE_LINES:,} more lines"] if len(code) > _MOST_CODE_LINES else []
+        parts.append(fenced("\n".join([*code[:_MOST_CODE_LINES], *more]), "diff"))
     return "\n\n".join(filter(None, parts))
 
 
@@ -133,7 +130,8 @@ def _findings(model: ModelDiff) -> str:
     parts[4:] = [f"{len(parts) - 4:,} more"] if len(parts) > 5 else parts[4:]
     if model.values and not model.values.key:
         parts.append("no key, so whole rows were compared")
-    return "; ".join([*(text for _, text in leading_facts(model)), *parts, *model.gaps])
+    trips = [f"it would trip {counted(model.tripped_monitors, 'monitor')}"] if model.monitors else []
+    return "; ".join([*(text for _, text in leading_facts(model)), *trips, *parts, *model.gaps])
 
 
 def _checklist(result: DiffResult) -> Iterator[str]:
@@ -150,7 +148,10 @@ def _sections(result: DiffResult, *, are_folded: bool) -> Iterator[str]:
     titled = [
         (model.name, model)
         for model in result.models
-        if model.verdict == "different" or model.code_diff or (model.verdict == "same" and model.notes)
+        if model.verdict == "different"
+        or model.code_diff
+        or model.monitors
+        or (model.verdict == "same" and model.notes)
     ]
     titled += [
         (f"Check: {check.name}", replace(model, code_diff=""))

@@ -31,7 +31,9 @@ def model_parts(model: ModelDiff, *, names_values: bool) -> dict[str, str]:
     whole = replace(model, code_diff="", profiles={}, histograms={}, top_k={})
     bodies = {"diff": model_markdown(whole, names_values=names_values)}
     if model.values:
-        bodies["value"] = model_markdown(replace(whole, schema=(), impact=None), names_values=names_values)
+        bodies["value"] = model_markdown(
+            replace(whole, schema=(), impact=None, monitors=(), monitor_check=None), names_values=names_values
+        )
     if model.rows:
         bodies["row_count"] = model_markdown(replace(bare, rows=model.rows))
     for part, table in _column_tables(model, names_values):

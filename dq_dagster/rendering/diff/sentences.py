@@ -8,6 +8,7 @@ from dq_dagster.diffing.measures import ColumnChange, ValueDiff
 from dq_dagster.diffing.newer_rows import AUTO, Until
 from dq_dagster.diffing.options import TABLE_DIFFS
 from dq_dagster.diffing.results import BuildLabel, CheckResult, DiffResult, Impact, ModelDiff
+from dq_dagster.rendering.diff.effects import cause_lines, monitor_lines
 from dq_dagster.wording import counted, listed, percent
 
 SYMBOLS = {
@@ -36,6 +37,14 @@ def headline(result: DiffResult) -> str:
     broken = sum(check.status == "error" for check in result.checks)
     lapsed = sum(check.approval == "lapsed" for check in result.checks)
     broken_keys = [model.name for model in result.models if model.breaks_key]
+    tripped = [model.name for model in result.models if model.monitors]
+    unchecked = [
+        model.name
+        for model in result.models
+        if model.verdict == "different"
+        and model.monitor_check
+        and model.monitor_check.status == "not_checked"
+    ]
     stale = sum(bool(model.caveat) for model in result.models)
     newer = sum(model.only_newer_rows for model in result.models)
     subject = result.models[0].name if total == 1 else ""
@@ -54,6 +63,8 @@ def headline(result: DiffResult) -> str:
     parts = [
         lead,
         broken_keys and f"the key is no longer unique in {listed(broken_keys)}",
+        tripped and f"monitors would trip in {listed(tripped)}",
+        unchecked and f"the monitors of {listed(unchecked)} were not checked",
         stale and f"{stale:,} possibly stale",
         newer and f"in {newer:,} the only rows that differ are newer than the base",
         counts["error"] and f"{counts['error']:,} could not be queried",
@@ -127,8 +138,8 @@ def leading_facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
         yield "why", f"it is not deterministic: {found.expression}{place} {_NONDETERMINISM[found.kind]}"
 
 
-def facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
-    """Labelled lines about a model, none of which holds a value from a row."""
+def facts(model: ModelDiff, *, names_values: bool = False) -> Iterator[tuple[str, str]]:
+    """Labelled lines about a model. Without `names_values`, none of them holds a value from a row."""
     if model.reason:
         yield "error" if model.verdict == "error" else "reason", model.reason
     yield from leading_facts(model)
@@ -142,6 +153,8 @@ def facts(model: ModelDiff) -> Iterator[tuple[str, str]]:
             yield "values", _value_counts(model.values)
         if model.schema:
             yield "schema", "; ".join(_cut_list([schema_change(change) for change in model.schema], 20))
+    yield from (("where", line) for line in cause_lines(model, names_values=names_values))
+    yield from monitor_lines(model, names_values=names_values)
     if model.impact:
         yield from _explanation(model, model.impact)
     for note in (*(() if model.verdict == "not_compared" else model.gaps), *model.notes):

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dq_dagster.diffing.results import DiffResult, ModelDiff
+from dq_dagster.rendering.diff.effects import TRIPS
 from dq_dagster.rendering.diff.sentences import (
     SYMBOLS,
     change_label,
@@ -29,7 +30,7 @@ def diff_summary(result: DiffResult, *, with_code: bool = False) -> RenderableTy
     parts: list[RenderableType] = []
     alike: dict[tuple[str, str], list[str]] = {}
     for model in result.models:
-        has_more_to_say = model.verdict == "same" and _warnings(model)
+        has_more_to_say = model.monitors or (model.verdict == "same" and _warnings(model))
         if model.verdict in ("error", "different") or has_more_to_say or (with_code and model.code_diff):
             parts += [*_model(model, with_code), ""]
         else:
@@ -55,8 +56,8 @@ def _model(model: ModelDiff, with_code: bool) -> Iterator[RenderableType]:
     lines = Table.grid(padding=(0, 2))
     lines.add_column(style="dim", no_wrap=True, min_width=7)
     lines.add_column(overflow="fold")
-    for label, text in facts(model):
-        lines.add_row(label, Text(printable(text)))
+    for label, text in facts(model, names_values=True):
+        lines.add_row(label, Text(printable(text), "red" if label == TRIPS else ""))
     yield _indented(lines)
     yield from _details(model)
     if with_code and model.code_diff:

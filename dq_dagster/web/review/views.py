@@ -87,7 +87,8 @@ def model_view(model: ModelDiff, diffs: Iterable[str], *, names_values: bool = T
         "code_diff": None,
         "diffs": list(diffs),
         "differing_share": model.differing_share,
-        "facts": [fact for fact in facts(model) if fact not in warnings],
+        "tripped_monitors": model.tripped_monitors,
+        "facts": [fact for fact in facts(model, names_values=True) if fact not in warnings],
         "warnings": [text for _, text in warnings],
         "markdown": model_parts(model, names_values=names_values),
     }

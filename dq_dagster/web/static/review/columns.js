@@ -10,7 +10,14 @@ import { columnName, columnType, schemaBadge } from "./tables.js";
 import { button, menuButton, notice, table } from "./widgets.js";
 
 const TILES = { row_count: "Rows", schema: "Schema", value: "Values" };
-const EXPLAINING = { why: "Why", reaches: "Reaches", note: "Note" };
+const EXPLAINING = {
+  where: "Where",
+  trips: "Trips",
+  monitors: "Monitors",
+  why: "Why",
+  reaches: "Reaches",
+  note: "Note",
+};
 
 /** `openTab` takes { kind, column }. */
 export function atAGlance(node, openTab) {
@@ -27,7 +34,10 @@ export function atAGlance(node, openTab) {
     facts.length > 0 &&
       h(
         "dl.facts",
-        facts.map(([label, text]) => [h("dt", EXPLAINING[label]), h("dd", text)]),
+        facts.map(([label, text]) => [
+          h("dt", EXPLAINING[label]),
+          h("dd", { class: label === "trips" && "bad toned" }, text),
+        ]),
       ),
   ];
 }

@@ -90,6 +90,16 @@ export function finding(kind, node) {
     : { tone: "info", short: "?", text: "not compared" };
 }
 
+/** The badge of production's monitors, for a model that has any. */
+export function monitorBadge({ monitor_check: check, tripped_monitors: count }) {
+  const badges = {
+    tripped: ["bad", `trips ${counted(count, "monitor")}`],
+    not_checked: ["info", "monitors ?"],
+    passed: ["quiet", "monitors ✓"],
+  };
+  return check && h("span.badge", { class: badges[check.status][0], title: check.reason }, badges[check.status][1]);
+}
+
 export const findingBadges = (node) =>
   Object.entries(KINDS)
     .map(([kind, word]) => [word, finding(kind, node)])

@@ -1,7 +1,7 @@
 // What is beside the graph while no node is open: the answers so far, or a diff of several nodes.
 
 import { counted, h, number } from "../dom.js";
-import { changeMark, findingBadges, statusBadge } from "./marks.js";
+import { changeMark, findingBadges, monitorBadge, statusBadge } from "./marks.js";
 import { openNode } from "./panel.js";
 import { specCard, stateOf } from "./result.js";
 import { act } from "./server.js";
@@ -47,10 +47,12 @@ function item(model) {
     .map(([name]) => name);
   const schema = model.facts.find(([label]) => label === "schema")?.[1];
   const changed = columns.length && `${columns.join(", ")} changed`;
-  const detail = model.reason ?? [...model.warnings, schema, changed].filter(Boolean).join("; ");
+  const where = model.facts.find(([label]) => label === "where")?.[1];
+  const detail = model.reason ?? [...model.warnings, schema, changed, where].filter(Boolean).join("; ");
   const parts = [
     h("span.row", changeMark(node.change), h("strong.grow.clip", node.name), statusBadge(model)),
-    model.verdict === "different" && h("span.findings", findingBadges(node)),
+    (model.verdict === "different" || model.monitors.length > 0) &&
+      h("span.findings", findingBadges(node), monitorBadge(model)),
     detail && h("span.small.muted.detail", detail),
   ];
   return button(parts, () => openNode(node), { class: "item", "aria-label": `Open ${node.name}` });

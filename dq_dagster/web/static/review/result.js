@@ -117,6 +117,8 @@ function modelFindings(model, { type, params }, drill) {
   };
   const rows = () => model.values && plainRows(model.values);
   const whole = () => [
+    model.facts.map(([label, text]) => label === "trips" && notice("bad", text)),
+    model.facts.map(([label, text]) => label === "monitors" && notice("info", `Monitors: ${text}`)),
     model.schema.length > 0 && schemaTable(model),
     model.values ? valueDiff(model) : rowCounts(model),
   ];

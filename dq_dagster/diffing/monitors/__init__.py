@@ -1,0 +1,1 @@
+"""Which of production's monitors the branch would trip."""

@@ -1,0 +1,117 @@
+"""A trial: judging another build of a table in the place of production's, with nothing stored.
+
+Each window is judged by itself, on top of production's earlier windows. The other build therefore never teaches
+the detectors, and a change to all of its past alike stands out.
+"""
+
+from dataclasses import dataclass, replace
+
+from dq_dagster.errors import DqError
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.results import WindowResult
+from dq_dagster.model.window import Window
+from dq_dagster.monitoring.stages.judge import judge_tables
+from dq_dagster.monitoring.stages.measure import measure_table
+from dq_dagster.monitoring.stages.plan import plan_table
+from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
+from dq_dagster.project.config.tables import Table
+from dq_dagster.project.time_filter import enclosed
+
+
+class TrialFailed(DqError):
+    """One of the two tables could not be measured. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One of a trial's two tables, with the run that reads it."""
+
+    run: Run
+    table: Table
+    #: An SQL condition that leaves some of its rows out, without starting another baseline.
+    where: str | None = None
+
+
+@dataclass(frozen=True)
+class WindowTrial:
+    #: The verdict on the other build's window.
+    verdict: WindowResult
+    #: Those of its findings that production's window does not raise.
+    new_findings: tuple[Finding, ...]
+
+
+def run_trial(production: Entrant, candidate: Entrant) -> list[WindowTrial]:
+    """Judge both tables in the windows that their runs ask for, newest first.
+
+    Raises:
+        TrialFailed: A table could not be measured, or its settings do not suit it.
+    """
+    usual = _measure(production, _plan(production))
+    past = _collect_past(usual)
+    first = usual.plan.schedule.windows[0]
+    tried = _measure(candidate, _on_top_of(_plan(candidate), usual.plan, past, first))
+
+    def try_window(window: Window) -> WindowTrial:
+        verdict = _judge(candidate.run, tried, usual.plan, past, window)
+        known = _judge(production.run, usual, usual.plan, past, window).findings if verdict.findings else ()
+        known_ids = {finding.id for finding in known}
+        return WindowTrial(verdict, tuple(each for each in verdict.findings if each.id not in known_ids))
+
+    windows = usual.to_judge.keys() & tried.to_judge.keys()
+    return list(map(try_window, sorted(windows, reverse=True)))
+
+
+def _plan(entrant: Entrant) -> TablePlan:
+    plan = plan_table(entrant.run, entrant.table)
+    if isinstance(plan, Judgement):
+        raise _failure(plan)
+    if entrant.where is None:
+        return plan
+    conditions = filter(None, (plan.table.settings.where, entrant.where))
+    settings = plan.table.settings.model_copy(update={"where": " and ".join(map(enclosed, conditions))})
+    return replace(plan, metrics=replace(plan.metrics, table=replace(plan.table, settings=settings)))
+
+
+def _measure(entrant: Entrant, plan: TablePlan) -> Measurement:
+    measurement = measure_table(entrant.run, plan)
+    if isinstance(measurement, Judgement):
+        raise _failure(measurement)
+    return measurement
+
+
+def _failure(judgement: Judgement) -> TrialFailed:
+    result = judgement.result
+    return TrialFailed((result.reason or "no window is due").removeprefix(f"{result.name}: "))
+
+
+def _collect_past(usual: Measurement) -> Records:
+    """Production's windows: as they were stored, or else as its table has them now."""
+    plan = usual.plan
+    measured = dict(usual.to_judge)
+    if plan.metrics.axis.is_whole:
+        # Such a table has no past to measure, but as it stands it is what the next period will be compared with.
+        [(window, record)], calendar = measured.items(), plan.schedule.calendar
+        earlier = calendar.window_at(calendar.shift(window.start, -1))
+        measured = {earlier: replace(record, window=earlier)}
+    stored = {window: record for window, record in plan.windows.stored.items() if record.is_history}
+    return {**measured, **stored, **usual.look_back}
+
+
+def _on_top_of(plan: TablePlan, production: TablePlan, past: Records, first: Window) -> TablePlan:
+    """A plan for the windows from `first` on, in which production's earlier windows are all that is stored."""
+    stored = {window: past[window] for window in sorted(past) if window < first}
+    windows = replace(production.windows, stored=stored, look_back=(), to_judge_again=())
+    return replace(plan, windows=windows)
+
+
+def _judge(
+    run: Run, measurement: Measurement, production: TablePlan, past: Records, window: Window
+) -> WindowResult:
+    plan = _on_top_of(measurement.plan, production, past, window)
+    plan = replace(plan, schedule=replace(plan.schedule, windows=[window], skipped={}))
+    part = replace(
+        measurement, plan=plan, to_judge={window: measurement.to_judge[window]}, look_back={}, purged={}
+    )
+    [judgement] = judge_tables([part], run.context.project.settings, run.context.clock)
+    [verdict] = judgement.result.windows
+    return verdict

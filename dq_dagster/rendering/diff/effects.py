@@ -1,0 +1,82 @@
+"""In plain words, where a model's differing rows lie and which monitors it would trip."""
+
+from collections.abc import Iterator
+
+from dq_dagster.diffing.results import ModelDiff, MonitorCheck
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.story import Story, group_into_stories
+from dq_dagster.privacy.policy import COUNTS_AND_RATES
+from dq_dagster.wording import counted, listed
+from dq_dagster.wording.series import series_label
+from dq_dagster.wording.windows import window_label
+
+#: The label of a line about a monitor that would trip.
+TRIPS = "trips"
+_MOST_STORIES = 6
+#: A finding about any other metric may name a row's value, such as a maximum or a category.
+_AGGREGATES = COUNTS_AND_RATES | {
+    "avg",
+    "sum",
+    "stddev",
+    "variance",
+    "avg_length",
+    "min_length",
+    "max_length",
+}
+
+
+def cause_lines(model: ModelDiff, *, names_values: bool) -> Iterator[str]:
+    """Where the model's changed, added and removed rows lie."""
+    for cause in model.causes:
+        yield cause.message
+
+
+def monitor_lines(model: ModelDiff, *, names_values: bool) -> Iterator[tuple[str, str]]:
+    """Labelled lines: one for each monitor that would trip, and one that says what was checked."""
+    check = model.monitor_check
+    if check is None or (model.reason and check.status == "not_checked"):
+        return
+    stories = group_into_stories(model.monitors)
+    for story in stories[:_MOST_STORIES]:
+        yield TRIPS, _word_story(story, check, names_values)
+    if len(stories) > _MOST_STORIES:
+        yield TRIPS, f"and {len(stories) - _MOST_STORIES:,} more; --json has them all"
+    if summary := _word_check(check):
+        yield "monitors", summary
+
+
+def _word_story(story: Story, check: MonitorCheck, names_values: bool) -> str:
+    lead = story.lead
+    if names_values or not any(finding.dimension for finding in story.others):
+        text = story.text
+    else:
+        text = Story(lead, tuple(finding for finding in story.others if not finding.dimension)).text
+    if not names_values and _may_name_a_value(lead):
+        segment = f", for one value of {listed(list(lead.dimension))}" if lead.dimension else ""
+        fault = "breaks a rule" if lead.kind == "rule" else "is unusual"
+        text = f"{series_label(lead.column, lead.metric)} {fault}{segment}"
+    if check.grain and lead.window_start and lead.window_end:
+        return f"{window_label(lead.window_start, lead.window_end)}: {text}"
+    return text
+
+
+def _may_name_a_value(finding: Finding) -> bool:
+    return bool(finding.dimension) or finding.metric not in (None, *_AGGREGATES)
+
+
+def _word_check(check: MonitorCheck) -> str:
+    if check.status == "not_checked":
+        return f"not checked: {check.reason}"
+    extent = f"the newest {counted(check.windows, check.grain)}" if check.grain else "the table as it stands"
+    source = "production's history" if check.has_history else "the base's table"
+    basis = f"judged by production's rules, with baselines from {source}"
+    if check.status == "passed":
+        return (
+            f"none would trip in {extent}, {basis}"
+            if check.windows
+            else "none would trip, as the rows are the same"
+        )
+    if not check.tripped_windows:
+        return f"the others were not checked: {check.reason}" if check.reason else ""
+    share = f"{check.tripped_windows:,} of " if check.grain else ""
+    return f"they would trip in {share}{extent}, {basis}" + (f"; {check.reason}" if check.reason else "")
