@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ import dagster as dg
 import duckdb
 import pytest
 
-from tests.support.dagster import QUIET, requests_of
+from tests.support.dagster import QUIET, requests_of, running_daemon
 from tests.support.services import words
 from tests.support.site import PROGRAMS
 
@@ -103,21 +102,6 @@ def test_the_first_partition_stays_when_midnight_passes(demo):
     assert partitions.get_first_partition_key() == "2026-01-01"
 
 
-@contextmanager
-def running_daemon(demo):
-    # Only the wait between ticks differs from the example.
-    source = "from definitions import defs\nnext(s for s in defs.sensors if s.name == 'dq_alerts')._min_interval = 2"
-    (demo.folder / "hurried.py").write_text(source)
-    command = [PROGRAMS / "dagster-daemon", "run", "-f", "hurried.py"]
-    with (demo.folder / "daemon.log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=demo.folder)
-    try:
-        yield
-    finally:
-        process.terminate()
-        process.wait()
-
-
 def wait_for_a_tick(demo, instance):
     began, deadline = time.time(), time.monotonic() + 300
     while time.monotonic() < deadline:
@@ -145,7 +129,7 @@ def test_a_real_daemon_repeats_no_alert_and_tells_of_the_repair(demo, web, mailb
     with dg.DagsterInstance.get() as instance:
         requests_of(defs, instance, "dq_alerts")
         assert about_payments() == [["warning"]] * 2
-        with running_daemon(demo):
+        with running_daemon(demo.folder):
             wait_for_a_tick(demo, instance)
             assert about_payments() == [["warning"]] * 2
 

@@ -86,13 +86,24 @@ def backfill(bench: Bench) -> str:
 
 
 def dagster(bench: Bench) -> str:
+    """Beside Postgres, Dagster's own storage and our history are on Postgres too, as teams deploy them."""
     home = bench.project / "dagster-home"
+    variables = {"DAGSTER_HOME": str(home)}
+    if bench.target["type"] == "postgres":
+        variables["DQ_STORE"] = postgres.Server(bench.target["port"]).url("history")
 
     def reset() -> None:
         bench.forget()
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir()
-        (home / "dagster.yaml").write_text("telemetry:\n  enabled: false\n")
+        settings: dict[str, Any] = {"telemetry": {"enabled": False}}
+        if bench.target["type"] == "postgres":
+            server = postgres.Server(bench.target["port"])
+            for database in ("dagster", "history"):
+                server.execute("postgres", f"drop database if exists {database}")
+                server.execute("postgres", f"create database {database}")
+            settings["storage"] = server.dagster_storage("dagster")
+        (home / "dagster.yaml").write_text(yaml.safe_dump(settings))
 
     def contender(which: str) -> Contender:
         command = [
@@ -103,7 +114,7 @@ def dagster(bench: Bench) -> str:
             bench.day(BACKFILL_DAYS),
             bench.day(1),
         ]
-        return Contender(command, reset, {"DAGSTER_HOME": str(home)})
+        return Contender(command, reset, variables)
 
     # A run takes a minute, which dwarfs a cold start.
     ours, idle = race({which: contender(which) for which in ("ours", "idle")}, 1, warm_up=False).values()

@@ -24,7 +24,7 @@ _STATUSES = {"pass": "pass", "success": "pass", "warn": "warn", "fail": "fail", 
 _TESTING_COMMANDS = ("test", "build", "retry")
 #: dbt's statuses as those of a `DbtOutcome`. A table that dbt skipped has no outcome.
 _OUTCOMES: dict[str, dict[str, Any]] = {
-    "build": {"success": "pass", "error": "fail", "partial success": "partial"},
+    "build": {"success": "pass", "warn": "pass", "error": "fail", "partial success": "partial"},
     "stale_source": {"pass": "pass", "warn": "warn", "error": "fail", "runtime error": "error"},
 }
 

@@ -1,5 +1,8 @@
 """Dagster definitions over a Site."""
 
+import subprocess
+from contextlib import contextmanager
+
 import dagster as dg
 from dagster_dbt import DbtCliResource, DbtProject, dbt_assets
 
@@ -81,6 +84,21 @@ def requests_of(defs, instance, sensor, cursor=None):
     context = dg.build_sensor_context(instance=instance, cursor=cursor, definitions=defs)
     tick = defs.resolve_sensor_def(sensor).evaluate_tick(context)
     return tick.run_requests, tick.cursor
+
+
+@contextmanager
+def running_daemon(folder):
+    """Dagster's daemon on the folder's definitions.py. Only the wait between ticks is shorter than in real use."""
+    source = "from definitions import defs\nfor sensor in defs.sensors:\n    sensor._min_interval = 2"
+    (folder / "hurried.py").write_text(source)
+    command = [PROGRAMS / "dagster-daemon", "run", "-f", "hurried.py"]
+    with (folder / "daemon.log").open("w") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
+    try:
+        yield
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def outcomes(result, check):

@@ -45,6 +45,12 @@ class Server:
     def url(self, database):
         return f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
+    def dagster_storage(self, database):
+        # dagster-postgres installs psycopg2, which is no longer SQLAlchemy's default driver.
+        return {
+            "postgres": {"postgres_url": self.url(database).replace("postgresql:", "postgresql+psycopg2:")}
+        }
+
     def target(self, database):
         login = {"host": "127.0.0.1", "port": self.port, "user": "postgres", "password": PASSWORD}
         return {"type": "postgres", **login, "dbname": database, "schema": "main"}

@@ -11,8 +11,10 @@ from dq_dagster.alerting.delivery import NotifyResult
 from dq_dagster.alerting.destinations.settings import AlertSettings
 from dq_dagster.alerting.notifying import drain
 from dq_dagster.errors import DqError
-from dq_dagster.integrations.dagster.dbt_test_events import RunReader
+from dq_dagster.integrations.dagster.assets import STEP_PREFIX
+from dq_dagster.integrations.dagster.compat import partition_range_of
 from dq_dagster.integrations.dagster.dbt_test_job import request_for
+from dq_dagster.integrations.dagster.finished_runs import RunReader
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.missed_checks import request_missed_checks
 from dq_dagster.integrations.dagster.resource import DqResource
@@ -25,6 +27,8 @@ _SECONDS_FOR_READING, _SECONDS_FOR_A_TICK = 10, 50
 #: How long an alert waits for the rest of its run. One that was killed may never be marked as finished.
 _LONGEST_WAIT = timedelta(minutes=30)
 _UNFINISHED = (dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING)
+_Type = dg.DagsterEventType
+_STEP_EVENTS = {_Type.STEP_START, _Type.STEP_OUTPUT, _Type.STEP_SUCCESS, _Type.STEP_FAILURE}
 
 
 def run_alert_tick(
@@ -34,12 +38,13 @@ def run_alert_tick(
     # Parsing could take the whole tick.
     run_context = setup.context_as_loaded()
     # Listed first, so that a run which ends during the tick waits until its tests have been read.
-    unfinished = set(context.instance.get_run_ids(dg.RunsFilter(statuses=_UNFINISHED)))
+    going = context.instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))
+    unfinished = {run.run_id for run in going if not _is_only_recording(context.instance, run)}
     reader, failures = RunReader(setup, run_context, context.instance), []
     try:
         reader.read(_SECONDS_FOR_READING)
     except DqError as error:
-        failures.append(f"dbt's test results were not read: {error}")
+        failures.append(f"dbt's results were not read: {error}")
 
     def is_unfinished(notice: Notice) -> bool:
         has_more = notice.run_id in unfinished or notice.run_id in reader.unread or notice.written_at > began
@@ -59,6 +64,24 @@ def run_alert_tick(
             raise dg.Failure(report)
         context.log.error(report)
     return dg.SensorResult(requests, skip_reason=None if requests else _summary(result))
+
+
+def _is_only_recording(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """Whether a backfill has stored its results, and is now writing Dagster's events, which can take minutes.
+
+    A step of ours gives its first output only after it has stored everything.
+    """
+    partitions = partition_range_of(run)
+    if partitions is None or partitions[0] == partitions[1]:
+        return False
+    has_output: dict[str, bool] = {}
+    for record in instance.get_records_for_run(run.run_id, of_type=_STEP_EVENTS).records:
+        step = str(record.event_log_entry.step_key)
+        if record.event_type in (_Type.STEP_START, _Type.STEP_OUTPUT):
+            has_output[step] = record.event_type == _Type.STEP_OUTPUT
+        else:
+            has_output.pop(step, None)
+    return bool(has_output) and all(has_output[step] and step.startswith(STEP_PREFIX) for step in has_output)
 
 
 def _alert_settings(resource: DqResource) -> AlertSettings:

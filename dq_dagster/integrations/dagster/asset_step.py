@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from dq_dagster.errors import DqError
-from dq_dagster.integrations.dagster.compat import CheckTarget
+from dq_dagster.integrations.dagster.compat import CheckTarget, events_in_batches
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 from dq_dagster.integrations.dagster.metadata import (
     CheckReport,
@@ -39,8 +39,9 @@ def run_asset_step(
         results = measure(context, setup, [asset for asset in tables if asset.dq_key in selected], request)
     except DqError as error:
         raise dg.Failure(str(error)) from None
-    for measured in results:
-        yield from _events(context, measured, _windows_by_key(measured, starts, partitions), starts)
+    with events_in_batches():
+        for measured in results:
+            yield from _events(context, measured, _windows_by_key(measured, starts, partitions), starts)
 
 
 def _windows_by_key(

@@ -16,6 +16,7 @@ from dq_dagster.model.digests import digest_text
 
 GROUP = "dq"
 TAG = "dq/monitor"
+STEP_PREFIX = "dq_measure_"
 CHECKS = {
     "metrics": "The window could be measured, and kept to the table's rules.",
     "anomalies": "The window has rows, and its metrics are usual. Skipped while there is too little history.",
@@ -29,7 +30,7 @@ def monitoring_assets(setup: Setup, start_date: StartDate) -> list[dg.AssetsDefi
         return [
             _multi_asset(setup, name, part, partitions_for(partitioning, start_date))
             for partitioning, tables in setup.by_partitioning.items()
-            for name, part in in_steps(f"dq_measure_{partitioning.name}", tables).items()
+            for name, part in in_steps(STEP_PREFIX + partitioning.name, tables).items()
         ]
 
 

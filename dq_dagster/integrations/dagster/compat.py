@@ -1,5 +1,6 @@
 """Everything taken from Dagster that it does not promise to keep. The tests on partition status guard it."""
 
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,12 +11,13 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 )
 from dagster._time import get_current_datetime as current_time
 
-__all__ = ["CheckTarget", "current_time", "partition_range_tags", "preview_allowed"]
+__all__ = ["CheckTarget", "current_time", "events_in_batches", "partition_range_tags", "preview_allowed"]
 
 DBT_UNIQUE_ID = "dagster_dbt/unique_id"
 DBT_TRANSLATOR = "dagster_dbt/dagster_dbt_translator"
 DBT_MANIFEST = "dagster_dbt/manifest"
 DBT_PROJECT = "dagster_dbt/project"
+_BATCH_SIZE = "DAGSTER_EVENT_BATCH_SIZE"
 _PARTITION_TAG = "dagster/partition"
 _PARTITION_RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
@@ -39,6 +41,21 @@ def check_results_by_partition(
         status = info.latest_execution_status.value
         if info.partition_key and status in ("SUCCEEDED", "FAILED"):
             yield info.partition_key, status == "SUCCEEDED"
+
+
+@contextmanager
+def events_in_batches() -> Iterator[None]:
+    """Have Dagster write the materializations of an asset's partitions together, unless a deployment has chosen.
+
+    Dagster does so on Postgres, and only if this variable is set. It writes a check's results one by one.
+    """
+    is_chosen = _BATCH_SIZE in os.environ
+    os.environ.setdefault(_BATCH_SIZE, "100")
+    try:
+        yield
+    finally:
+        if not is_chosen:
+            os.environ.pop(_BATCH_SIZE, None)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from dq_dagster.errors import DqError
 from dq_dagster.history.dbt_tests import NOT_HISTORY, DbtTestResult
+from dq_dagster.integrations.dagster.dbt_outcomes import read_run_files
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.row_metadata import rows_metadata, rows_table
 from dq_dagster.monitoring.dbt_tests import read_run_results
@@ -88,15 +89,11 @@ def _fetch_rows(
 
 
 def _results_on_disk(project: Project, run_id: str) -> Iterator[DbtTestResult]:
-    """A run's results from dbt's own files.
-
-    dagster-dbt gives each invocation a folder that is named after the run.
-    """
-    folders = [project.target_path, *project.target_path.glob(f"*-{run_id[:7]}-*")]
-    for folder in folders:
-        with suppress(DqError):
-            results = read_run_results(project, folder / "run_results.json")
-            yield from (result for result in results if isinstance(result, DbtTestResult))
+    results = list(read_run_files(project, run_id))
+    # An invocation that was given its own target path may have been given the project's.
+    with suppress(DqError):
+        results += read_run_results(project, project.target_path / "run_results.json")
+    return (result for result in results if isinstance(result, DbtTestResult))
 
 
 def _observations(key: dg.AssetKey, history: Sequence[DbtTestResult]) -> Iterator[dg.AssetObservation]:

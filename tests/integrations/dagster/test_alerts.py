@@ -7,7 +7,7 @@ import pytest
 from dagster_dbt import DbtProject
 
 from dq_dagster import DqResource, SettingsError, build_dq_definitions, dq_selection
-from dq_dagster.integrations.dagster import alert_tick
+from dq_dagster.integrations.dagster import alert_tick, asset_step
 from tests.support.alerts import incidents, ruled, run
 from tests.support.dagster import QUIET, execute, launch, outcomes, requests_of, stand_in_definitions
 from tests.support.report import Report
@@ -131,6 +131,24 @@ def test_the_steps_of_one_run_are_one_message(duck, pager, web, instance, monkey
     tick(defs, instance)
 
     assert len(during) == (0 if run_ends else 1)
+    assert [[incident["table"] for incident in page["incidents"]] for page in web.pages] == [["a", "b"]]
+
+
+def test_a_backfill_is_announced_before_dagster_has_recorded_it(duck, pager, web, instance, monkeypatch):
+    for name in "ab":
+        ruled(duck, name, [1, 1, 1])
+    defs, pages_before_events = stand_in_definitions(duck), []
+
+    def tick_and_record(*arguments, record=asset_step._events):
+        tick(defs, instance)
+        pages_before_events.append(len(web.pages))
+        return record(*arguments)
+
+    monkeypatch.setattr(asset_step, "_events", tick_and_record)
+    assert execute(defs, instance, dq_selection(), day(0), day(2)).success
+    tick(defs, instance)
+
+    assert pages_before_events == [0, 1]
     assert [[incident["table"] for incident in page["incidents"]] for page in web.pages] == [["a", "b"]]
 
 

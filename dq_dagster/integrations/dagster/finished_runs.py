@@ -1,4 +1,4 @@
-"""dbt's test results, read from the events of finished Dagster runs."""
+"""Reading what dbt found in finished Dagster runs, each run once."""
 
 import time
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from dq_dagster.alerting.dbt_tests import record_test_results
 from dq_dagster.alerting.recording import Recorder
 from dq_dagster.history import History
 from dq_dagster.history.dbt_tests import DbtTestResult
+from dq_dagster.integrations.dagster.dbt_outcomes import read_outcomes
 from dq_dagster.integrations.dagster.lookup import Setup
 from dq_dagster.integrations.dagster.owners import asset_owners
 from dq_dagster.model.incident import DagsterCheck
@@ -94,23 +95,26 @@ class RunReader:
             and run.asset_selection <= {item.dq_key for item in self._setup.monitored}
         ):
             return
-        invocations: dict[str, dict[str, DbtTestResult]] = {}
+        tests: dict[tuple[str, str], DbtTestResult] = {}
         checks: dict[tuple[str, str | None], DagsterCheck] = {}
         for result, check in self._results_of(run_id):
             # A test without a check of its own is an observation on each table that it reads.
-            invocations.setdefault(result.invocation_id, {})[result.test_id] = result
+            tests[result.invocation_id, result.test_id] = result
             checks[result.table_id, result.test_name] = check
-        for results in invocations.values():
-            with Recorder(
-                self._context,
-                history,
-                run_id=run_id,
-                asset_owners=asset_owners(self._setup),
-                locate=lambda finding: checks.get((finding.table_id, finding.metric)),
-            ) as recorder:
-                new = record_test_results(recorder, list(results.values()), fetch_rows=False)
-            if wanting := [result for result in new if wants_failing_rows(self._project, result)]:
-                self.wanting_rows.setdefault(run_id, []).extend(wanting)
+        outcomes = read_outcomes(self._setup, self._project, self._instance, run_id)
+        if not (tests or outcomes):
+            return
+        with Recorder(
+            self._context,
+            history,
+            run_id=run_id,
+            asset_owners=asset_owners(self._setup),
+            locate=lambda finding: checks.get((finding.table_id, finding.metric)),
+        ) as recorder:
+            record_test_results(recorder, outcomes, fetch_rows=False)
+            new = record_test_results(recorder, list(tests.values()), fetch_rows=False)
+        if wanting := [result for result in new if wants_failing_rows(self._project, result)]:
+            self.wanting_rows[run_id] = wanting
 
     def _results_of(self, run_id: str) -> Iterator[tuple[DbtTestResult, DagsterCheck]]:
         manifest, kinds = self._project.manifest, {_Type.ASSET_CHECK_EVALUATION, _Type.ASSET_OBSERVATION}
