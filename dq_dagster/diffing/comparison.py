@@ -40,7 +40,8 @@ from dq_dagster.warehouse.execution import on_behalf_of
 from dq_dagster.warehouse.types import Columns
 
 if TYPE_CHECKING:
-    from dq_dagster.diffing.impact import Impacts, TracedSql
+    from dq_dagster.diffing.impact import Impacts
+    from dq_dagster.project.lineage.effects import TracedSql
 
 logger = logging.getLogger(__name__)
 

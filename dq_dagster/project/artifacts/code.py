@@ -14,6 +14,14 @@ _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}(?!\\?')")
 _ADDRESS = ("identifier", "unrendered_database", "unrendered_schema")
 #: Config that does not go into a table.
 _LABELS = ("meta", "tags", "docs", "group")
+#: Config that cannot change what a table holds.
+_HARMLESS_CONFIG = frozenset(
+    {
+        *(*_LABELS, "access", "alias", "grants", "indexes", "persist_docs", "unlogged"),
+        *("database", "schema", "target_database", "target_schema"),
+    }
+)
+_STATELESS = frozenset({"table", "view", "ephemeral"})
 _CALL = re.compile(r"(\w+)\s*\(")
 
 
@@ -96,6 +104,20 @@ class Code:
 def source_of(node: Node) -> str:
     """A node's or a macro's text, whatever its line ends."""
     return plain_lines(node.get("raw_code") or node.get("macro_sql") or "")
+
+
+def is_harmless_config(name: str) -> bool:
+    """Whether no value of a config key can change what a table holds."""
+    return name in _HARMLESS_CONFIG or name.startswith(("dq_", "re_data_"))
+
+
+def is_harmless_change(name: str, before: object, after: object) -> bool:
+    """Whether a table holds the same with either value of a config key."""
+    return (
+        before == after
+        or is_harmless_config(name)
+        or (name == "materialized" and {before, after} <= _STATELESS)
+    )
 
 
 def without_jinja(template: str) -> str:

@@ -57,6 +57,8 @@ class Variables:
             overrides,
         ]
         self._context = context
+        #: Those of --vars.
+        self.overrides = overrides
 
     def var(self, name: str, default: Any = REQUIRED) -> Any:
         """dbt's var()."""
@@ -66,6 +68,10 @@ class Variables:
         if default is REQUIRED:
             raise SettingsError(f"the var '{name}' is not set.")
         return default
+
+    def as_written(self) -> dict[str, Any]:
+        """Each var's value before its Jinja is rendered."""
+        return {name: value for layer in self._layers for name, value in layer.items()}
 
     def settings(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
         """The project's own settings, and the defaults that it gives to table keys."""

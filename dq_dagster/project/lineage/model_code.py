@@ -38,11 +38,16 @@ class ModelCode:
         if node.get("language", "sql") != "sql" or not code:
             return []
         try:
-            return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
+            return self.render_versions(node)
         except DqError:
             # Compiled SQL holds a query's results as plain literals, which would pass for public.
             compiled = None if _RUNS_A_QUERY.search(self.text(node)) else node.get("compiled_code")
             return [compiled or self._with_opaque_macros(code)]
+
+    def render_versions(self, node: Node) -> list[str]:
+        """The queries of an SQL model exactly as its Jinja gives them. Raises a `DqError` if that fails."""
+        code = node["raw_code"]
+        return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
 
     def text(self, node: Node) -> str:
         """A model's source and that of the macros that it calls, without its config."""

@@ -35,6 +35,13 @@ class Formula:
     inputs: frozenset[Input] = frozenset()
     #: The inputs whose values may show in the result.
     carried: frozenset[Input] = frozenset()
+    #: It sums up many rows, so its value moves with their number.
+    is_aggregate: bool = False
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is one column of a table, unchanged."""
+        return any(self.signature == f"{table}.{column}" for table, column in self.inputs)
 
 
 @dataclass(frozen=True)
@@ -299,7 +306,8 @@ def _operation(node: exp.Expr, read: Callable[[object], Formula]) -> Formula:
         replace(read(value), carried=frozenset()) if name in steering else read(value)
         for name, value in arguments.items()
     )
-    return _joined(f"{node.key} {list(arguments)}", parts)
+    formula = _joined(f"{node.key} {list(arguments)}", parts)
+    return replace(formula, is_aggregate=True) if isinstance(node, exp.AggFunc) else formula
 
 
 def _joined(label: str, parts: Iterable[Formula]) -> Formula:
@@ -309,6 +317,7 @@ def _joined(label: str, parts: Iterable[Formula]) -> Formula:
         hashlib.sha256(text.encode(errors="replace")).hexdigest(),
         frozenset().union(*(part.inputs for part in listed)),
         frozenset().union(*(part.carried for part in listed)),
+        any(part.is_aggregate for part in listed),
     )
 
 
