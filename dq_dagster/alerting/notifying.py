@@ -19,10 +19,10 @@ def drain(
     seconds: float | None = None,
     is_unfinished: Callable[[Notice], bool] = lambda notice: False,
 ) -> NotifyResult:
-    settings = settings.completed()
+    settings = settings.completed(context.project.env)
     if settings.reason_for_silence and not dry_run:
         return NotifyResult(skipped=settings.reason_for_silence)
-    destinations, problems = settings.destinations()
+    destinations, problems = settings.destinations(context.project.env)
     if not destinations and not dry_run:
         return NotifyResult(problems=problems, skipped=None if problems else NO_DESTINATION)
     with ScreenedHistory.open(context, create=not dry_run) as history:

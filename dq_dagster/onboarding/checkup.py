@@ -73,8 +73,8 @@ class Checkup:
         self._check("warehouse", self._warehouse, "project")
         self._check("history", self._history, "project")
         self._check("tables", self._monitored_tables, "settings", "warehouse", "history")
-        settings = AlertSettings().completed()
-        destinations, problems = settings.destinations()
+        settings = AlertSettings().completed(self._project.env)
+        destinations, problems = settings.destinations(self._project.env)
         self._checks += [Diagnosis("alerts", "error", problem) for problem in problems]
         if silence := settings.reason_for_silence or (not destinations and not problems and NO_DESTINATION):
             self._checks.append(Diagnosis("alerts", "warn", silence))

@@ -77,6 +77,8 @@ class Trial:
 def find_end_of_data(choices: Iterable[Sequence[Choice]], today: date) -> date:
     """The day before which the project's busiest tables are complete. A developer's copy often ends long ago."""
     spreads = [options[0].spread for options in choices if options[0].spread]
+    # The newest row of a table that gains few says little about where the data ends.
+    spreads = [spread for spread in spreads if spread.is_busy] or spreads
     ends = sorted(
         (today if (today - spread.newest).days <= 1 else spread.complete_until, spread.recent_rows)
         for spread in spreads

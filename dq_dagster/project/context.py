@@ -1,6 +1,5 @@
 """What one command adds to a project: its clock, where its history is kept, and how it reaches the warehouse."""
 
-import os
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -12,6 +11,7 @@ from dq_dagster.errors import SettingsError
 from dq_dagster.project.config.settings import ProjectSettings
 from dq_dagster.project.config.validation import validate
 from dq_dagster.project.deployment import branch_deployment, throwaway_platform
+from dq_dagster.project.environment import read_variable
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Credentials
 from dq_dagster.warehouse.engines import credentials_from_url
@@ -41,7 +41,6 @@ class RunContext:
         threads: int = DEFAULT_THREADS,
         cancel: Event | None = None,
         clock: datetime | None = None,
-        dbt_runs_in_project_dir: bool = False,
         **project_options: Any,
     ) -> "RunContext":
         """Make a context from a command's options.
@@ -51,11 +50,13 @@ class RunContext:
         project = Project(**project_options, run_started_at=clock)
         return cls(
             project=project,
-            store=store or os.environ.get("DQ_STORE"),
-            warehouse_url=warehouse or os.environ.get("DQ_WAREHOUSE"),
+            store=store or read_variable(project.env, "DQ_STORE"),
+            warehouse_url=warehouse or read_variable(project.env, "DQ_WAREHOUSE"),
             threads=threads,
             cancel=cancel,
-            folders=(project.directory,) if dbt_runs_in_project_dir else (Path.cwd(), project.directory),
+            folders=(project.directory,)
+            if project.dbt_runs_in_project_dir
+            else (Path.cwd(), project.directory),
         )
 
     @property
@@ -81,7 +82,7 @@ class RunContext:
 
     @cached_property
     def limits(self) -> QueryLimits:
-        given = os.environ.get("DQ_QUERY_TIMEOUT")
+        given = read_variable(self.project.env, "DQ_QUERY_TIMEOUT")
         settings = (
             validate(ProjectSettings, {"query_timeout": given}, lambda _: "DQ_QUERY_TIMEOUT")
             if given

@@ -24,6 +24,7 @@ from dq_dagster.project.config.profile import Profile, find_profiles_file, read_
 from dq_dagster.project.config.settings import ProjectSettings
 from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
 from dq_dagster.project.config.variables import Variables, WrittenSetting, parse_overrides
+from dq_dagster.project.environment import locate_project, read_dbt_variable
 from dq_dagster.project.files import read_yaml
 from dq_dagster.project.jinja.templates import base_context, render, secret_env_values
 from dq_dagster.warehouse.connection import Credentials
@@ -49,17 +50,19 @@ class Project:
         manifest: PathLike | None = None,
         run_started_at: datetime | None = None,
         home: Path | None = None,
+        dbt_runs_in_project_dir: bool = False,
     ) -> None:
-        self.directory = _path(project_dir or _dbt_env("PROJECT_DIR")) or _nearest_project_dir()
+        self.directory, self.env = locate_project(project_dir, dbt_runs_there=dbt_runs_in_project_dir)
+        #: True under an orchestrator, whose working folder means nothing to dbt.
+        self.dbt_runs_in_project_dir = dbt_runs_in_project_dir
         #: Holds .dq. It differs from the directory where that is a copy which may be thrown away.
         self.home = home or self.directory
         #: What Jinja calls `run_started_at`.
         self.run_started_at = run_started_at or datetime.now(timezone.utc)
-        #: Where dbt left the artifacts of its last build. Nothing of ours writes there.
-        self.target_path = self.directory / (target_path or _dbt_env("TARGET_PATH") or "target")
-        self._profiles_dir = _path(profiles_dir or _dbt_env("PROFILES_DIR"))
-        self._profile_name = profile or _dbt_env("PROFILE")
-        self._target_name = target or _dbt_env("TARGET")
+        self._target_path = target_path or read_dbt_variable(self.env, "TARGET_PATH")
+        self._profiles_dir = _path(profiles_dir) or self._profiles_dir_from_env()
+        self._profile_name = profile or read_dbt_variable(self.env, "PROFILE")
+        self._target_name = target or read_dbt_variable(self.env, "TARGET")
         self._overrides = parse_overrides(vars)
         self._manifest_path = _path(manifest)
 
@@ -73,6 +76,13 @@ class Project:
             return {}
         raise ProjectError(
             f"There is no dbt_project.yml in {self.directory}. Name its folder with --project-dir."
+        )
+
+    @cached_property
+    def target_path(self) -> Path:
+        """Where dbt left the artifacts of its last build. Nothing of ours writes there."""
+        return self.directory / (
+            self._target_path or render(self.file.get("target-path"), self._profile_context) or "target"
         )
 
     @cached_property
@@ -108,7 +118,7 @@ class Project:
         """The profile's target, with its secrets."""
         target = self._required_profile().target(self._profile_context)
         return Credentials(
-            str(target.get("type")), target, secrets=(*secrets_in(target), *secret_env_values())
+            str(target.get("type")), target, secrets=(*secrets_in(target), *secret_env_values(self.env))
         )
 
     @cached_property
@@ -138,7 +148,8 @@ class Project:
             "profiles_dir": self._profiles_dir,
             "profile": self._profile_name,
             "target": self._target_name,
-            "target_path": self.target_path,
+            "target_path": self._target_path,
+            "dbt_runs_in_project_dir": self.dbt_runs_in_project_dir,
             "vars": self._overrides,
             "manifest": self._manifest_path,
         }
@@ -167,11 +178,15 @@ class Project:
         # Where definitions are loaded, the target's environment variables may be unset, and are seldom needed.
         with suppress(ProjectError):
             target |= self._public_target
-        return {**base_context(self.variables.var), "run_started_at": self.run_started_at, "target": target}
+        return {
+            **base_context(self.variables.var, self.env),
+            "run_started_at": self.run_started_at,
+            "target": target,
+        }
 
     @cached_property
     def _settings_from_vars(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
-        return self.variables.settings()
+        return self.variables.settings(self.env)
 
     @cached_property
     def _profile(self) -> Profile | None:
@@ -180,6 +195,14 @@ class Project:
         if path is None or not name:
             return None
         return read_profile(path, str(name), self._target_name, self._profile_context)
+
+    def _profiles_dir_from_env(self) -> Path | None:
+        """A relative path starts where dbt runs, which is the working folder or the project's."""
+        if not (named := read_dbt_variable(self.env, "PROFILES_DIR")):
+            return None
+        in_project = self.directory / named
+        is_here = not self.dbt_runs_in_project_dir and Path(named, "profiles.yml").is_file()
+        return _path(in_project if in_project.is_dir() and not is_here else named)
 
     def _required_profile(self) -> Profile:
         if self._profile:
@@ -193,7 +216,7 @@ class Project:
 
     def _profile_context(self) -> dict[str, Any]:
         # As in dbt, a profile sees only the vars of the command line.
-        return base_context(Variables({}, self._overrides, self._profile_context).var)
+        return base_context(Variables({}, self._overrides, self._profile_context).var, self.env)
 
     @cached_property
     def _public_target(self) -> dict[str, Any]:
@@ -215,7 +238,9 @@ class Project:
             self._writable_folder() / "dbt" / re.sub(r"[^\w-]", "_", f"{profile.name}-{profile.target_name}")
         )
         folder.mkdir(parents=True, exist_ok=True)
-        return DbtCli(self.directory, profile, self._overrides, folder, self.read_credentials().secrets)
+        return DbtCli(
+            self.directory, profile, self._overrides, folder, self.read_credentials().secrets, self.env
+        )
 
     def _writable_folder(self) -> Path:
         folder = self.home / ".dq"
@@ -230,14 +255,5 @@ class Project:
         return folder
 
 
-def _dbt_env(name: str) -> str | None:
-    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
-
-
 def _path(given: PathLike | None) -> Path | None:
     return Path(given).expanduser().resolve() if given else None
-
-
-def _nearest_project_dir() -> Path:
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / "dbt_project.yml").is_file()), here)

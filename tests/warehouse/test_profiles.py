@@ -63,7 +63,7 @@ def render(duck, monkeypatch):
     def render(target):
         duck.write("profiles.yml", {"shop": {"target": "dev", "outputs": {"dev": target}}})
         profile = read_profile(duck.folder / "profiles.yml", "shop", None, dict)
-        return profile.target(lambda: base_context(var={}.get))
+        return profile.target(lambda: base_context({}.get, os.environ))
 
     return render
 

@@ -1,6 +1,5 @@
 """Where alerts go. These hold secrets, so they come from the environment or from code, never from dbt files."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from dq_dagster.alerting.destinations.base import Destination, parse_url
 from dq_dagster.errors import SettingsError
 from dq_dagster.project.deployment import branch_deployment
+from dq_dagster.project.environment import EnvVars, read_variable
 
 NO_DESTINATION = (
     "No destination is set. Set DQ_SLACK_WEBHOOK_URL, DQ_SLACK_TOKEN with DQ_SLACK_CHANNEL, "
@@ -34,11 +34,11 @@ class AlertSettings:
     dagster_url: str | None = None
     alert_on_branches: bool | None = None
 
-    def completed(self) -> "AlertSettings":
+    def completed(self, env: EnvVars) -> "AlertSettings":
         given = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         unset = [name for name, value in given.items() if value is None]
-        given |= {name: os.environ.get(f"DQ_{name.upper()}", "").strip() or None for name in unset}
-        on_branches = str(given["alert_on_branches"]).lower() in ("1", "true", "yes")
+        given |= {name: env.get(f"DQ_{name.upper()}", "").strip() or None for name in unset}
+        on_branches = str(given["alert_on_branches"]).lower() in ("1", "true", "yes", "on")
         return replace(self, **{**given, "alert_on_branches": on_branches})
 
     @property
@@ -47,7 +47,7 @@ class AlertSettings:
             return "A branch deployment sends no alerts, unless DQ_ALERT_ON_BRANCHES is 1."
         return None
 
-    def destinations(self) -> tuple[list[Destination], tuple[str, ...]]:
+    def destinations(self, env: EnvVars) -> tuple[list[Destination], tuple[str, ...]]:
         """The destinations that are set, and an error for each that is set wrongly, which must not stop the others."""
         found: list[Destination] = []
         problems = []
@@ -59,6 +59,11 @@ class AlertSettings:
             except SettingsError as error:
                 problems.append(str(error))
 
+        for entry in fields(self):
+            if getattr(self, entry.name) is None:
+                with noting_problems():
+                    # It is not set, so this can only find a misspelling.
+                    read_variable(env, f"DQ_{entry.name.upper()}")
         # Their libraries are slow to import, so each is imported only if it is used.
         if self.slack_webhook_url:
             from dq_dagster.alerting.destinations.slack import SlackWebhook

@@ -64,8 +64,8 @@ def _cached_or_parsed(dbt: DbtCli, files: Sequence[Path], target: Mapping[str, A
     lookups_file = dbt.output_dir / "lookups.json"
 
     def path_for(lookups: _Lookups) -> Path:
-        names = set(os.environ).difference(_VOLATILE_ENV) if lookups.any_env else lookups.env_names
-        env = {name: os.environ.get(name) for name in names}
+        names = set(dbt.env).difference(_VOLATILE_ENV) if lookups.any_env else lookups.env_names
+        env = {name: dbt.env.get(name) for name in names}
         # Our own vars, such as the window, change often and seldom affect parsing.
         ours = tuple(f"{prefix}:" for prefix in PREFIXES)
         used = {

@@ -10,6 +10,7 @@ from dq_dagster.errors import ProjectError, SettingsError, unknown
 from dq_dagster.project.artifacts.parsing import source_files
 from dq_dagster.project.config.settings import PREFIXES, ProjectSettings, TableSettings
 from dq_dagster.project.config.spelling import (
+    KEYS,
     PRIVATE_COLUMNS,
     Attempt,
     attempts_in,
@@ -17,6 +18,7 @@ from dq_dagster.project.config.spelling import (
     where_it_belongs,
 )
 from dq_dagster.project.config.validation import as_list, validate
+from dq_dagster.project.environment import VARIABLES, EnvVars
 from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 from dq_dagster.project.jinja.templates import REQUIRED, render
 
@@ -73,10 +75,10 @@ class Variables:
         """Each var's value before its Jinja is rendered."""
         return {name: value for layer in self._layers for name, value in layer.items()}
 
-    def settings(self) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
+    def settings(self, env: EnvVars) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
         """The project's own settings, and the defaults that it gives to table keys."""
         layers = [self._ours_in(layer) for layer in self._layers]
-        self._refuse_strays()
+        self._refuse_strays(env)
         strongest = {key: written for layer in layers for key, written in layer.items()}
         ours = {key: self._rendered(written) for key, written in strongest.items()}
         if lists := [self._rendered(layer[PRIVATE_COLUMNS]) for layer in layers if PRIVATE_COLUMNS in layer]:
@@ -91,8 +93,8 @@ class Variables:
         except SettingsError as error:
             raise SettingsError(f"{written.name}: {error}") from None
 
-    def _refuse_strays(self) -> None:
-        for place, attempt in self._strays():
+    def _refuse_strays(self, env: EnvVars) -> None:
+        for place, attempt in (*self._strays(), *_strays_in_environment(env)):
             if not self._is_read_by_the_project(attempt.written):
                 raise SettingsError(f"{place} has no effect. {where_it_belongs(attempt.key)}")
 
@@ -116,9 +118,9 @@ class Variables:
                 yield from ((f"The var {attempt.written}", attempt) for attempt in found)
 
     def _is_read_by_the_project(self, name: str) -> bool:
-        """A project may have a var of its own with a name like ours, and pass it on with var()."""
+        """A project may have a variable of its own with a name like ours, and read it with var() or env_var()."""
         names = "|".join(map(re.escape, {name, name.partition(".")[0], name.rpartition(".")[2]}))
-        lookup = re.compile(rf"""\bvar\s*\(\s*\\?['"]+({names})\\?['"]""".encode())
+        lookup = re.compile(rf"""\b(?:env_)?var\s*\(\s*\\?['"]+({names})\\?['"]""".encode())
         files = source_files(self._directory, self._project_file) if self._directory else ()
         return any(lookup.search(file.read_bytes()) for file in files if file.suffix != ".csv")
 
@@ -136,6 +138,14 @@ class Variables:
                 raise SettingsError(unknown("var", name, (f"{prefix}:{key}" for key in known)))
             keep_consistent(found, key, WrittenSetting(f"var {name}", value))
         return found
+
+
+def _strays_in_environment(env: EnvVars) -> Iterator[tuple[str, Attempt]]:
+    """Variables such as DQ_TIME_ZONE, which name a setting that is not read from the environment."""
+    for name in env:
+        key = name.lower().removeprefix("dq_")
+        if key != name.lower() and key in KEYS and name.upper() not in VARIABLES and env[name]:
+            yield f"The environment variable {name}", Attempt(name, key, env[name])
 
 
 def _is_spelt_as_our_var(name: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.project.artifacts.manifest import Node, physical_name
-from dq_dagster.project.jinja.templates import counting_steps, environment, public_env_var
+from dq_dagster.project.jinja.templates import REQUIRED, counting_steps, environment, public_env_var
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Rows, Warehouse
 from dq_dagster.warehouse.types import Kind
@@ -77,7 +77,7 @@ class MacroCall:
         self._globals = {
             **context,
             "var": vars,
-            "env_var": public_env_var,
+            "env_var": lambda name, default=REQUIRED: public_env_var(project.env, name, default),
             "target": {**context["target"], "type": dialect.name},
             "return": _return,
             "execute": True,

@@ -5,7 +5,6 @@ import datetime
 import hashlib
 import itertools
 import json
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from dq_dagster.errors import DqError, SettingsError
+from dq_dagster.project.environment import EnvVars
 from dq_dagster.project.files import parse_yaml
 
 if TYPE_CHECKING:
@@ -133,25 +133,25 @@ def _product_size(operator: str, left: Any, right: Any) -> int:
     return len(repeated) * times if isinstance(repeated, Sized) and isinstance(times, int) else 0
 
 
-def env_var(name: str, default: Any = REQUIRED) -> Any:
-    if name in os.environ:
-        return os.environ[name]
+def env_var(env: EnvVars, name: str, default: Any = REQUIRED) -> Any:
+    if name in env:
+        return env[name]
     if default is REQUIRED:
         raise SettingsError(f"the environment variable {name} is not set.")
     return default
 
 
-def public_env_var(name: str, default: Any = REQUIRED) -> Any:
+def public_env_var(env: EnvVars, name: str, default: Any = REQUIRED) -> Any:
     if name.startswith(_SECRET_PREFIX):
         raise SettingsError(f"{name} is a secret, which dbt allows only in profiles.yml and packages.yml.")
-    return env_var(name, default)
+    return env_var(env, name, default)
 
 
-def secret_env_values() -> tuple[str, ...]:
-    return tuple(value for name, value in os.environ.items() if name.startswith(_SECRET_PREFIX))
+def secret_env_values(env: EnvVars) -> tuple[str, ...]:
+    return tuple(value for name, value in env.items() if name.startswith(_SECRET_PREFIX))
 
 
-def base_context(var: Callable[..., Any]) -> dict[str, Any]:
+def base_context(var: Callable[..., Any], env: EnvVars) -> dict[str, Any]:
     import pytz
 
     def public(module: ModuleType) -> dict[str, Any]:
@@ -165,7 +165,8 @@ def base_context(var: Callable[..., Any]) -> dict[str, Any]:
     modules = {module.__name__: public(module) for module in (datetime, itertools, re)}
     modules["pytz"] = {"timezone": pytz.timezone, "utc": pytz.utc, "UTC": pytz.utc}
     return {
-        "env_var": env_var,
+        # Unlike a partial, a lambda has no attribute through which a template could read all the variables.
+        "env_var": lambda name, default=REQUIRED: env_var(env, name, default),
         "var": var,
         "modules": modules,
         "fromjson": partial(_convert, json.loads),
