@@ -1,6 +1,7 @@
 """dbt's results for tests, builds and sources, from its files or one at a time, as history and as findings."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -27,6 +28,8 @@ _OUTCOMES: dict[str, dict[str, Any]] = {
     "build": {"success": "pass", "warn": "pass", "error": "fail", "partial success": "partial"},
     "stale_source": {"pass": "pass", "warn": "warn", "error": "fail", "runtime error": "error"},
 }
+#: A test's `fail_calc` gives a number of rows if it only counts, or adds up the counts of dbt's and dbt-utils' tests.
+_COUNTING = re.compile(r"count\([^()]*\)|((sum|coalesce)\()+(n_records|diff_count)(, ?0|\))+", re.IGNORECASE)
 
 DbtResult = DbtTestResult | DbtOutcome
 
@@ -105,6 +108,13 @@ def result_of(
     table = table_under_test(manifest, test)
     message, sql = entry.get("message"), entry.get("compiled_code")
     status = _STATUSES.get(entry["status"], "error")
+    failures, config = entry.get("failures"), test.get("config") or {}
+    if status == "error":
+        # A database's error may quote a row.
+        message = message and describe_error(message, sql or "")
+    elif not _COUNTING.fullmatch((config.get("fail_calc") or "count(*)").strip()):
+        # It may be a private value, such as max(salary), and dbt's message repeats it.
+        message = failures = None
     return DbtTestResult(
         test_id=test["unique_id"],
         test_name=test["name"],
@@ -114,11 +124,10 @@ def result_of(
         invocation_id=invocation_id,
         run_at=run_at,
         status=status,
-        severity=str(test.get("config", {}).get("severity", "error")).lower(),
+        severity=str(config.get("severity", "error")).lower(),
         execution_time=entry.get("execution_time"),
-        # A database's error may quote a row. dbt's other messages only count the failures.
-        message=describe_error(message, sql or "") if message and status == "error" else message,
-        failures_count=entry.get("failures"),
+        message=message,
+        failures_count=failures,
         failures_table=entry.get("relation_name", test.get("relation_name")),
         compiled_sql=sql,
     )

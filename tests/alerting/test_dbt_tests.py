@@ -211,6 +211,24 @@ def test_results_that_name_no_target_count_for_the_tables_that_they_tested(duck)
     assert [finding.kind for finding in found] == ["test"]
 
 
+@pytest.mark.parametrize(
+    ("fail_calc", "kept"),
+    [
+        ("count(*)", 2),
+        ("sum(coalesce(diff_count, 0))", 2),
+        ("max(salary)", None),
+        ("count(*) + max(id)", None),
+    ],
+)
+def test_what_a_test_calculates_is_kept_only_if_it_is_a_count(duck, fail_calc, kept):
+    ruled(duck, "t", [9])
+    file = failed_test(duck, "t", day(1))
+    duck.nodes["test.shop.small_t"]["config"]["fail_calc"] = fail_calc
+
+    [finding] = duck.run(run_results=file, vars=HISTORY, as_of=day(1)).findings
+    assert (finding.value, [result.failures_count for result in history(duck)]) == (kept, [kept])
+
+
 def test_a_tests_own_owner_is_told_too_with_its_description(duck, web, mailbox, send_to):
     teams = {
         "billing": [{"type": "slack", "identifier": "#billing"}, {"type": "email", "identifier": "b@x.io"}]

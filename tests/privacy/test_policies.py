@@ -100,6 +100,8 @@ def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
         "select *, salary as x from STAFF where which does not parse",
         "with recursive r(age, a, b, x) as (select age, salary, 0, 0 from STAFF "
         "union all select age + 1, a, a, b from r) select age, x from r",
+        "with r(age, a, b, x) as (select age, salary, 0, 0 from STAFF "
+        "union all select age + 1, a, a, b from r) select age, x from r",
         "select age, salary as x from STAFF where id > (select max(id) from {{ this.schema }}.{{ this.name }})",
         "select age, {% if flags.FULL_REFRESH %} salary {% else %} 0 {% endif %} as x from STAFF",
     ],
@@ -125,6 +127,7 @@ def test_a_private_value_is_followed_and_its_neighbour_stays_public(shop, sql, i
         "select * exclude (age) rename (salary as age) from STAFF",
         "pivot STAFF on id using sum(salary)",
         "with recursive r as (select 0 as age union all select salary from STAFF, r) select * from r",
+        "with q as (select age from r), r as (select salary as age from STAFF) select * from q",
         "with recursive q as (select age from r), r as (select salary as age from STAFF) select * from q",
         "with recursive r as ((select salary a, 0 age from STAFF union all select a, a from r)) select age from r",
         "select age from (select salary as age, age from STAFF)",

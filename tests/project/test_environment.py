@@ -125,6 +125,7 @@ def test_our_dbt_commands_suit_fusion(duck, tmp_path, monkeypatch):
     duck.options()
     duck.write("../bin/dbt", f"#!{sys.executable}\n{FUSION}")
     (tmp_path / "bin/dbt").chmod(0o755)
+    monkeypatch.setenv("WARM_START_PROGRAMS", "")
     monkeypatch.setattr(sys, "executable", str(tmp_path / "bin/python"))
 
     assert Project(duck.folder).select(["path:models"], []) == {"model.shop.t"}

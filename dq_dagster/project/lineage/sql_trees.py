@@ -24,6 +24,7 @@ def resolve_query(sql: str, engine: str, tables: Tables) -> tuple[exp.Expr, Tabl
     _restore_json_arrows(tree, engine)
     for identifier in tree.find_all(exp.Identifier):
         identifier.set("this", identifier.name.lower())
+    _mark_recursion(tree)
     known = {name.lower() for name in tables}
     for table in tree.find_all(exp.Table):
         # Where a quoted name may hold a whole path, an id was taken apart at its dots.
@@ -42,6 +43,17 @@ def resolve_query(sql: str, engine: str, tables: Tables) -> tuple[exp.Expr, Tabl
         tree = qualify(tree, dialect=folding, schema=schema, validate_qualify_columns=False)
         if not _number_repeated_names(tree):
             return tree, tables
+
+
+def _mark_recursion(tree: exp.Expr) -> None:
+    """Mark a WITH as recursive if a CTE reads itself or a later one. Snowflake needs no keyword for that."""
+    for clause in tree.find_all(exp.With):
+        names = [cte.alias for cte in clause.expressions]
+        for at, cte in enumerate(clause.expressions):
+            read = {table.name for table in cte.find_all(exp.Table) if not table.db}
+            # A CTE that is no union cannot recur, so by its own name it reads a real table.
+            if read & {*names[at + (cte.find(exp.SetOperation) is None) :]}:
+                clause.set("recursive", True)
 
 
 def _number_repeated_names(tree: exp.Expr) -> bool:
