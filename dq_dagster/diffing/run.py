@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dq_dagster.diffing.causes.segments import find_causes
 from dq_dagster.diffing.checklist.checks import run_check
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
@@ -73,11 +74,13 @@ def run_diff(
         try:
             with on_behalf_of(model.id):
                 pair = comparison.table(model.id, scope_of(model.id))
-                return determinism.explain(with_newer_rows(model, pair, comparison.settings(model.id)))
+                model = determinism.explain(with_newer_rows(model, pair, comparison.settings(model.id)))
+                if model.values and pair.is_on_both_sides and comparison.context.project.settings.explain:
+                    model = replace(model, causes=find_causes(pair, names_rare_values=request.samples > 0))
         except Exception:
             # Any SQL at all is read here, and a fault in explaining a result must not cost the result.
             logger.exception("Could not look for the cause of the difference in %s", model.name)
-            return model
+        return model
 
     with ThreadPoolExecutor(threads, thread_name_prefix="dq") as pool:
         try:

@@ -17,12 +17,28 @@ Deviation = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
+class ValueRange:
+    """A stretch of numbers or times, which holds both its ends. An end that is open is None."""
+
+    low: str | None = None
+    high: str | None = None
+    is_time: bool = False
+
+    @property
+    def text(self) -> str:
+        """Such as ">= 3"."""
+        return " and ".join(f"{sign} {end}" for sign, end in ((">=", self.low), ("<=", self.high)) if end)
+
+
+@dataclass(frozen=True, kw_only=True)
 class SegmentCause:
     """The deviation lies in the rows that have certain values."""
 
     kind: Literal["segment"] = "segment"
     #: The segment's value in each column, as text. None is NULL.
     where: Mapping[str, str | None] = field(hash=False)
+    #: In a diff, the columns of `where` that hold a range and not one value.
+    ranges: Mapping[str, ValueRange] = field(default_factory=dict, hash=False)
     #: The part of the deviation that the segment accounts for, from 0 to 1.
     share: float
     deviation: Deviation

@@ -64,19 +64,9 @@ def first_rows(
 def _one_sided(matcher: RowMatcher, kind: Literal["added", "removed"], limit: int) -> list[SampleRow]:
     columns = [*matcher.key, *matcher.others]
     items = _select_list([_shown(matcher, column, "b") for column in columns])
-    queries = []
-    if matcher.key:
-        having, lacking = matcher.regular if kind == "removed" else reversed(tuple(matcher.regular))
-        queries.append(f"""
-            select {items}, 1 from {having} as b
-            where not exists (select 1 from {lacking} as c where {matcher.same_key})
-            order by {_order(matcher.key)}""")
-    if matcher.has_irregular_rows:
-        queries.append(f"""
-            select {items}, cast(abs(surplus) as bigint) from ({matcher.surplus()}) as b
-            where surplus {"<" if kind == "removed" else ">"} 0 order by {_order(columns)}""")
     samples: list[SampleRow] = []
-    for query in queries:
+    for source, copies, identity in matcher.one_sided(kind):
+        query = f"select {items}, {copies} from {source} order by {_order(identity)}"
         for row in matcher.warehouse.query_whole_tables(f"{query} limit {limit - len(samples)}").rows:
             cells = map(as_cell, row)
             key, values = _take(cells, matcher.key), _take(cells, matcher.others)

@@ -64,6 +64,7 @@ class TablePair:
         self.sides = filter_sides(sides, scope.where, scope.where_setting, renamed) if scope.where else sides
         #: Why the tables may not hold what their code gives, if there is a reason to think so.
         self.doubt = declared.doubt
+        self.policy = declared.policy
         #: Whether some rows were left out by their time.
         self.is_restricted = False
         #: The time from which `--until` has left rows out.
@@ -74,7 +75,7 @@ class TablePair:
         # Not cached_property, which before Python 3.12 lets one instance compute at a time.
         self.row_counts = cache(self._row_counts)
         self.pairing = cache(self._pairing)
-        self._matcher = cache(self._make_matcher)
+        self.matcher = cache(self._make_matcher)
         self._values = cache(self._value_diff)
         self._copies = cache(self._download)
         self._value_counts = cache(lambda column, k: count_values(self._both_sides_of(column)[0], k))
@@ -101,11 +102,11 @@ class TablePair:
 
     def values(self, samples: int = 0) -> ValueDiff:
         found = self._values()
-        return replace(found, samples=sample_rows(self._matcher(), found, samples)) if samples else found
+        return replace(found, samples=sample_rows(self.matcher(), found, samples)) if samples else found
 
     def mismatches(self, column: str, limit: int) -> tuple[SampleRow, ...]:
         """The rows in which one column differs."""
-        return tuple(changed_rows(self._matcher(), list(self._existing([column], "column")), limit))
+        return tuple(changed_rows(self.matcher(), list(self._existing([column], "column")), limit))
 
     def profile(self, column: str, *, shows_values: bool = False) -> ProfileDiff:
         columns, private = self._both_sides_of(column, private_too=True)
@@ -181,7 +182,7 @@ class TablePair:
         return self._match(key, others)
 
     def _value_diff(self) -> ValueDiff:
-        matcher, pairing, pairs = self._matcher(), self.pairing(), self._pairs()
+        matcher, pairing, pairs = self.matcher(), self.pairing(), self._pairs()
         compared = {column.name for column in (*matcher.key, *matcher.others)}
         left_out = {
             pair.name: NOT_DOWNLOADED if self._in_scope(pair.name, pair.columns.base.name) else "excluded"
@@ -209,7 +210,7 @@ class TablePair:
         return ColumnPair(columns.current.name, columns, any(map(self._is_private, columns)))
 
     def _is_private(self, column: Column) -> bool:
-        policy = self._declared.policy
+        policy = self.policy
         # A column that comes as a private one goes may be that column under another name.
         replaces_private = column in self._named.added and any(
             policy.hides(gone.name) and could_be_one(Both(gone, column)) for gone in self._named.removed

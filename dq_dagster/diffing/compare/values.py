@@ -1,13 +1,15 @@
 """The value diff: the keys are checked, and then one join compares every column."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from dq_dagster.diffing.compare.multisets import surplus_rows
 from dq_dagster.diffing.compare.sides import ColumnPair, Compared
 from dq_dagster.diffing.measures import Both, ColumnMatch, ValueDiff
 from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.types import Kind
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,35 @@ class RowMatcher:
         exact = [column for column in columns if column.is_exact]
         approximate = [column for column in columns if not column.is_exact]
         return surplus_rows(self._irregular, exact, approximate, self.warehouse.dialect)
+
+    def one_sided(self, kind: Literal["added", "removed"]) -> Iterator[tuple[str, str, Sequence[Compared]]]:
+        """The rows that only one side has: the regular ones, and then the others.
+
+        Each part is what follows FROM, in which the rows are called b, then SQL for the copies of a row, and then
+        the columns that tell its rows apart.
+        """
+        if self.key:
+            having, lacking = self.regular if kind == "removed" else reversed(tuple(self.regular))
+            yield (
+                f"{having} as b where not exists (select 1 from {lacking} as c where {self.same_key})",
+                "1",
+                self.key,
+            )
+        if self.has_irregular_rows:
+            source = f"({self.surplus()}) as b where surplus {'<' if kind == 'removed' else '>'} 0"
+            yield source, "cast(abs(surplus) as bigint)", [*self.key, *self.others]
+
+    def thinned(self, factor: int) -> "RowMatcher":
+        """The same comparison of one row in `factor`. A hash chooses them, so that both sides keep the same ones."""
+        identity = self.key or [
+            each for each in self.others if each.is_exact and each.kind is not Kind.COMPLEX
+        ]
+        if factor == 1 or not identity:
+            return self
+        fingerprint = self.warehouse.dialect.fingerprint([column.alias for column in identity])
+        part = copy.copy(self)
+        part.tables = self._where(f"mod({fingerprint}, {factor}) = 0")
+        return part
 
     def diff(self) -> ValueDiff:
         irregular, unmatched = Both(0, 0), Both(0, 0)

@@ -11,7 +11,15 @@ from dq_dagster.wording.numbers import numbers_told_apart
 from dq_dagster.wording.series import segment_label
 
 if TYPE_CHECKING:
-    from dq_dagster.model.cause import Cause, CodeCause, Deviation, HoursCause, SegmentCause, UpstreamCause
+    from dq_dagster.model.cause import (
+        Cause,
+        CodeCause,
+        Deviation,
+        HoursCause,
+        SegmentCause,
+        UpstreamCause,
+        ValueRange,
+    )
 
 _LONGEST_SUBJECT = 72
 _MOST_IN_A_LINE = 3
@@ -32,13 +40,29 @@ def word_causes(causes: Sequence[Cause], spread_evenly_over: Sequence[str]) -> t
 
 
 def word_segment(cause: SegmentCause) -> str:
-    values = " and ".join(segment_label({name: value}) for name, value in cause.where.items())
+    values = " and ".join(
+        _word_range(name, cause.ranges[name]) if name in cause.ranges else segment_label({name: value})
+        for name, value in cause.where.items()
+    )
     verb = "have" if cause.deviation.endswith("_rows") else "is in rows with"
     text = f"{_word_share(cause.share, cause.deviation)} {verb} {values}"
     if cause.value is None or cause.expected is None:
         return text
     value, expected = numbers_told_apart([cause.value, cause.expected], cause.unit)
     return f"{text} ({value} against a usual {expected})"
+
+
+def word_segment_without_values(cause: SegmentCause) -> str:
+    """Such as "all of the changed rows lie in one value of country"."""
+    places = (f"one {'range' if name in cause.ranges else 'value'} of {name}" for name in cause.where)
+    return f"{_word_share(cause.share, cause.deviation)} lie in {' and '.join(places)}"
+
+
+def _word_range(column: str, found: ValueRange) -> str:
+    if found.low and found.high:
+        return f"{column} from {found.low} to {found.high}"
+    above, below = ("later", "earlier") if found.is_time else ("more", "less")
+    return f"{column} of {found.low} or {above}" if found.low else f"{column} of {found.high} or {below}"
 
 
 def word_hours(cause: HoursCause) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dq_dagster.diffing.results import ModelDiff, MonitorCheck
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.sentences.causes import word_segment_without_values
 from dq_dagster.model.story import Story, group_into_stories
 from dq_dagster.privacy.policy import COUNTS_AND_RATES
 from dq_dagster.wording import counted, listed
@@ -28,7 +29,7 @@ _AGGREGATES = COUNTS_AND_RATES | {
 def cause_lines(model: ModelDiff, *, names_values: bool) -> Iterator[str]:
     """Where the model's changed, added and removed rows lie."""
     for cause in model.causes:
-        yield cause.message
+        yield cause.message if names_values else word_segment_without_values(cause)
 
 
 def monitor_lines(model: ModelDiff, *, names_values: bool) -> Iterator[tuple[str, str]]:

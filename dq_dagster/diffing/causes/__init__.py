@@ -1,0 +1,1 @@
+"""Where a model's changed, added and removed rows lie."""
