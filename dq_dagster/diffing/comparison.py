@@ -14,7 +14,6 @@ from typing_extensions import Self
 
 from dq_dagster.diffing.changes import UNKNOWN
 from dq_dagster.diffing.compare.connections import Connections
-from dq_dagster.diffing.compare.keys import Key, declared_keys
 from dq_dagster.diffing.compare.sides import Side
 from dq_dagster.diffing.compare.table_pair import TableDeclarations, TablePair, absent
 from dq_dagster.diffing.compare.verdicts import compare
@@ -31,6 +30,7 @@ from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.builds import Build
 from dq_dagster.project.artifacts.code import lacks_checksum
+from dq_dagster.project.artifacts.keys import Key, declared_keys
 from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import keys_on, settings_of

@@ -6,6 +6,7 @@ the rows, the number of traits, the hours, the traits of each column, and the va
 
 import json
 import zlib
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -15,7 +16,18 @@ from dq_dagster.model.profile import HOURS_IN_A_DAY, TRAITS, Profile
 _NOT_MEASURED = -1
 
 
-def pack_profile(profile: Profile) -> bytes:
+def pack_profiles(profiles: Iterable[Profile]) -> bytes:
+    return b"".join(map(_pack, profiles))
+
+
+def unpack_profiles(packed: bytes | None) -> Iterator[Profile]:
+    while packed:
+        stream = zlib.decompressobj()
+        yield _unpack(stream.decompress(packed))
+        packed = stream.unused_data
+
+
+def _pack(profile: Profile) -> bytes:
     hours = np.full(HOURS_IN_A_DAY, np.nan) if profile.hours is None else profile.hours
     numbers = np.concatenate([[profile.rows, len(TRAITS)], hours, profile.counts, profile.values], axis=None)
     whole = np.where(np.isnan(numbers), _NOT_MEASURED, numbers).astype("<i8")
@@ -24,8 +36,8 @@ def pack_profile(profile: Profile) -> bytes:
     return zlib.compress(lines + whole.view(np.uint8).reshape(-1, 8).T.tobytes(), 1)
 
 
-def unpack_profile(packed: bytes) -> Profile:
-    columns_line, names_line, planes = zlib.decompress(packed).split(b"\n", 2)
+def _unpack(text: bytes) -> Profile:
+    columns_line, names_line, planes = text.split(b"\n", 2)
     columns = _decode_columns(columns_line)
     whole = np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view("<i8").ravel()
     rows, traits = whole[:2].tolist()

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, null, select
 from typing_extensions import TypedDict
 
 from dq_dagster.history import schema
-from dq_dagster.history.profiles import pack_profile, unpack_profile
+from dq_dagster.history.profiles import pack_profiles, unpack_profiles
 from dq_dagster.history.section import from_seconds, to_seconds
 from dq_dagster.model.digests import digest_text
 from dq_dagster.model.finding import Finding
@@ -24,7 +24,7 @@ from dq_dagster.model.window import Window, WindowRecord
 _c = schema.windows.c
 _WITH_A_COLUMN = (
     *("window", "layout", "values", "earlier_values", "bands"),
-    *("segments", "left_out", "complete", "begun", "status", "findings", "profile"),
+    *("segments", "left_out", "complete", "begun", "status", "findings", "profile", "earlier_profile"),
 )
 #: The record's other fields, and their defaults. Those that differ from these are in `details`, as JSON.
 _DETAILS = {field.name: field.default for field in fields(WindowRecord) if field.name not in _WITH_A_COLUMN}
@@ -58,7 +58,7 @@ def row_of(record: WindowRecord) -> dict[str, Any]:
         "troubled": record.is_troubled,
         "findings": adapter_for(_FINDINGS).dump_json(record.findings).decode() if record.findings else None,
         "details": _details_adapter().dump_json(details).decode() if details else None,
-        "profile": pack_profile(record.profile) if record.profile else None,
+        "profile": pack_profiles(filter(None, (record.profile, record.earlier_profile))) or None,
     }
 
 
@@ -69,7 +69,8 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
     for row in rows:
         # Unpacking a row is much quicker than reading its fields by name.
         start, end, layout_id, numbers, earlier, bands, segments, left_out, complete, begun = row[:10]
-        status, findings, details, profile = row[10:14]
+        status, findings, details, packed = row[10:14]
+        profiles = unpack_profiles(packed)
         if (layout := layouts.get(layout_id)) is None:
             # It was pruned between the two queries.
             continue
@@ -86,7 +87,8 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
             begun=begun,
             status=status,
             findings=adapter_for(_FINDINGS).validate_json(findings) if findings else (),
-            profile=unpack_profile(profile) if profile else None,
+            profile=next(profiles, None),
+            earlier_profile=next(profiles, None),
             **(_details_adapter().validate_json(details) if details else {}),
         )
         yield row, record

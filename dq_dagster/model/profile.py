@@ -6,7 +6,7 @@ A profile depends on its own window's rows and on nothing else, so a backfill st
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -28,6 +28,7 @@ HOURS_IN_A_DAY = 24
 POOLED = 0
 
 
+@lru_cache(maxsize=65536)
 def code_of(value: str) -> int:
     """The number under which a value is counted. It has 16 bits: too few to recover the value from."""
     return zlib.crc32(value.encode(errors="replace")) % 0xFFFF + 1
@@ -48,6 +49,13 @@ class Profile:
     names: Mapping[str, Mapping[int, str]]
     #: The rows in each hour of the day, in the table's time zone. None if the window has no such hours.
     hours: NDArray[np.float64] | None = None
+
+    def counts_the_same_as(self, other: "Profile") -> bool:
+        def numbers(profile: Profile) -> NDArray[np.float64]:
+            hours = [] if profile.hours is None else profile.hours
+            return np.concatenate([[profile.rows], hours, profile.counts, profile.values], axis=None)
+
+        return self.columns == other.columns and np.array_equal(numbers(self), numbers(other), equal_nan=True)
 
     def without_values_of(self, hides: Callable[[str], bool]) -> "Profile":
         """The profile with nothing but the traits of the columns that `hides` accepts."""
@@ -72,6 +80,10 @@ class ValueCounts:
         code = int(self.codes[value])
         names = (p.names.get(self.column, {}).get(code) for p in self.profiles[up_to::-1] if p)
         return next((name for name in names if name is not None), None)
+
+
+#: Of a window before the table's first row, or one whose rows were gone before it could be profiled.
+NO_PROFILE = Profile(0, (), np.empty((0, len(TRAITS))), np.empty((3, 0), np.int64), {})
 
 
 class ProfileStack:

@@ -85,6 +85,8 @@ class WindowRecord:
     departures: tuple[Departure, ...] = ()
     #: None if the table was not profiled when the window was measured.
     profile: Profile | None = None
+    #: The first profile of the whole window, if it has changed since. New windows are profiled at that age too.
+    earlier_profile: Profile | None = None
 
     @property
     def is_troubled(self) -> bool:

@@ -5,7 +5,7 @@ A true category belongs to a small vocabulary, is on many rows, is not private, 
 
 from collections.abc import Mapping
 
-from dq_dagster.privacy.personal import holds_personal_values, is_personal_name, is_personal_value
+from dq_dagster.privacy.personal import find_personal_values, is_personal_name
 from dq_dagster.privacy.policy import TablePolicy
 
 #: A column with more values than this is no vocabulary.
@@ -39,14 +39,8 @@ def find_categories(policy: TablePolicy, column: str, rows_by_value: Mapping[str
     """
     if len(rows_by_value) > MOST_VALUES or not may_hold_categories(policy, column):
         return set()
-    if holds_personal_values(column, rows_by_value):
-        return set()
-    return {value for value in find_common(rows_by_value) if not is_personal_value(value)}
-
-
-def find_common(rows_by_value: Mapping[str, int]) -> list[str]:
-    """The values that are on many rows, unless the other values show the column to be no vocabulary."""
     counts = list(rows_by_value.values())
     if counts.count(1) > _MOST_UNIQUE_SHARE * sum(counts):
-        return []
-    return [value for value, rows in rows_by_value.items() if rows >= FEWEST_ROWS]
+        return set()
+    common = {value for value, rows in rows_by_value.items() if rows >= FEWEST_ROWS}
+    return common and common - find_personal_values(column, rows_by_value)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from enum import Enum
 from functools import cache, lru_cache
 from importlib.resources import files
 
@@ -38,8 +39,16 @@ _PERSONAL_VALUE = re.compile(
         )
     )
 )
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 #: Longer values are free text, which may hold anything.
-_LONGEST_CATEGORY = 80
+LONGEST_CATEGORY = 100
+
+
+class _Look(Enum):
+    PERSONAL = "personal in any column"
+    UUID = "a UUID"
+    GIVEN_NAME = "a given name alone"
+    NAME_SHAPED = "two or three capitalised words that are not known"
 
 
 @lru_cache(maxsize=8192)
@@ -56,32 +65,43 @@ def is_personal_name(column: str) -> bool:
     return last == "by" or last in _read_words("people")
 
 
-@lru_cache(maxsize=65536)
-def is_personal_value(value: str) -> bool:
-    """Whether a value looks personal on its own, whatever column it is in."""
-    if len(value) > _LONGEST_CATEGORY or _PERSONAL_VALUE.search(value):
-        return True
-    words = _split(value)
-    return 2 <= len(words) <= 4 and _has_given_name(value)
-
-
-def holds_personal_values(column: str, rows_by_value: Mapping[str, int]) -> bool:
-    """Whether so many of a column's values look personal that the others must be taken to be so too."""
+def find_personal_values(column: str, rows_by_value: Mapping[str, int]) -> set[str]:
+    """The values that look personal. If many of a column's do, so do all the others."""
+    looks = {value: _look_of(value) for value in filter(_look_of, rows_by_value)}
+    if not looks:
+        return set()
     # Charlotte and Santa Rosa are people only where the column's name does not say what else they are.
     may_be_people = not _names_a_thing(column)
-    personal = name_shaped = 0
-    for value, rows in rows_by_value.items():
-        is_personal, has_given_name, is_name_shaped = _judge(value)
-        personal += rows * (is_personal or (may_be_people and has_given_name))
-        name_shaped += rows * (may_be_people and is_name_shaped)
-    total = sum(rows_by_value.values())
-    return personal > _PERSONAL_SHARE * total or name_shaped > _NAME_SHAPED_SHARE * total
+    certain = {_Look.PERSONAL} if _identifies_a_thing(column) else {_Look.PERSONAL, _Look.UUID}
+    likely = {*certain, _Look.GIVEN_NAME} if may_be_people else certain
+    possible = {*likely, _Look.NAME_SHAPED} if may_be_people else likely
+
+    def share(kinds: set[_Look]) -> float:
+        rows = sum(rows_by_value[value] for value, look in looks.items() if look in kinds)
+        return rows / max(sum(rows_by_value.values()), 1)
+
+    if share(likely) > _PERSONAL_SHARE or share(possible) > _NAME_SHAPED_SHARE:
+        return set(rows_by_value)
+    return {value for value, look in looks.items() if look in certain}
 
 
 @lru_cache(maxsize=65536)
-def _judge(value: str) -> tuple[bool, bool, bool]:
-    is_name_shaped = bool(_NAME_SHAPE.fullmatch(value.strip())) and not _has_ordinary_word(value)
-    return is_personal_value(value), _has_given_name(value), is_name_shaped
+def _look_of(value: str) -> _Look | None:
+    if _UUID.fullmatch(value):
+        return _Look.UUID
+    if len(value) > LONGEST_CATEGORY or _PERSONAL_VALUE.search(value):
+        return _Look.PERSONAL
+    if _has_given_name(value):
+        return _Look.PERSONAL if len(_split(value)) > 1 else _Look.GIVEN_NAME
+    return (
+        _Look.NAME_SHAPED if _NAME_SHAPE.fullmatch(value.strip()) and not _has_ordinary_word(value) else None
+    )
+
+
+def _identifies_a_thing(column: str) -> bool:
+    """Whether a column is named like store_id. Any other UUID may stand for a person, or open a session."""
+    *before, last = _split(column) or [""]
+    return last in ("id", "uuid", "guid") and bool(before) and before[-1] not in _read_words("people")
 
 
 def _has_given_name(value: str) -> bool:

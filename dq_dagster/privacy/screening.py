@@ -109,6 +109,7 @@ class Screen:
             findings=self._parts(record.findings, table_id),
             departures=(),
             profile=record.profile and record.profile.without_values_of(policy.hides),
+            earlier_profile=record.earlier_profile and record.earlier_profile.without_values_of(policy.hides),
         )
         if layout.dimensions != record.layout.dimensions:
             # The window keeps its total alone. Its reason may name a segment for which a rule was skipped.

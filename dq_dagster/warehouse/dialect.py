@@ -57,6 +57,9 @@ class Dialect:
     # Limits and abilities
     #: A wider table is measured in several queries.
     max_select_items = 1500
+    #: A profile of more rows counts each column by itself, from one WITH that the engine works out once.
+    #: None where the engine would read the table again for each, so that all are always counted at once.
+    most_stacked_rows: int | None = None
     #: How many windows share a statement, for a macro that needs a query for each.
     max_unions = 50
     #: Whether grouping sets may hold expressions, and not only columns.
@@ -112,6 +115,13 @@ class Dialect:
     # Numbers and aggregates
     floor_sql = "floor({0})"
     length_sql = "length({0})"
+    #: The code point of a text's first character.
+    first_code_sql = "ascii({0})"
+    #: An aggregate that joins texts with bars, in any order, and skips NULL.
+    join_texts_sql = "string_agg({0}, '|')"
+    #: The same for the {3} values {1} with the most rows {2}, in bounded memory. {0} is the text of one
+    #: `dq_pair` of rows and value. None if the engine has no such aggregate.
+    join_top_sql: str | None = None
     is_finite_sql: ByType
     for_moments_sql: ByType = {}
     average_sql: ByType = {}
@@ -120,6 +130,8 @@ class Dialect:
     approx_distinct_sql: str | None = "approx_count_distinct({0})"
     estimated_distinct_sql: str | None = None
     estimated_median_sql: str | None = None
+    #: {0} is the list of numbers. {rows} has each of them in brackets, and {selects} in a query of its own.
+    numbers_sql = "(values {rows}) as dq_numbers({name})"
     #: {0} is the table, and {1} the number of times.
     repeated_sql = "{0}, generate_series(1, cast({1} as bigint)) as copies(copy_number)"
 
@@ -376,6 +388,15 @@ class Dialect:
     def estimated_median(self, value: str) -> str | None:
         """A rough median, for the setting `approximate`. None if the engine has only the exact one."""
         return self.estimated_median_sql and self.estimated_median_sql.format(value)
+
+    def numbers(self, numbers: Sequence[int], name: str) -> str:
+        """What follows FROM or JOIN, to give a row for each number."""
+        return self.numbers_sql.format(
+            ", ".join(map(str, numbers)),
+            name=name,
+            rows=", ".join(f"({number})" for number in numbers),
+            selects=" union all ".join(f"select {number} as {name}" for number in numbers),
+        )
 
     def repeated(self, table: str, times: str) -> str:
         """What follows FROM, to give each of a table's rows that many times."""

@@ -7,7 +7,6 @@ from typing import Literal
 
 import sqlglot
 
-from dq_dagster.diffing.compare.keys import Key
 from dq_dagster.diffing.compare.query_sides import (
     OnOtherSide,
     QuerySide,
@@ -24,6 +23,7 @@ from dq_dagster.diffing.options import DiffRequest, Scope
 from dq_dagster.diffing.results import DiffResult, ModelDiff, NotCompared
 from dq_dagster.errors import SettingsError, WarehouseError
 from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.project.artifacts.keys import Key
 from dq_dagster.warehouse.execution import Cancelled, TimedOut
 from dq_dagster.wording import counted
 

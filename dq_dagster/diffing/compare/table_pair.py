@@ -12,7 +12,6 @@ from dq_dagster.diffing.columns.schema import Pairing
 from dq_dagster.diffing.columns.top_k import DEFAULT_K, count_values, top_k_diff
 from dq_dagster.diffing.compare.connections import Connections
 from dq_dagster.diffing.compare.filters import filter_sides
-from dq_dagster.diffing.compare.keys import Key
 from dq_dagster.diffing.compare.samples import changed_rows, sample_rows
 from dq_dagster.diffing.compare.sides import ColumnPair, Side, SideColumn
 from dq_dagster.diffing.compare.values import RowMatcher
@@ -29,6 +28,7 @@ from dq_dagster.diffing.options import Scope
 from dq_dagster.diffing.results import Doubt, NotCompared
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.project.artifacts.keys import Key
 from dq_dagster.warehouse.types import Column, Columns
 
 NOT_DOWNLOADED = "private, and so not downloaded"

@@ -11,6 +11,7 @@ from dq_dagster.monitoring.metrics.builtin import (
     BUILT_IN_GROUPS,
     Metric,
 )
+from dq_dagster.monitoring.metrics.profiling import ProfilePlan
 from dq_dagster.monitoring.scan.time_axis import TimeAxis
 from dq_dagster.project.config.rules import BoundsRule, Rule
 from dq_dagster.project.config.settings import MetricGroup, ProjectSettings
@@ -58,6 +59,13 @@ class MetricPlan:
     #: The table's rules, with their columns named as the warehouse names them.
     rules: tuple[Rule, ...]
     notes: tuple[str, ...]
+    #: None if the table is not profiled.
+    profile: ProfilePlan | None = None
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The profiled columns that the project declares unique."""
+        return self.profile.keys if self.profile else ()
 
     @cached_property
     def layout(self) -> SeriesLayout:

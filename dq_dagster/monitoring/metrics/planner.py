@@ -20,6 +20,7 @@ from dq_dagster.monitoring.metrics.builtin import (
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, is_about_times, known_groups
+from dq_dagster.monitoring.metrics.profiling import ProfilePlan, ProfilePlanner, find_keys, is_profiled
 from dq_dagster.monitoring.scan.time_axis import choose_axis
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.rules import BoundsRule, ChangeRule, Rule, TuningRule
@@ -93,7 +94,15 @@ class _Planner:
             self._dimensions(),
             rules,
             _notes(chosen),
+            self._plan_profile(chosen),
         )
+
+    def _plan_profile(self, chosen: tuple[Column, ...]) -> ProfilePlan | None:
+        if not is_profiled(self._settings, self._project):
+            return None
+        keys = find_keys(self._macros.macros.project.manifest, self._table.id, self._columns)
+        planner = ProfilePlanner(self._settings, self._dialect, self._fields, self._axis.time, self._policy)
+        return planner.plan(chosen, keys)
 
     def _group_names(self) -> tuple[str, ...]:
         names = self._settings.metrics_groups

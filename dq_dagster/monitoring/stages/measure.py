@@ -13,6 +13,8 @@ from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.scan.counts import RowCounter, RowCounts, has_rows_before
 from dq_dagster.monitoring.scan.measuring import measure
+from dq_dagster.monitoring.scan.profile_queries import ProfileScan
+from dq_dagster.monitoring.scan.profiles import add_profiles
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.scan.segments import add_absent_segments
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
@@ -46,14 +48,16 @@ def describe_measuring(plan: TablePlan) -> TableResult:
         _counter_of(plan),
         _spot_check_of(plan),
     )
-    queries = [*(spot_check.queries() if spot_check else ()), *scan.queries()]
+    queries = [query.sql for query in (*(spot_check.queries() if spot_check else ()), *scan.queries())]
+    if profile_scan := _profile_scan_of(plan, scan):
+        queries += profile_scan.queries()
     outcomes = dict.fromkeys(windows.to_judge, Outcome("skipped", "This is a dry run."))
     return TableResult(
         plan.table.id,
         plan.table.name,
         report_unmeasured(plan.schedule, outcomes),
         notes=(*plan.metrics.notes, *plan.policy.notes),
-        sql=(*filter(None, [counter.sql]), *(query.sql for query in queries)),
+        sql=(*filter(None, [counter.sql]), *queries),
         scan=ScanExtent(
             ranges=() if plan.metrics.axis.is_whole else ranges(scan.windows),
             windows=len(scan.windows),
@@ -135,11 +139,21 @@ def _scan_of(plan: TablePlan, windows: Iterable[Window]) -> Scan:
     )
 
 
+def _profile_scan_of(plan: TablePlan, scan: Scan) -> ProfileScan | None:
+    if plan.metrics.profile is None:
+        return None
+    most_rows = max((record.rows for record in plan.windows.stored.values()), default=0)
+    return ProfileScan(scan, plan.metrics.profile, most_rows * len(scan.windows) or None)
+
+
 def _scan(run: Run, plan: TablePlan, windows: Iterable[Window]) -> dict[Window, WindowRecord]:
     def measure_only(some: Sequence[Window], segments: Sequence[Segment]) -> list[WindowRecord]:
         return measure(Scan(plan.metrics, some, segments), run.warehouse, run.context.clock)
 
-    fresh = measure(_scan_of(plan, windows), run.warehouse, run.context.clock)
+    scan = _scan_of(plan, windows)
+    fresh = measure(scan, run.warehouse, run.context.clock)
+    if profile_scan := _profile_scan_of(plan, scan):
+        fresh = add_profiles(fresh, profile_scan, run.warehouse)
     if plan.metrics.dimensions:
         stored = list(plan.windows.stored.values())
         fresh = add_absent_segments(plan.metrics, plan.schedule.grain, stored, fresh, measure_only)

@@ -112,7 +112,9 @@ def _find_measurable_look_back(
     if schedule.span or run.history.environment == branch_deployment():
         return []
     timeline = look_back.lay_out(schedule, schedule.windows, depth, stored)
-    lacking = look_back.find_lacking(timeline, schedule.windows, depth, stored, metrics.layout)
+    lacking = look_back.find_lacking(
+        timeline, schedule.windows, depth, stored, metrics.layout, is_profiled=bool(metrics.profile)
+    )
     return [window for window in lacking if metrics.axis.can_look_back_at(window, run.context.clock)]
 
 

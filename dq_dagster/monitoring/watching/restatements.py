@@ -7,6 +7,7 @@ from datetime import datetime
 
 from dq_dagster.model.finding import Finding, Restated, Undated
 from dq_dagster.model.level import Expectation
+from dq_dagster.model.profile import Profile
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.scan.measuring import values_of_no_rows, without_infinities
@@ -43,6 +44,7 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
     record = replace(
         fresh,
         earlier_values=without_infinities(first),
+        earlier_profile=_find_earlier_profile(stored, fresh),
         restated_at=None,
         is_accepted=stored.is_accepted,
         expected_by=stored.expected_by,
@@ -78,6 +80,13 @@ def revise(stored: WindowRecord, fresh: WindowRecord, habits: Habits, clock: dat
         return Revision(fresh, drifts=changes[:1], is_purge=True)
     is_as_at_first = not differ(first, fresh.values).any() and not stored.is_accepted
     return Revision(replace(record, earlier_values=None) if is_as_at_first else record, drifts=changes)
+
+
+def _find_earlier_profile(stored: WindowRecord, fresh: WindowRecord) -> Profile | None:
+    first = stored.earlier_profile or stored.profile
+    if not (first and first.rows and stored.complete and fresh.profile):
+        return None
+    return None if first.counts_the_same_as(fresh.profile) else first
 
 
 def is_mending(finding: Finding, fresh: WindowRecord) -> bool:
@@ -138,7 +147,8 @@ def _revise_repaired(
     growth = [c for c in changes if is_early and (c.is_update or (c.is_of_rows and c.size > 0))]
     is_habit = any(map(habits.is_constant_habit, growth))
     return Revision(
-        record if is_habit else replace(record, earlier_values=None, is_accepted=False), drifts=growth
+        record if is_habit else replace(record, earlier_values=None, earlier_profile=None, is_accepted=False),
+        drifts=growth,
     )
 
 

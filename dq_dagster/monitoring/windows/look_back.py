@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from dq_dagster.model.profile import NO_PROFILE
 from dq_dagster.model.series import SeriesLayout
 from dq_dagster.model.window import RequiredHistory, Window, WindowRecord
 from dq_dagster.monitoring.traces import WINDOWS_SHOWN
@@ -57,6 +58,8 @@ def find_lacking(
     depth: int,
     stored: Mapping[Window, WindowRecord],
     layout: SeriesLayout,
+    *,
+    is_profiled: bool = False,
 ) -> list[Window]:
     """The windows, up to `depth` before a reported one, that must be measured to serve as history."""
     # While a table has no rows at all, its past may yet be loaded.
@@ -76,6 +79,7 @@ def find_lacking(
                 record is None
                 or not (record.complete and has_begun)
                 or (record.begun and outdated[id(record.layout)])
+                or (record.begun and is_profiled and not record.profile)
                 or (depth - reach <= _GAPS_RETRIED and _is_unjudged_gap(record))
             ):
                 found.append(window)
@@ -111,7 +115,8 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
     dimensions = fresh.layout.dimensions or stored.layout.dimensions
     values = np.full((1 + len(segments), len(series)), np.nan)
     # Rows that have been deleted since would make the new series look like an outage.
-    if stored.rows_after_purge is None and (fresh.rows or not stored.rows):
+    has_its_rows = stored.rows_after_purge is None and (fresh.rows or not stored.rows)
+    if has_its_rows:
         columns = {key: at for at, key in enumerate(series)}
         rows = {segment: at for at, segment in enumerate((None, *fresh.segments))}
         for at, segment in enumerate((None, *segments)):
@@ -133,6 +138,7 @@ def add_missing_series(stored: WindowRecord | None, fresh: WindowRecord) -> Wind
         left_out=stored.left_out if dimensions == stored.layout.dimensions else fresh.left_out,
         values=values,
         bands=None if stored.bands is None else bands,
+        profile=stored.profile or (fresh.profile and (fresh.profile if has_its_rows else NO_PROFILE)),
     )
 
 

@@ -42,6 +42,12 @@ def _holiday_entries(value: Any) -> list[str]:
     return ["NO" if entry is False else str(entry) for entry in as_list(value)]
 
 
+def _switch_or_names(value: Any) -> Any:
+    if value is None or str(value).lower() in ("true", "false"):
+        return value
+    return tuple(map(str, as_list(value)))
+
+
 Grain = Literal["hour", "day", "week", "month", "quarter", "year"]
 
 
@@ -109,6 +115,12 @@ class TableSettings(Strict):
         "Further [metrics](metrics.md): `{table: [...], column: {NAME: [...]}}`",
         "none",
     )
+    profiling: Annotated[bool | tuple[str, ...] | None, BeforeValidator(_switch_or_names)] = _setting(
+        None,
+        "Whether [categories, keys, formats and hours](metrics.md#the-profile) are watched, or in which columns",
+        "on, unless the table chooses its groups of metrics or a classic detector",
+    )
+    profiling_exclude_columns: Names = _setting((), "Columns that are left out of that profile")
     anomaly_detector: TableDetector = _setting(
         DetectorSettings.model_construct, "The [detector](rules.md) and its tuning", "`auto`"
     )

@@ -109,6 +109,8 @@ class BigQueryDialect(Dialect):
     average_sql = {Kind.DECIMAL: "cast(avg(cast({0} as bignumeric)) as float64)"}
     # A sum of INT64s is an INT64, which overflows.
     total_sql = {Kind.INTEGER: "sum(cast({0} as numeric))"}
+    first_code_sql = "unicode({0})"
+    numbers_sql = "unnest([{0}]) as {name}"
     estimated_median_sql = "approx_quantiles({0}, 1000)[safe_offset(500)]"
     repeated_sql = (
         f"{{0}}, unnest(generate_array(0, {{1}} - 1, {_LONGEST_ARRAY})) as copies_before, "

@@ -49,6 +49,8 @@ class DuckDBDialect(Dialect):
     fetched_as_text = ()
     # Planning time grows faster than the select list does.
     max_select_items = 600
+    # Planning a query for each column takes longer than counting so few rows.
+    most_stacked_rows = 5000
 
     # Bytes are spelt as Postgres spells them.
     to_json_sql = {"BLOB": r"to_json('\x' || lower(hex({0})))", ".*": "to_json({0})"}
@@ -76,6 +78,7 @@ class DuckDBDialect(Dialect):
     is_finite_sql = {Kind.FLOAT: "isfinite({0})"}
     # Integers and decimals are summed exactly and divided as doubles, unless their sum could overflow.
     for_moments_sql = {r"U?HUGEINT|DECIMAL\((29|3\d),\d+\)": "cast({0} as double)", ".*": "{0}"}
+    join_top_sql = "array_to_string([{0} for dq_pair in list_zip(max({2}, {3}), max_by({1}, {2}, {3}))], '|')"
     approx_distinct_sql = None
     estimated_distinct_sql = "approx_count_distinct({0})"
     estimated_median_sql = "approx_quantile({0}, 0.5)"

@@ -53,6 +53,7 @@ class PostgresDialect(Dialect):
     }
     double = "double precision"
     text = "text"
+    most_stacked_rows = 0
     kinds_to_tally = (Kind.DECIMAL, Kind.TEXT)
 
     label_sql = dict.fromkeys((Kind.DECIMAL, Kind.FLOAT), "cast(trim_scale(cast({0} as numeric)) as text)")

@@ -97,6 +97,9 @@ class RedshiftDialect(Dialect):
     is_finite_sql = {Kind.FLOAT: "(abs({0}) < cast('Infinity' as double precision))"}
     # A sum of BIGINTs is a BIGINT, which overflows.
     total_sql = {"bigint": "sum(cast({0} as decimal(38, 0)))"}
+    join_texts_sql = "listagg({0}, '|')"
+    # VALUES is no table here.
+    numbers_sql = "({selects}) as dq_numbers"
     approx_distinct_sql = "approximate count(distinct {0})"
 
     def repeated(self, table: str, times: str) -> str:

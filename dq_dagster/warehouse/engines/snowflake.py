@@ -68,6 +68,8 @@ class SnowflakeDialect(Dialect):
     length_sql = "cast(length({0}) as double)"
     # NaN sorts above infinity, so one comparison rejects both.
     is_finite_sql = {Kind.FLOAT: "(abs({0}) < cast('inf' as double))"}
+    first_code_sql = "unicode({0})"
+    join_texts_sql = "listagg({0}, '|')"
     estimated_median_sql = "approx_percentile({0}, 0.5)"
     repeated_sql = "{0}, lateral flatten(input => array_generate_range(0, cast({1} as bigint))) as copies"
 

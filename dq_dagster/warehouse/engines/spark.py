@@ -79,6 +79,7 @@ class SparkDialect(Dialect):
     is_finite_sql = {Kind.FLOAT: "(abs({0}) < double('Infinity'))"}
     # A sum of BIGINTs is a BIGINT, which overflows.
     total_sql = {"bigint": "sum(cast({0} as decimal(20, 0)))"}
+    join_texts_sql = "concat_ws('|', collect_list({0}))"
     estimated_median_sql = "approx_percentile({0}, 0.5)"
     repeated_sql = "{0}, lateral explode(sequence(1, {1})) as copies(copy_number)"
 

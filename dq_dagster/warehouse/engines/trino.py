@@ -87,6 +87,8 @@ class TrinoDialect(Dialect):
     # A sum of BIGINTs is a BIGINT, which overflows.
     total_sql = {"bigint": "sum(cast({0} as decimal(20, 0)))"}
     approx_distinct_sql = "approx_distinct({0})"
+    first_code_sql = "codepoint(cast(substr(cast({0} as varchar) || ' ', 1, 1) as varchar(1)))"
+    join_texts_sql = "array_join(array_agg({0}) filter (where {0} is not null), '|')"
     estimated_median_sql = "approx_percentile({0}, 0.5)"
     repeated_sql = (
         f"{{0}}, unnest(sequence(0, {{1}} - 1, {_LONGEST_SEQUENCE})) as blocks(copies_before), "
