@@ -16,7 +16,8 @@ def bytes_read(site, table, statements):
     total = 0
     for statement in statements:
         query = sqlglot.parse_one(statement, "duckdb")
-        if isinstance(query, exp.Select):
+        if isinstance(query, exp.Query):
+            query = next(t for t in query.find_all(exp.Table) if t.name == table).parent_select
             names = {column.name for column in query.find_all(exp.Column)} & types.keys()
             sizes = " + ".join(
                 f"case when {name} is null then 0 else {_SIZES.get(types[name], '8').format(name)} end"

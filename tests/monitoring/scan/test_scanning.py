@@ -43,7 +43,7 @@ def test_a_dry_run_shows_the_look_back_of_a_first_run_and_scans_nothing(duck, se
     assert script.splitlines()[:2] == [
         f"-- t: scans {day(-3)} 00:00 to {day(28)} 00:00 Asia/Tokyo in 2 queries: "
         "31 windows, of which 30 for the look-back",
-        "-- whole: scans the whole table in 1 query",
+        "-- whole: scans the whole table in 2 queries",
     ]
     duck.run(as_of=clock)
     later = json.loads(duck.dq("run", "--as-of", f"{day(29)}T12:00", "--dry-run", "--json", "-s", "t").stdout)
@@ -137,8 +137,8 @@ def test_a_profile_says_which_of_its_figures_are_estimates(branch):
     assert ("approx. distinct" in diff_markdown(result).replace("\\", "")) is has_estimates
 
 
-def test_watching_the_past_at_most_triples_the_bytes_of_a_table_of_20_columns():
-    assert all(2 * own < total <= 3 * own for own, total in bytes_read.measure(rows=8_000, days=40, runs=4))
+def test_the_profile_adds_one_read_and_watching_the_past_at_most_two_to_a_table_of_20_columns():
+    assert all(3 * own < total <= 4 * own for own, total in bytes_read.measure(rows=8_000, days=40, runs=4))
 
 
 def test_a_dry_run_shows_the_watch(orders, sent):

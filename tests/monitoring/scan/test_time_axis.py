@@ -95,9 +95,10 @@ def test_only_the_windows_rows_are_read_once_the_history_is_there(site):
 def test_the_bare_column_is_compared_with_literals_of_its_own_type(site, type_, literal):
     site.table("t", f"ts {type_}")
     site.monitor("t", time_filter="ts")
-    _, sql = site.run_day(0, dry_run=True).sql
+    _, metrics, profile = site.run_day(0, dry_run=True).sql
 
-    assert re.search(rf"where .ts. >= [a-z_ ]+'[^']+' and .ts. < {literal}\n", with_plain_literals(sql))
+    for sql in (metrics, profile):
+        assert re.search(rf"where .ts. >= [a-z_ ]+'[^']+' and .ts. < {literal}\n", with_plain_literals(sql))
     assert not (site.folder / ".dq").exists()
 
 
