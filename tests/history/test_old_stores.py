@@ -28,6 +28,12 @@ def rows(url, *tables):
         return {tuple(row) for table in tables for row in connection.execute(select(table))}
 
 
+def windows(url):
+    """All that is stored of them, apart from what changes when an old window gains its profile."""
+    kept = [column for column in schema.windows.c if column.name not in ("profile", "measured_at")]
+    return rows(url, select(*kept).subquery())
+
+
 def test_todays_format_has_a_store():
     assert STORES[-1].stem == schema.REVISION, "Run python -m tests.support.old_store."
 
@@ -46,7 +52,7 @@ def test_an_old_store_is_read_whole_and_continued_from(duck, store_url, file, we
     assert news() == [[("broken", "opened")], [("spiked", "resolved")]]
 
     # With the past gone from the warehouse, a verdict can only rest on the store.
-    before = rows(store_url, schema.windows)
+    before = windows(store_url)
     for name in ("orders", "spiked"):
         duck.sql(f"""delete from {name} where "at" < '{day(NEXT_DAY)}'""")
     result = duck.run(store=store_url, start=day(NEXT_DAY), end=day(NEXT_DAY + 1), run_results=results)
@@ -58,7 +64,7 @@ def test_an_old_store_is_read_whole_and_continued_from(duck, store_url, file, we
         "spiked": "pass",
         "whole": "skipped",
     }
-    after = rows(store_url, schema.windows)
+    after = windows(store_url)
     assert (before - after, len(after - before)) == (set(), 4)
     # The low counts have lasted by now. An incident of the first release gets no reminder.
     assert news() == ([] if file == STORES[0] else [[("broken", "reminder")]])
