@@ -226,7 +226,7 @@ def test_what_a_test_calculates_is_kept_only_if_it_is_a_count(duck, fail_calc, k
     duck.nodes["test.shop.small_t"]["config"]["fail_calc"] = fail_calc
 
     [finding] = duck.run(run_results=file, vars=HISTORY, as_of=day(1)).findings
-    assert (finding.value, [result.failures_count for result in history(duck)]) == (kept, [kept])
+    assert (finding.value, [result.failures_count for result in history(duck).values()]) == (kept, [kept])
 
 
 def test_a_tests_own_owner_is_told_too_with_its_description(duck, web, mailbox, send_to):
