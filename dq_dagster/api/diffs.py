@@ -69,7 +69,7 @@ def diff(
     diffs: Selectors = None,
     samples: int = 0,
     top_k: int = DEFAULT_K,
-    monitors: bool = True,
+    monitors: bool | None = None,
     query: str | None = None,
     key: Selectors = None,
     checklist: PathLike | bool = True,
@@ -94,7 +94,8 @@ def diff(
         diffs: Any of schema, row_count, value, profile, histogram and top_k.
         samples: How many changed, added and removed rows to show.
         top_k: How many of a column's most frequent values to compare.
-        monitors: Whether to find out which of production's monitors the branch's tables would trip.
+        monitors: Whether to find out which of production's monitors the branch's tables would trip. By
+            default that is done unless `diffs` is given.
         query: A query to compare instead of the models. It may use `ref` and `source`.
         key: The columns that identify a row of the query.
         checklist: A checklist file, True for the project's own, or False for none.

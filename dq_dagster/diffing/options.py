@@ -31,14 +31,14 @@ class Scope:
 
 @dataclass(frozen=True)
 class DiffRequest:
-    #: None runs the table diffs, and the column diffs on the columns that differ or are new.
+    #: None runs the table diffs, and the column diffs on the columns that differ or are new, and seeks causes.
     diffs: tuple[str, ...] | None = None
     #: Rows to show of each kind. Any at all also lets text and rare values be named.
     samples: int = 0
     top_k: int = DEFAULT_K
     bins: int = DEFAULT_BINS
-    #: Whether the branch's tables are held to production's monitors.
-    monitors: bool = True
+    #: Whether the branch's tables are held to production's monitors. None leaves it to `diffs`.
+    monitors: bool | None = None
 
     def __post_init__(self) -> None:
         for name in self.diffs or ():
@@ -59,8 +59,8 @@ class DiffRequest:
 
     @property
     def checks_monitors(self) -> bool:
-        """Monitors read the rows, so a diff that was told to compare no values leaves them out too."""
-        return self.monitors and "value" in self.everywhere
+        """A request that names its diffs gets only those, unless it asks for the monitors too."""
+        return self.diffs is None if self.monitors is None else self.monitors
 
 
 def diff_names(given: str | Sequence[str] | None) -> tuple[str, ...] | None:

@@ -66,6 +66,7 @@ def run_diff(
         return model
 
     determinism = Determinism(comparison)
+    seeks_causes = request.diffs is None and comparison.context.project.settings.explain
 
     def explain(model: ModelDiff) -> ModelDiff:
         model = comparison.monitors.add_to(model, scope_of(model.id), is_wanted=request.checks_monitors)
@@ -75,7 +76,7 @@ def run_diff(
             with on_behalf_of(model.id):
                 pair = comparison.table(model.id, scope_of(model.id))
                 model = determinism.explain(with_newer_rows(model, pair, comparison.settings(model.id)))
-                if model.values and pair.is_on_both_sides and comparison.context.project.settings.explain:
+                if seeks_causes and model.values and pair.is_on_both_sides:
                     model = replace(model, causes=find_causes(pair, names_rare_values=request.samples > 0))
         except Exception:
             # Any SQL at all is read here, and a fault in explaining a result must not cost the result.

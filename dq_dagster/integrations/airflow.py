@@ -282,7 +282,7 @@ class DqDiffOperator(_DqOperator):
         exclude: Words = None,
         all: bool = False,
         until: str | datetime | None = None,
-        monitors: bool = True,
+        monitors: bool | None = None,
         diffs: Words = None,
         samples: int = 0,
         checklist: str | Path | bool = True,

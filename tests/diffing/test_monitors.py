@@ -96,7 +96,7 @@ def test_a_removed_column_trips_even_if_the_rules_can_no_longer_be_applied(duck_
     model = duck_branch.diff()["t"]
 
     assert tripped(model) == {("schema_change", "price", None), ("schema_change", "country", None)}
-    assert "the others were not checked: rules: " in said(model)
+    assert "not all were checked: rules: " in said(model)
 
 
 def test_until_leaves_a_fault_in_newer_rows_out(duck_branch):

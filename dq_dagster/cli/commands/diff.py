@@ -58,9 +58,8 @@ comparison_options = shared.options(
 )
 @click.option(
     "--monitors/--no-monitors",
-    default=True,
-    show_default=True,
-    help="Judge the branch's tables by production's monitors. Nothing is stored.",
+    default=None,
+    help="Judge the branch's tables by production's monitors. Nothing is stored. [default: unless --diffs is given]",
 )
 @click.option("--query", metavar="SQL", help="Compare this query instead; it may use {{ ref('...') }}.")
 @click.option("--key", multiple=True, metavar="COLUMNS", help="The key of --query.")

@@ -163,6 +163,6 @@ def _why_unjudged(trials: Sequence[WindowTrial]) -> str | None:
         return "no window could be measured on both sides"
     newest = next((each for each in verdicts if each.record and each.record.complete), verdicts[0])
     if newest.anomalies.status == "learning" and newest.rules.status in _JUDGED:
-        return "only its rules could be held, as production has too short a past to tell what is unusual"
+        return "production has too short a past to tell what is unusual, so only its rules were applied"
     unjudged = (each for each in (newest.rules, newest.anomalies) if each.status not in _JUDGED)
     return next((each.reason for each in unjudged), None)

@@ -36,7 +36,8 @@ class DiffConfig(dg.Config):
         default=None, description="Rows of each kind to show. They enter the event log and the comment."
     )
     monitors: bool | None = Field(
-        default=None, description="Judge the branch's tables by production's monitors. Default: true."
+        default=None,
+        description="Judge the branch's tables by production's monitors. Default: unless `diffs` is set.",
     )
     checklist: str | None = Field(
         default=None, description="Saved diffs. Default: dq_checklist.yml and recce.yml."

@@ -52,7 +52,7 @@ def _diff(context: dg.OpExecutionContext, setup: Setup, config: DiffConfig) -> D
     options = DiffOptions(
         BaseOptions(_base_manifest(setup, config), config.base_target, None, bool(config.allow_download)),
         selection_of(config.select, config.exclude, None, bool(config.all)),
-        DiffRequest(diff_names(config.diffs), config.samples or 0, monitors=config.monitors is not False),
+        DiffRequest(diff_names(config.diffs), config.samples or 0, monitors=config.monitors),
         until=config.until,
         checklist=config.checklist or True,
         with_page=True,

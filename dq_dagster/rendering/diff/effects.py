@@ -78,6 +78,6 @@ def _word_check(check: MonitorCheck) -> str:
             else "none would trip, as the rows are the same"
         )
     if not check.tripped_windows:
-        return f"the others were not checked: {check.reason}" if check.reason else ""
+        return f"not all were checked: {check.reason}" if check.reason else ""
     share = f"{check.tripped_windows:,} of " if check.grain else ""
     return f"they would trip in {share}{extent}, {basis}" + (f"; {check.reason}" if check.reason else "")
