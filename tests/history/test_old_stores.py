@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 import dq_dagster
 from dq_dagster import StoreError, WarehouseError
@@ -30,8 +30,9 @@ def rows(url, *tables):
 
 def windows(url):
     """All that is stored of them, apart from what changes when an old window gains its profile."""
-    kept = [column for column in schema.windows.c if column.name not in ("profile", "measured_at")]
-    return rows(url, select(*kept).subquery())
+    kept = [column for column in schema.windows.c if column.name not in ("profile", "measured_at", "details")]
+    details = func.replace(schema.windows.c.details, " ", "").label("details")
+    return rows(url, select(*kept, details).subquery())
 
 
 def test_todays_format_has_a_store():

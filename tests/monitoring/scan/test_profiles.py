@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from dq_dagster.model.profile import POOLED, TRAITS, ProfileStack, code_of
+from dq_dagster.model.profile import POOLED, TRAITS, code_of
 from dq_dagster.warehouse.engines.duckdb import DuckDBDialect
 from tests.support.site import day
 
@@ -31,8 +31,7 @@ def traits(profile, column):
 
 
 def rows_by_code(profile, column):
-    values = ProfileStack([profile]).values[column]
-    return dict(zip(values.codes.tolist(), values.rows[0].tolist(), strict=True))
+    return {code: rows for at, code, rows in profile.values.T.tolist() if profile.columns[at] == column}
 
 
 def test_each_column_is_counted_by_what_it_holds(site):
@@ -52,7 +51,7 @@ def test_each_column_is_counted_by_what_it_holds(site):
     assert rows_by_code(filled, "status") == {POOLED: 1} | {code_of(k): rows for k, rows in counted.items()}
     named = {column: set(names.values()) for column, names in filled.names.items()}
     assert named == {"status": {"Paid", "a|b~1"}, "paid": {"true", "false"}}
-    assert "id" not in ProfileStack([filled]).values
+    assert not rows_by_code(filled, "id")
     assert filled.hours.tolist() == [0] * 9 + [20, 20] + [0] * 13
     assert (empty.rows, empty.hours.sum(), traits(empty, "id")["filled"]) == (0, 0, 0)
 
