@@ -70,13 +70,15 @@ def options(*decorators: Callable[[Function], Function]) -> Callable[[Function],
     return apply
 
 
-project_options = options(
+_selection_options = options(
     click.option(
         "--select", "-s", multiple=True, metavar="SELECTOR...", help="Tables to take, in dbt's syntax."
     ),
     click.option(
         "--exclude", multiple=True, metavar="SELECTOR...", help="Tables to leave out, in dbt's syntax."
     ),
+)
+connection_options = options(
     click.option("--project-dir", metavar="DIR", help="The dbt project. [env: DBT_PROJECT_DIR]"),
     click.option("--profiles-dir", metavar="DIR", help="The folder of profiles.yml. [env: DBT_PROFILES_DIR]"),
     click.option("--profile", metavar="NAME", help="The dbt profile. [env: DBT_PROFILE]"),
@@ -100,6 +102,7 @@ project_options = options(
     ),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."),
 )
+project_options = options(_selection_options, connection_options)
 _START = "Take windows that start at or after this date or timestamp."
 _END = "Take windows that start before this date or timestamp."
 range_options = options(

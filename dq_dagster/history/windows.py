@@ -49,6 +49,11 @@ class Windows(Section):
         end = self._connection.scalar(query.limit(1))
         return None if end is None else from_seconds(end)
 
+    def newest_with_findings(self, baseline: Baseline) -> Window | None:
+        query = self._select(schema.windows, _c.window_start, _c.window_end).filter_by(**_key(baseline))
+        rows = self._rows(query.where(_c.findings.is_not(None)).order_by(_c.window_start.desc()).limit(1))
+        return Window(*map(from_seconds, rows[0])) if rows else None
+
     def has_moved_past(self, table_id: str, grain: str, window: Window) -> bool:
         """Whether a window was stored before it ended, or a later one has been, under any definition."""
         is_later = _c.window_start >= to_seconds(window.end)

@@ -12,7 +12,15 @@ from dq_dagster.wording.numbers import Unit
 
 #: What a cause has a share of. The first two are for row counts, and the last three are for diffs.
 Deviation = Literal[
-    "missing_rows", "extra_rows", "rise", "fall", "changed_rows", "added_rows", "removed_rows"
+    "missing_rows",
+    "extra_rows",
+    "outlying_rows",
+    "repeated_rows",
+    "rise",
+    "fall",
+    "changed_rows",
+    "added_rows",
+    "removed_rows",
 ]
 
 

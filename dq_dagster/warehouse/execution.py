@@ -1,6 +1,7 @@
 """How a statement runs: it is tagged, waits its turn, is timed out, and can be stopped."""
 
 import json
+import math
 import re
 import threading
 import time
@@ -24,6 +25,7 @@ _POLL_SECONDS = 0.1
 _STOPPING_SECONDS = 10.0
 
 _table: ContextVar[str | None] = ContextVar("dq_table", default=None)
+_time_limit: ContextVar[float] = ContextVar("dq_time_limit", default=math.inf)
 
 
 class Cancelled(WarehouseError):
@@ -73,6 +75,16 @@ def on_behalf_of(table_id: str) -> Iterator[None]:
         _table.reset(token)
 
 
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Stop each statement that is sent from here after this long, even if the run's limits allow it longer."""
+    token = _time_limit.set(seconds)
+    try:
+        yield
+    finally:
+        _time_limit.reset(token)
+
+
 def tag(command: str | None) -> str:
     """A comment that is the same from run to run, since some engines cache results by the statement's text."""
     labels = {"app": "dq", "command": command, "table": _table.get()}
@@ -106,13 +118,14 @@ class Statement(Generic[T]):
         """Wait until `outcome` is set. However the wait ends, the engine is not left working."""
         try:
             self._thread.start()
-            deadline = time.monotonic() + (limits.seconds or float("inf"))
+            seconds = min(limits.seconds or math.inf, _time_limit.get())
+            deadline = time.monotonic() + seconds
             while not wait([self.outcome], _POLL_SECONDS).done and not self._is_stopped:
                 if limits.cancel.is_set():
                     raise Cancelled
                 if time.monotonic() > deadline:
                     raise TimedOut(
-                        f"A query was stopped after {limits.seconds:g} seconds. Give it less to read, or allow it "
+                        f"A query was stopped after {seconds:g} seconds. Give it less to read, or allow it "
                         "longer with the var dq:query_timeout or with DQ_QUERY_TIMEOUT, such as '2 hours'."
                     )
         finally:
