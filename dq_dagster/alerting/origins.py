@@ -1,8 +1,9 @@
 """Ordering a run's notices by lineage, so that the likely origin comes first."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
+from dq_dagster.model.incident import Problem
 from dq_dagster.model.notice import Notice
 
 
@@ -35,11 +36,28 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
 
 
 def _may_cause(family: Sequence[Notice], effect: Notice) -> bool:
-    """Whether trouble upstream overlaps in time with that downstream. Trouble in March explains nothing in May."""
-    causes = [p for notice in family if notice.subject.id == family[0].subject.id for p in notice.problems]
+    """Whether the trouble of a family's first table can have led to that of a table downstream."""
+    troubled = {notice.subject.id for notice in family}
+    origins = [p for notice in family if notice.subject.id == family[0].subject.id for p in notice.problems]
     return any(
-        not (a.finding.window_start and a.newest and b.finding.window_start and b.newest)
-        or (a.finding.window_start < b.newest.end and b.finding.window_start <= a.newest.end)
-        for a in causes
-        for b in effect.problems
+        _names_one_of(problem, troubled)
+        if origin.is_about_rows and problem.is_about_rows
+        else _overlap(origin, problem)
+        for origin in origins
+        for problem in effect.problems
+    )
+
+
+def _names_one_of(problem: Problem, table_ids: Set[str]) -> bool:
+    """What was measured has been followed through the columns already, and the result is its upstream cause."""
+    causes = (cause for finding in problem.findings for cause in finding.causes)
+    return any(cause.kind == "upstream" and cause.table_id in table_ids for cause in causes)
+
+
+def _overlap(origin: Problem, effect: Problem) -> bool:
+    """A failed build or test has no series to follow, so only its time can rule it out."""
+    if not (origin.finding.window_start and origin.newest and effect.finding.window_start and effect.newest):
+        return True
+    return (
+        origin.finding.window_start < effect.newest.end and effect.finding.window_start <= origin.newest.end
     )

@@ -27,11 +27,12 @@ class Impacts:
         """`columns_of` gives a table's columns in the warehouse; none for a side that lacks it."""
         self._lineage, self._manifests = lineage, tuple(lineage.manifests)
         self._renderers = [SqlRenderer.naming_ids(build.project, warehouse) for build in builds]
-        affected = {key: self._own_change(key) for key in sorted(lineage.affected)}
-        self._effects = Effects(self._manifests, affected, self._sql, columns_of, known)
+        self._effects = Effects(
+            self._manifests, lineage.affected, self._own_change, self._sql, columns_of, known
+        )
         #: By cause, the tables that it reaches.
         self._reached: dict[str, dict[str, Effect]] = {}
-        for key in affected:
+        for key in sorted(lineage.affected):
             effect = self._effects.on(key)
             for cause in effect.causes:
                 self._reached.setdefault(cause, {})[key] = effect

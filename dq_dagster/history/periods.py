@@ -10,6 +10,8 @@ from dq_dagster.history import schema
 from dq_dagster.history.section import Section, from_microseconds, from_seconds, to_microseconds, to_seconds
 from dq_dagster.history.window_rows import record_columns, records_of
 from dq_dagster.history.windows import StoredTable
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.serializing import from_json
 from dq_dagster.model.series import Series
 from dq_dagster.model.window import Window, WindowRecord
 
@@ -112,6 +114,17 @@ class Periods(Section):
         rows = {(row.window_start, row.window_end): row for row in self._rows(query.order_by(*order))}
         records = records_of(self._connection, list(rows.values()))
         return [DatedRecord(row.grain, from_microseconds(row.measured_at), record) for row, record in records]
+
+    def findings(self, table_id: str, definition: str, span: Window) -> dict[Window, tuple[Finding, ...]]:
+        """The findings of each window that overlaps a span and was judged after it had ended."""
+        query = self._select(schema.windows, _c.window_start, _c.window_end, _c.findings).where(
+            *(_c.table_id == table_id, _c.definition == definition, _HAS_VERDICT, _c.complete),
+            *(_c.window_start < to_seconds(span.end), _c.window_end > to_seconds(span.start)),
+        )
+        return {
+            Window(from_seconds(start), from_seconds(end)): from_json(tuple[Finding, ...], found or "[]")
+            for start, end, found in self._rows(query)
+        }
 
     def newest_verdicts(self, table_id: str, extent: Extent) -> list[WindowRecord]:
         """A table's two newest verdicts, newest first. The newer may be of a window that had not ended."""

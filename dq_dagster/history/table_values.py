@@ -1,5 +1,6 @@
 """Small values that belong to a table. They follow it through a rename, and are never pruned."""
 
+from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 from sqlalchemy import Connection
@@ -30,10 +31,16 @@ class TableValues(Section, Generic[Value]):
         return {key: value for _, key, value in self._read(table_id=table_id)}
 
     def write(self, table_id: str, value: Value, key: str = "") -> None:
-        body = adapter_for(self._type).dump_json(value).decode()
-        self._upsert(
-            schema.table_values, [{"kind": self._kind, "table_id": table_id, "key": key, "body": body}]
-        )
+        self.write_all({table_id: value}, key)
+
+    def write_all(self, values: Mapping[str, Value], key: str = "") -> None:
+        """Write a value for each table id."""
+        dump = adapter_for(self._type).dump_json
+        rows = [
+            {"kind": self._kind, "table_id": table_id, "key": key, "body": dump(value).decode()}
+            for table_id, value in values.items()
+        ]
+        self._upsert(schema.table_values, rows)
 
     def delete(self, table_id: str, key: str = "") -> None:
         statement = self._delete(schema.table_values).filter_by(kind=self._kind, table_id=table_id, key=key)

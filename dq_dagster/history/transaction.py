@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from dq_dagster.history.asset_owners import AssetOwners
+from dq_dagster.history.code_revisions import CodeRevisions
 from dq_dagster.history.columns import KnownColumns
 from dq_dagster.history.dbt_tests import DbtTestResults
 from dq_dagster.history.incidents import Incidents, Notices
@@ -35,6 +36,7 @@ class Transaction:
         self.positions = Positions(connection, history)
         self.pruning = Pruning(connection, history)
         self.renaming = Renaming(connection, history)
+        self.code = CodeRevisions(connection, history)
         self.watches = TableValues(connection, history, "watch", Watch)
         self.clearances = TableValues(connection, history, "clearance", Clearance)
         self.last_runs = TableValues(connection, history, "last_run", LastRun)

@@ -242,6 +242,12 @@ class Finding:
         """The causes for a reader, in two lines at most: where the deviation lies, and why."""
         return word_causes(self.causes, self.spread_evenly_over)
 
+    def overlaps(self, other: "Finding") -> bool:
+        """Whether two findings' windows share some time. One without a window may be about any time."""
+        if not (self.window_start and self.window_end and other.window_start and other.window_end):
+            return True
+        return self.window_start < other.window_end and other.window_start < self.window_end
+
     def reaches(self, fail_on: str) -> bool:
         """Whether the finding fails a run that has this `--fail-on`: warn, error or never."""
         return self.severity in {"warn": ("warn", "error"), "error": ("error",), "never": ()}[fail_on]

@@ -9,6 +9,8 @@ Segment = tuple[str | None, ...]
 ABSENCE_METRICS = ("nulls_percent", "missing_percent", "nulls_count", "missing_count")
 #: The definition of a series whose values are times: seconds since 1970 on the clocks of the table's time zone.
 OF_TIMES = "times"
+#: The built-in metrics that tell of how many rows there are.
+VOLUME_METRICS = ("row_count", "repeated_rows_percent", "freshness", "distinct_table_rows")
 
 
 class Series(NamedTuple):

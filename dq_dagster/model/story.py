@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.sentences.findings import word_also
-from dq_dagster.model.series import ABSENCE_METRICS
+from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 
 Item = TypeVar("Item", bound=Hashable)
 
-_VOLUME = ("row_count", "repeated_rows_percent", "freshness", "distinct_table_rows")
 #: The metrics that say most plainly what happened, and so lead a story.
 _PLAINEST = ("repeated_rows_percent", "row_count", *ABSENCE_METRICS, "avg", "avg_length", "sum", "max", "min")
 _KINDS = (
@@ -113,7 +112,7 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
         if finding.column in emptied:
             return "absence"
         is_count = str(finding.metric).endswith("_count") or str(finding.metric).startswith("count_")
-        if finding.metric in _VOLUME or (volume_moved and is_count):
+        if finding.metric in VOLUME_METRICS or (volume_moved and is_count):
             return "volume"
         return finding.column or ("metric", finding.metric)
 

@@ -20,6 +20,16 @@ class Drift(NamedTuple):
     size: float
 
 
+class CodeInUse(NamedTuple):
+    """A state of the code of a table and its ancestors, under which some of its windows were first judged."""
+
+    #: The start of the first such window. None for the first state that a run saw.
+    since: datetime | None
+    digest: str
+    #: The revision under which the history keeps the project's code.
+    revision: int
+
+
 @dataclass(frozen=True)
 class Watch:
     #: Every window from the table's first verdict up to this time has had one.
@@ -30,3 +40,5 @@ class Watch:
     drifts: tuple[Drift, ...] = ()
     #: Those that the stored verdicts take into account.
     expectations: tuple[Expectation, ...] = ()
+    #: Oldest first. It is empty while explaining is turned off.
+    code_in_use: tuple[CodeInUse, ...] = ()

@@ -10,6 +10,7 @@ from functools import partial
 from dq_dagster.errors import DqError, StoreError, WarehouseError
 from dq_dagster.history import History, Transaction
 from dq_dagster.model.results import MonitorResult, TableResult
+from dq_dagster.monitoring.judging_order import JudgingOrder
 from dq_dagster.monitoring.renames import follow_renames
 from dq_dagster.monitoring.stages.explain import explain_table
 from dq_dagster.monitoring.stages.judge import judge_tables
@@ -80,7 +81,8 @@ def run_stages(
                 history.require_warehouse(warehouse.location, remember=not dry_run)
                 privacy = Privacy.in_warehouse(context.project, warehouse, history)
                 macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
-                run = Run(context, request, history, warehouse, macros, privacy)
+                order = JudgingOrder.upstream_first(_group_tables(sound), context.project.manifest)
+                run = Run(context, request, history, warehouse, macros, privacy, order)
                 measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
                 results.update((result.id, result) for result in measured)
                 others = _check_other_tables(run, results)
@@ -107,7 +109,7 @@ def _run_in_parallel(
     results: list[TableResult] = []
     with ThreadPoolExecutor(run.context.threads, thread_name_prefix="dq") as pool:
         try:
-            futures = [pool.submit(_run_group, run, group, on_stored) for group in _group_tables(tables)]
+            futures = [pool.submit(_run_next_group, run, on_stored) for _ in run.order.groups]
             for future in as_completed(futures):
                 if run.warehouse.is_cancelled:
                     raise Cancelled
@@ -129,12 +131,13 @@ def _group_tables(tables: Sequence[Table]) -> list[list[Table]]:
     return [[table] for table in tables]
 
 
-def _run_group(run: Run, tables: Sequence[Table], on_stored: OnStored | None) -> list[TableResult]:
+def _run_next_group(run: Run, on_stored: OnStored | None) -> list[TableResult]:
     """Take some tables through the stages together. Without `on_stored` it is a dry run."""
-    try:
-        judgements = list(_judge_group(run, tables, dry_run=on_stored is None))
-    except Exception as error:  # noqa: BLE001
-        judgements = [Judgement(_report_bug(table.id, table.name, error)) for table in tables]
+    with run.order.taking_next() as tables:
+        try:
+            judgements = list(_judge_group(run, tables, dry_run=on_stored is None))
+        except Exception as error:  # noqa: BLE001
+            judgements = [Judgement(_report_bug(table.id, table.name, error)) for table in tables]
     # A table that was cut short has not failed, and nobody should be alerted to it.
     if on_stored is None or run.warehouse.is_cancelled:
         return [judgement.result for judgement in judgements]
@@ -154,7 +157,9 @@ def _judge_group(run: Run, tables: Sequence[Table], *, dry_run: bool) -> Iterato
                 yield measurement
             else:
                 measurements.append(measurement)
-    for judgement in judge_tables(measurements, run.context.project.settings, run.context.clock):
+    judgements = judge_tables(measurements, run.context.project.settings, run.context.clock)
+    run.order.announce(tables, (judgement.result for judgement in judgements))
+    for judgement in judgements:
         with on_behalf_of(judgement.result.id):
             explained = explain_table(run, judgement)
         yield explained

@@ -1,21 +1,97 @@
 """The explain stage: fetching what helps a reader to understand a verdict. It never changes the verdict."""
 
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
-from dq_dagster.errors import WarehouseError
+from dq_dagster.errors import DqError, WarehouseError
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.results import TableResult, WindowResult
 from dq_dagster.model.sample import Sample
+from dq_dagster.model.watch import CodeInUse
 from dq_dagster.monitoring.scan.samples import fetch_newest_rows
-from dq_dagster.monitoring.stages.values import Judgement, Run
+from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan
+
+logger = logging.getLogger(__name__)
+
+#: A table remembers so many states of its code. A window that is older than all of them gets no code cause.
+_MOST_CODE_IN_USE = 10
 
 
 def explain_table(run: Run, judgement: Judgement) -> Judgement:
-    """Add a sample of the table's rows, if the project keeps samples."""
-    plan, result = judgement.plan, judgement.result
-    if plan is None or not run.context.project.settings.store_table_samples:
+    """Add the causes of the table's findings, and a sample of its rows, as far as the project wants them."""
+    plan, settings = judgement.plan, run.context.project.settings
+    if plan is None:
         return judgement
+    steps = [_add_lineage_causes, _note_code_in_use] if settings.explain else []
+    for step in steps:
+        judgement = _attempt(partial(step, run, plan), judgement)
+    return _add_sample(run, plan, judgement) if settings.store_table_samples else judgement
+
+
+def _attempt(step: Callable[[Judgement], Judgement], judgement: Judgement) -> Judgement:
+    """Whatever goes wrong in explaining costs no finding."""
+    try:
+        return step(judgement)
+    except DqError as error:
+        reason = str(error)
+    except Exception as error:
+        logger.exception("Unexpected failure in explaining %s", judgement.result.name)
+        reason = f"an unexpected {type(error).__name__}; see the log."
+    return _with_note(judgement, f"Causes may be missing: {reason}")
+
+
+def _add_lineage_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+    if findings := _findings_of_windows(judgement.result):
+        findings = run.lineage_causes.add_to(plan.table, plan.windows.bookmark.baseline, findings)
+    return _with_findings(judgement, findings)
+
+
+def _note_code_in_use(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+    """Remember from which window on the table is judged under new code."""
+    bookmark, digest = plan.windows.bookmark, run.code.digest(plan.table.id)
+    in_use = bookmark.watch.code_in_use
+    if not in_use or in_use[-1].digest != digest:
+        since = bookmark.last_verdict_end if in_use else None
+        for record in (window.record for window in judgement.result.windows if window.record):
+            stored = plan.windows.stored.get(record.window)
+            if record.window.end == since and stored and stored.findings and not record.findings:
+                # The new code has mended the newest window, which is therefore its first good one.
+                since = record.window.start
+        in_use = (*in_use, CodeInUse(since, digest, run.code_revision))[-_MOST_CODE_IN_USE:]
+    return replace(judgement, watch=judgement.watch and replace(judgement.watch, code_in_use=in_use))
+
+
+def _add_sample(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+    result = judgement.result
     try:
         rows = fetch_newest_rows(run.warehouse, plan.metrics, plan.policy)
-        result = replace(result, sample=Sample(result.id, result.name, run.context.clock, rows))
     except WarehouseError as error:
-        result = replace(result, notes=(*result.notes, f"No sample was taken: {error}"))
-    return replace(judgement, result=result)
+        return _with_note(judgement, f"No sample was taken: {error}")
+    sample = Sample(result.id, result.name, run.context.clock, rows)
+    return replace(judgement, result=replace(result, sample=sample))
+
+
+def _findings_of_windows(result: TableResult) -> list[Finding]:
+    return [finding for window in result.windows for finding in window.findings]
+
+
+def _with_findings(judgement: Judgement, explained: Sequence[Finding]) -> Judgement:
+    """Put findings back in the order of `_findings_of_windows`, both where they are told and where they are stored."""
+    remaining = iter(explained)
+
+    def renew(window: WindowResult) -> WindowResult:
+        findings = tuple(islice(remaining, len(window.findings)))
+        if findings == window.findings:
+            return window
+        record = window.record and replace(window.record, findings=findings)
+        return replace(window, findings=findings, record=record)
+
+    windows = tuple(map(renew, judgement.result.windows))
+    return replace(judgement, result=replace(judgement.result, windows=windows))
+
+
+def _with_note(judgement: Judgement, note: str) -> Judgement:
+    return replace(judgement, result=replace(judgement.result, notes=(*judgement.result.notes, note)))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from dq_dagster.history import History
 from dq_dagster.model.clearance import Clearance
@@ -11,15 +13,20 @@ from dq_dagster.model.level import Expectation
 from dq_dagster.model.results import TableResult
 from dq_dagster.model.watch import Watch
 from dq_dagster.model.window import Baseline, Window, WindowRecord
+from dq_dagster.monitoring.judging_order import JudgingOrder
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.watching.habits import Habits
 from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.project.artifacts.code_parts import CodeParts
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.warehouse.connection import Warehouse
+
+if TYPE_CHECKING:
+    from dq_dagster.monitoring.lineage_causes import LineageCauses
 
 Records = Mapping[Window, WindowRecord]
 
@@ -34,6 +41,25 @@ class Run:
     warehouse: Warehouse
     macros: Macros
     privacy: Privacy
+    order: JudgingOrder = field(default_factory=JudgingOrder)
+
+    @cached_property
+    def code(self) -> CodeParts:
+        return CodeParts(self.context.project)
+
+    @cached_property
+    def code_revision(self) -> int:
+        """The revision of today's code, which is stored when a table first needs it."""
+        parts = self.code.all
+        with self.history.writing() as tx:
+            return tx.code.record(parts)
+
+    @cached_property
+    def lineage_causes(self) -> "LineageCauses":
+        # It imports sqlglot, which a run without findings never needs.
+        from dq_dagster.monitoring.lineage_causes import LineageCauses
+
+        return LineageCauses(self.code, self.history, self.warehouse, self.order.wait_for)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Following changes of code through the SQL, to the columns and rows that they can alter."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -50,7 +50,8 @@ class Effects:
     def __init__(
         self,
         manifests: Sequence[Manifest],
-        affected: Mapping[str, OwnChange],
+        affected: Set[str],
+        own_change_of: Callable[[str], OwnChange],
         sql_of: Callable[[str, int], str | None],
         columns_of: Callable[[str], Iterable[Sequence[str]]],
         known: TracedSql | None = None,
@@ -59,11 +60,12 @@ class Effects:
         Args:
             manifests: The code before and after.
             affected: The changed tables and all that are built from them.
+            own_change_of: Tells how an affected table's own code differs.
             sql_of: Gives a table's SQL on one side, in which tables are called by their ids.
             columns_of: Gives a table's columns in the warehouse on each side; none for a side that lacks it.
             known: What an earlier object has worked out for the same code.
         """
-        self._manifests, self._affected = manifests, affected
+        self._manifests, self._affected, self._own_change_of = manifests, affected, own_change_of
         self._sql_of, self._columns_of = sql_of, columns_of
         self.traced = known.copy() if known else TracedSql()
         self._lock = threading.RLock()
@@ -89,10 +91,14 @@ class Effects:
 
     def _affected_parents(self, key: str) -> set[str]:
         """Only the later edges count. With the earlier ones too, a reversed edge would make a cycle."""
-        return self._affected.keys() & dependencies(self._manifests[AFTER].tables.get(key, {}))
+        return {
+            parent
+            for parent in dependencies(self._manifests[AFTER].tables.get(key, {}))
+            if parent in self._affected
+        }
 
     def _work_out(self, key: str) -> Effect:
-        change = self._affected[key]
+        change = self._own_change_of(key)
         if change == "rows":
             return Effect(rows={key})
         parents = {parent: self.traced.effects[parent] for parent in self._affected_parents(key)}

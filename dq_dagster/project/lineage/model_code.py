@@ -11,6 +11,7 @@ from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.project.artifacts.manifest import Node, dependencies
 from dq_dagster.project.jinja.macros import Relation
 from dq_dagster.project.jinja.model_sql import SqlRenderer
+from dq_dagster.project.lineage.names import with_ids
 from dq_dagster.project.lineage.sql_trees import THIS
 from dq_dagster.project.project import Project
 from dq_dagster.warehouse.connection import Warehouse
@@ -34,20 +35,27 @@ class ModelCode:
 
     def versions(self, node: Node) -> list[str]:
         """Each query that may have filled the table: an incremental model has two. A Python model has none."""
+        rendered = self.render_versions(node)
+        if rendered is not None:
+            return rendered
+        # Compiled SQL holds a query's results as plain literals, which would pass for public.
+        compiled = None if _RUNS_A_QUERY.search(self.text(node)) else node.get("compiled_code")
+        return [compiled or self._with_opaque_macros(node["raw_code"])]
+
+    def render_versions(self, node: Node) -> list[str] | None:
+        """Those queries exactly as the model's Jinja gives them, or None if it cannot be rendered."""
         code = node.get("raw_code") or ""
         if node.get("language", "sql") != "sql" or not code:
             return []
         try:
-            return self.render_versions(node)
+            return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
         except DqError:
-            # Compiled SQL holds a query's results as plain literals, which would pass for public.
-            compiled = None if _RUNS_A_QUERY.search(self.text(node)) else node.get("compiled_code")
-            return [compiled or self._with_opaque_macros(code)]
+            return None
 
-    def render_versions(self, node: Node) -> list[str]:
-        """The queries of an SQL model exactly as its Jinja gives them. Raises a `DqError` if that fails."""
-        code = node["raw_code"]
-        return list(dict.fromkeys(self._render(code, is_incremental=again) for again in (False, True)))
+    def compiled(self, node: Node) -> str | None:
+        """The SQL that dbt compiled, if the manifest has it, with ids for the tables that it reads."""
+        sql = node.get("compiled_code")
+        return sql and with_ids(sql, self._project.manifest.parents(node))
 
     def text(self, node: Node) -> str:
         """A model's source and that of the macros that it calls, without its config."""

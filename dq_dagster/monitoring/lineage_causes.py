@@ -1,0 +1,162 @@
+"""The causes that come from the project's lineage and the history: changed code, and trouble upstream.
+
+They read no rows. The warehouse is asked only for the columns of the models on the way.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+
+from dq_dagster.errors import WarehouseError
+from dq_dagster.explaining.code_causes import CodeCauses
+from dq_dagster.explaining.code_changes import Dependence
+from dq_dagster.explaining.upstream import UpstreamCauses
+from dq_dagster.history import History
+from dq_dagster.model.cause import Cause, CodeCause
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.incident import window_of
+from dq_dagster.model.watch import CodeInUse
+from dq_dagster.model.window import Baseline, Window
+from dq_dagster.monitoring.judging_order import WindowFindings
+from dq_dagster.monitoring.metrics.plan import definition_of
+from dq_dagster.project.artifacts.code_parts import CodeParts
+from dq_dagster.project.config.tables import Table
+from dq_dagster.project.lineage.effects import AFTER, Effects
+from dq_dagster.project.lineage.model_code import ModelCode
+from dq_dagster.project.lineage.reach import upstream_of
+from dq_dagster.warehouse.connection import Warehouse
+
+#: The last good window is sought among so many before a finding's.
+_WINDOWS_SEARCHED = 100
+
+
+class LineageCauses:
+    """Adds code and upstream causes to findings. Threads may share it."""
+
+    def __init__(
+        self,
+        code: CodeParts,
+        history: History,
+        warehouse: Warehouse,
+        judged_now: Callable[[str], WindowFindings] = lambda table_id: {},
+    ) -> None:
+        """`judged_now` gives what the present run has found in a table, which may not be stored yet."""
+        self._code, self._project = code, code.project
+        self._history, self._warehouse, self._judged_now = history, warehouse, judged_now
+        self._columns_of = cache(self._read_columns)
+        self._compare_with = cache(self._read_code_causes)
+
+    def add_to(self, table: Table, baseline: Baseline, findings: Sequence[Finding]) -> list[Finding]:
+        """A table's findings with their code and upstream causes, in place of any that they had."""
+        windows = list(filter(None, map(window_of, findings)))
+        if not windows:
+            return list(findings)
+        span = Window(min(window.start for window in windows), max(window.end for window in windows))
+        find_code_causes = self._prepare_code_causes(table, baseline, span, min(windows))
+        of_ancestors = list(self._read_findings_upstream(table, span))
+
+        def explain(finding: Finding) -> Finding:
+            origin = self._upstream.find(finding, of_ancestors) if of_ancestors else None
+            in_rows = (cause for cause in finding.causes if cause.kind in ("segment", "hours"))
+            causes: list[Cause] = [*in_rows, *find_code_causes(finding), *([origin] if origin else [])]
+            return replace(finding, causes=tuple(causes))
+
+        return [explain(finding) if finding.window_start else finding for finding in findings]
+
+    def _prepare_code_causes(
+        self, table: Table, baseline: Baseline, span: Window, first: Window
+    ) -> Callable[[Finding], Sequence[CodeCause]]:
+        searched = Window(span.start - _WINDOWS_SEARCHED * (first.end - first.start), span.end)
+        with self._history.reading() as tx:
+            stored = tx.periods.findings(table.id, baseline.definition, searched)
+            watch = tx.watches.read(table.id, baseline.watch_key)
+        in_use, judged_now = watch.code_in_use if watch else (), self._judged_now(table.id)
+
+        def find(finding: Finding) -> Sequence[CodeCause]:
+            window = window_of(finding)
+            assert window
+            for known in stored.get(window, ()):
+                # It was just as wrong before, so code that has changed since is not why.
+                if (known.id, known.value) == (finding.id, finding.value):
+                    return [cause for cause in known.causes if cause.kind == "code"]
+            last_good = _find_last_good_code(finding, window, in_use, stored, judged_now)
+            if last_good is None or last_good.digest == self._code.digest(table.id):
+                return []
+            causes = self._compare_with(last_good.revision)
+            return causes.find(_dependence_of(finding, table)) if causes else []
+
+        return find
+
+    def _read_findings_upstream(self, table: Table, span: Window) -> Iterator[Finding]:
+        manifest = self._project.manifest
+        for key in sorted(upstream_of(manifest, manifest.tables[table.id]) & self._definitions.keys()):
+            judged_now = self._judged_now(key)
+            with self._history.reading() as tx:
+                stored = tx.periods.findings(key, self._definitions[key], span)
+            yield from (finding for found in {**stored, **judged_now}.values() for finding in found)
+
+    @cached_property
+    def _definitions(self) -> dict[str, str]:
+        tables = self._project.all_monitored_tables()
+        return {table.id: definition_of(table) for table in tables if isinstance(table, Table)}
+
+    @cached_property
+    def _upstream(self) -> UpstreamCauses:
+        manifest, model_code = self._project.manifest, ModelCode(self._project, self._columns_of)
+
+        def sql_of(key: str, side: int) -> str | None:
+            rendered = model_code.render_versions(manifest.tables[key])
+            return rendered[0] if rendered else model_code.compiled(manifest.tables[key])
+
+        unchanged = Effects(
+            [manifest] * 2, set(), lambda key: "none", sql_of, lambda key: [self._columns_of(key)] * 2
+        )
+        return UpstreamCauses(manifest, lambda key: unchanged.shape(key, AFTER))
+
+    def _read_code_causes(self, revision: int) -> CodeCauses | None:
+        with self._history.reading() as tx:
+            before = tx.code.read(revision)
+        return CodeCauses(self._code, before, self._columns_of) if before else None
+
+    def _read_columns(self, table_id: str) -> list[str]:
+        if relation := self._project.manifest.tables.get(table_id, {}).get("relation_name"):
+            with suppress(WarehouseError):
+                return [column.name for column in self._warehouse.columns(relation).all]
+        return []
+
+
+def _find_last_good_code(
+    finding: Finding,
+    window: Window,
+    in_use: Sequence[CodeInUse],
+    stored: WindowFindings,
+    judged_now: WindowFindings,
+) -> CodeInUse | None:
+    """The code of the last window in which the finding's column was sound. None if it is today's or not known."""
+    if finding.kind == "restated":
+        # The last run saw the window as it was, however long ago it was first judged.
+        return in_use[-1] if in_use else None
+
+    def is_good(windows: WindowFindings, each: Window) -> bool:
+        return each in windows and all(other.column != finding.column for other in windows[each])
+
+    for each in sorted((each for each in {*stored, *judged_now} if each <= window), reverse=True):
+        if is_good(stored, each):
+            return next(
+                (code for code in reversed(in_use) if not code.since or code.since <= each.start), None
+            )
+        if is_good(judged_now, each):
+            break
+    return None
+
+
+def _dependence_of(finding: Finding, table: Table) -> Dependence:
+    filters = (table.settings.time_filter, table.settings.where, *(finding.dimension or ()))
+    counts_rows = finding.metric in (None, "row_count", "freshness")
+    return Dependence(
+        table.id,
+        finding.column,
+        reads_any_column=finding.column is None and not counts_rows,
+        row_filter=" ".join(filter(None, filters)),
+    )
