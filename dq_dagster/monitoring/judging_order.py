@@ -16,15 +16,14 @@ WindowFindings = Mapping[Window, Sequence[Finding]]
 
 
 class JudgingOrder:
-    """Hands out groups of tables to a run's threads, and passes on what was found in them."""
+    """Hands out tables to a run's threads, and passes on what was found in them."""
 
-    def __init__(self, groups: Sequence[Sequence[Table]] = ()) -> None:
-        self.groups = groups
-        self._waiting, self._lock = iter(groups), threading.Lock()
+    def __init__(self, tables: Iterable[Table] = ()) -> None:
+        self._waiting, self._lock = iter(tables), threading.Lock()
         self._found: dict[str, Future[WindowFindings]] = {}
 
     @classmethod
-    def upstream_first(cls, groups: Iterable[Sequence[Table]], manifest: Manifest) -> "JudgingOrder":
+    def upstream_first(cls, tables: Iterable[Table], manifest: Manifest) -> "JudgingOrder":
         depths: dict[str, int] = {}
 
         def parents(key: str) -> list[str]:
@@ -35,29 +34,25 @@ class JudgingOrder:
                 depths[key] = 1 + max((depths.get(parent, 0) for parent in parents(key)), default=0)
             return depths[table.id]
 
-        return cls(sorted(groups, key=lambda group: max(map(depth, group))))
+        return cls(sorted(tables, key=depth))
 
     @contextmanager
-    def taking_next(self) -> Iterator[Sequence[Table]]:
-        """Take the next group. From now on others may wait for its findings, but never beyond the block."""
+    def taking_next(self) -> Iterator[Table]:
+        """Take the next table. From now on others may wait for its findings, but never beyond the block."""
         with self._lock:
-            group = next(self._waiting)
-            self._found |= {table.id: Future() for table in group}
+            table = next(self._waiting)
+            found = self._found[table.id] = Future()
         try:
-            yield group
+            yield table
         finally:
-            self.announce(group, ())
+            if not found.done():
+                found.set_result({})
 
-    def announce(self, group: Sequence[Table], results: Iterable[TableResult]) -> None:
-        """Pass on a group's findings. A thread must do this before it waits for any, or two could wait for ever."""
-        found = {
-            result.id: {window.record.window: window.findings for window in result.windows if window.record}
-            for result in results
-        }
-        for table in group:
-            if not self._found[table.id].done():
-                self._found[table.id].set_result(found.get(table.id, {}))
+    def announce(self, result: TableResult) -> None:
+        """Pass on the findings of a table that was taken."""
+        judged = {window.record.window: window.findings for window in result.windows if window.record}
+        self._found[result.id].set_result(judged)
 
     def wait_for(self, table_id: str) -> WindowFindings:
-        """What the run has found in a table. Nothing if it has not begun with it."""
+        """What the run has found in a table. Nothing if no thread has taken it."""
         return self._found[table_id].result() if table_id in self._found else {}

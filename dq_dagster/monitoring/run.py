@@ -1,7 +1,7 @@
 """A run: plan, measure, judge, explain, store. Each table succeeds or fails alone, and is stored once it is judged."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import replace
@@ -13,11 +13,11 @@ from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.monitoring.judging_order import JudgingOrder
 from dq_dagster.monitoring.renames import follow_renames
 from dq_dagster.monitoring.stages.explain import explain_table
-from dq_dagster.monitoring.stages.judge import judge_tables
+from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.monitoring.stages.measure import describe_measuring, measure_table
 from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.store import store_table
-from dq_dagster.monitoring.stages.values import Judgement, Measurement, Run
+from dq_dagster.monitoring.stages.values import Judgement, Run
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.manifest import display_name
@@ -81,7 +81,7 @@ def run_stages(
                 history.require_warehouse(warehouse.location, remember=not dry_run)
                 privacy = Privacy.in_warehouse(context.project, warehouse, history)
                 macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
-                order = JudgingOrder.upstream_first(_group_tables(sound), context.project.manifest)
+                order = JudgingOrder.upstream_first(sound, context.project.manifest)
                 run = Run(context, request, history, warehouse, macros, privacy, order)
                 measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
                 results.update((result.id, result) for result in measured)
@@ -109,11 +109,11 @@ def _run_in_parallel(
     results: list[TableResult] = []
     with ThreadPoolExecutor(run.context.threads, thread_name_prefix="dq") as pool:
         try:
-            futures = [pool.submit(_run_next_group, run, on_stored) for _ in run.order.groups]
+            futures = [pool.submit(_run_next_table, run, on_stored) for _ in tables]
             for future in as_completed(futures):
                 if run.warehouse.is_cancelled:
                     raise Cancelled
-                results += future.result()
+                results.append(future.result())
                 if progress:
                     progress(len(results), len(tables))
         except BaseException:
@@ -123,46 +123,31 @@ def _run_in_parallel(
     return results
 
 
-def _group_tables(tables: Sequence[Table]) -> list[list[Table]]:
-    """The tables that must be judged together. No check compares two tables yet, so each is a group of its own.
-
-    A group's histories are in memory at once, and none of its tables is stored before all are measured.
-    """
-    return [[table] for table in tables]
-
-
-def _run_next_group(run: Run, on_stored: OnStored | None) -> list[TableResult]:
-    """Take some tables through the stages together. Without `on_stored` it is a dry run."""
-    with run.order.taking_next() as tables:
+def _run_next_table(run: Run, on_stored: OnStored | None) -> TableResult:
+    """Take a table through the stages. Without `on_stored` it is a dry run."""
+    with run.order.taking_next() as table, on_behalf_of(table.id):
         try:
-            judgements = list(_judge_group(run, tables, dry_run=on_stored is None))
+            judgement = _judge(run, table, dry_run=on_stored is None)
+            run.order.announce(judgement.result)
+            judgement = explain_table(run, judgement)
         except Exception as error:  # noqa: BLE001
-            judgements = [Judgement(_report_bug(table.id, table.name, error)) for table in tables]
+            judgement = Judgement(_report_bug(table.id, table.name, error))
     # A table that was cut short has not failed, and nobody should be alerted to it.
     if on_stored is None or run.warehouse.is_cancelled:
-        return [judgement.result for judgement in judgements]
-    return [_store(run, judgement, on_stored) for judgement in judgements]
+        return judgement.result
+    return _store(run, judgement, on_stored)
 
 
-def _judge_group(run: Run, tables: Sequence[Table], *, dry_run: bool) -> Iterator[Judgement]:
-    measurements: list[Measurement] = []
-    for table in tables:
-        with on_behalf_of(table.id):
-            plan = plan_table(run, table)
-            if isinstance(plan, Judgement):
-                yield plan
-            elif dry_run:
-                yield Judgement(describe_measuring(plan))
-            elif isinstance(measurement := measure_table(run, plan), Judgement):
-                yield measurement
-            else:
-                measurements.append(measurement)
-    judgements = judge_tables(measurements, run.context.project.settings, run.context.clock)
-    run.order.announce(tables, (judgement.result for judgement in judgements))
-    for judgement in judgements:
-        with on_behalf_of(judgement.result.id):
-            explained = explain_table(run, judgement)
-        yield explained
+def _judge(run: Run, table: Table, *, dry_run: bool) -> Judgement:
+    plan = plan_table(run, table)
+    if isinstance(plan, Judgement):
+        return plan
+    if dry_run:
+        return Judgement(describe_measuring(plan))
+    measurement = measure_table(run, plan)
+    if isinstance(measurement, Judgement):
+        return measurement
+    return judge_table(measurement, run.context.project.settings, run.context.clock)
 
 
 def _store(run: Run, judgement: Judgement, on_stored: OnStored) -> TableResult:

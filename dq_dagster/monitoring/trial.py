@@ -10,7 +10,7 @@ from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import WindowResult
 from dq_dagster.model.window import Window
-from dq_dagster.monitoring.stages.judge import judge_tables
+from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.monitoring.stages.measure import measure_table
 from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
@@ -112,6 +112,6 @@ def _judge(
     part = replace(
         measurement, plan=plan, to_judge={window: measurement.to_judge[window]}, look_back={}, purged={}
     )
-    [judgement] = judge_tables([part], run.context.project.settings, run.context.clock)
+    judgement = judge_table(part, run.context.project.settings, run.context.clock)
     [verdict] = judgement.result.windows
     return verdict

@@ -1,6 +1,6 @@
 """The judge stage: holding measured windows to rules and detectors. It reads and writes nothing."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -25,13 +25,6 @@ from dq_dagster.wording.windows import window_label
 _PURGED = "The window's rows have been purged. What was stored is kept."
 
 
-def judge_tables(
-    measurements: Sequence[Measurement], settings: ProjectSettings, clock: datetime
-) -> list[Judgement]:
-    """Judge a group of tables, all of which have been measured. A check that compares tables belongs here."""
-    return [_judge_table(measurement, settings, clock) for measurement in measurements]
-
-
 def history_depth(metrics: MetricPlan, schedule: Schedule, settings: ProjectSettings) -> int:
     """How many earlier windows a verdict rests on."""
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)
@@ -42,7 +35,8 @@ def history_depth(metrics: MetricPlan, schedule: Schedule, settings: ProjectSett
     )
 
 
-def _judge_table(measurement: Measurement, settings: ProjectSettings, clock: datetime) -> Judgement:
+def judge_table(measurement: Measurement, settings: ProjectSettings, clock: datetime) -> Judgement:
+    """Give a verdict to each window that was measured for one."""
     plan = measurement.plan
     table, metrics, schedule, windows = plan.table, plan.metrics, plan.schedule, plan.windows
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)

@@ -12,7 +12,6 @@ from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.metrics.plan import MetricPlan, definition_of
 from dq_dagster.monitoring.stages.judge import history_depth
 from dq_dagster.monitoring.stages.values import Bookmark, Records, Run, WindowPlan
-from dq_dagster.monitoring.watching.code import digest_code
 from dq_dagster.monitoring.windows import follow_up, look_back
 from dq_dagster.monitoring.windows.schedule import FollowUp, Schedule
 from dq_dagster.project.config.tables import Table
@@ -81,7 +80,7 @@ def plan_windows(run: Run, metrics: MetricPlan, schedule: Schedule, bookmark: Bo
         # They are stored again with more series, and must keep their bands.
         stored |= _read(run, bookmark.baseline, lacking[0].start, lacking[-1].end, with_bands=True)
 
-    known_code, code = bookmark.watch.code, digest_code(context.project, metrics.table.id)
+    known_code, code = bookmark.watch.code, run.code.digest(metrics.table.id)
     return WindowPlan(
         bookmark=bookmark,
         depth=depth,

@@ -136,7 +136,11 @@ class _Reader:
                 or item.find(exp.Explode, exp.Unnest, exp.GenerateSeries)
             ):
                 parts.append(formula)
-        return Shape(columns, _joined(f"select {any(map(_aggregates, query.selects)) and not group}", parts))
+        is_one_row = any(map(_aggregates, query.selects)) and not group
+        if len(parts) == 1 and query.args.get("from_") and not is_one_row:
+            # It has the rows of what it reads, so wrapping a table in a CTE changes nothing.
+            return Shape(columns, self._formula(scope, query.args["from_"].this, {}))
+        return Shape(columns, _joined(f"select {is_one_row}", parts))
 
     def _selected_item(self, scope: Scope, item: exp.Expr) -> Formula:
         value = item.unalias()
