@@ -18,6 +18,8 @@ from dq_dagster.warehouse.types import Kind
 _FEWEST_DIFFERING = 3
 #: A segment with a larger share of the table says nothing about where to look.
 _LARGEST_SEGMENT = 0.85
+#: Each kind of difference costs a join. In a table of so many rows, only a kind with this share of them is worth it.
+_LARGE_TABLE, _LEAST_SHARE_OF_DIFFERING = 1_000_000, 0.2
 _DEVIATIONS: dict[Difference, Deviation] = {
     "changed": "changed_rows",
     "removed": "removed_rows",
@@ -50,10 +52,12 @@ def find_causes(pair: TablePair, *, names_rare_values: bool) -> tuple[SegmentCau
     by any value that is not private.
     """
     rows = DifferingRows(pair.matcher(), pair.values())
+    is_large = rows.count("base") >= _LARGE_TABLE
+    fewest = max(_FEWEST_DIFFERING, is_large * _LEAST_SHARE_OF_DIFFERING * rows.found.differing)
     differences = [
         difference
         for difference, side in SIDE_OF.items()
-        if _FEWEST_DIFFERING <= rows.count(difference) <= _LARGEST_SEGMENT * rows.count(side)
+        if fewest <= rows.count(difference) <= _LARGEST_SEGMENT * rows.count(side)
     ]
     if not differences:
         return ()
