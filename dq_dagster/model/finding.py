@@ -12,6 +12,7 @@ from dq_dagster.model.digests import digest_text
 from dq_dagster.model.sentences.causes import word_causes
 from dq_dagster.model.sentences.findings import word_finding
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
+from dq_dagster.model.series import Series
 from dq_dagster.wording.numbers import Unit
 
 FindingKind = Literal[
@@ -102,6 +103,19 @@ class ChangedTooMuch(SeriesDetail):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Mismatch(SeriesDetail):
+    """The value breaks a rule's `matches`. The other fields are about the other table."""
+
+    type: Literal["mismatch"] = "mismatch"
+    table: str
+    table_id: str
+    series: Series
+    value: float | None
+    has_rows: bool
+    within_percent: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Restated(SeriesDetail):
     """The window was measured before, and had another value then."""
 
@@ -165,6 +179,7 @@ Detail = Annotated[
     | BeyondBound
     | NotFinite
     | ChangedTooMuch
+    | Mismatch
     | Restated
     | ColumnChanged
     | DbtTestFailed

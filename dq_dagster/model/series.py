@@ -11,6 +11,8 @@ ABSENCE_METRICS = ("nulls_percent", "missing_percent", "nulls_count", "missing_c
 OF_TIMES = "times"
 #: The built-in metrics that tell of how many rows there are.
 VOLUME_METRICS = ("row_count", "repeated_rows_percent", "freshness", "distinct_table_rows")
+#: The share of rows whose foreign key has no parent. A column's second key is called orphans_percent_2.
+ORPHANS = "orphans_percent"
 
 
 class Series(NamedTuple):
@@ -18,6 +20,15 @@ class Series(NamedTuple):
     metric: str
     #: A digest of the metric's parameters or SQL; empty if it has neither.
     definition: str = ""
+
+
+def orphans_definition(parent: str, digest: str) -> str:
+    """The definition of a series of orphans. It holds the parent's name, for the sentences."""
+    return f"{parent} {digest}"
+
+
+def parent_in(definition: str | None) -> str:
+    return (definition or "").rpartition(" ")[0] or "its parent"
 
 
 class SeriesLayout(NamedTuple):

@@ -45,6 +45,19 @@ class RequiredHistory(NamedTuple):
     before_a_finding: timedelta
 
 
+@dataclass(frozen=True)
+class OtherTableReading:
+    """What another table held in a window when a check read it, or why it could not be used."""
+
+    #: Tells apart the checks that read other tables.
+    key: str
+    value: float | None = None
+    rows: int = 0
+    #: That table had a row before the window's end.
+    begun: bool = True
+    problem: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class WindowRecord:
     window: Window
@@ -87,6 +100,11 @@ class WindowRecord:
     profile: Profile | None = None
     #: The first profile of the whole window, if it has changed since. New windows are profiled at that age too.
     earlier_profile: Profile | None = None
+    #: One for each `matches` rule, and one for each foreign key whose parent could not be read.
+    other_tables: tuple[OtherTableReading, ...] = ()
+
+    def reading_of(self, key: str) -> OtherTableReading | None:
+        return next((reading for reading in self.other_tables if reading.key == key), None)
 
     @property
     def is_troubled(self) -> bool:

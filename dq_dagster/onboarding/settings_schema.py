@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from dq_dagster.project.config.rules import DetectorSettings
+from dq_dagster.project.config.rules import DetectorSettings, OtherSeries
 from dq_dagster.project.config.settings import (
     PREFIXES,
     MetricRequest,
@@ -39,6 +39,8 @@ class _AsWritten(GenerateJsonSchema):
         written = {**super().model_schema(schema), "additionalProperties": False}
         if schema["cls"] is DetectorSettings:
             return {"anyOf": [written, written["properties"]["name"], {"const": True}]}
+        if schema["cls"] is OtherSeries:
+            return {"anyOf": [written, {"type": "string"}]}
         return written
 
     def field_title_should_be_set(self, schema: Any) -> bool:

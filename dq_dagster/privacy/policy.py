@@ -17,7 +17,7 @@ COUNTS_AND_RATES = frozenset(
         *("nulls_count", "nulls_percent", "missing_count", "missing_percent", "zero_count", "zero_percent"),
         *("match_regex", "match_regex_percent", "not_match_regex", "not_match_regex_percent"),
         *("distinct_values", "approx_distinct_values", "duplicate_values", "duplicate_rows", "unique_rows"),
-        "non_finite_count",
+        *("non_finite_count", "orphans_percent"),
     }
 )
 #: Built-in metrics that tell of the values in their own column, and in no other.
@@ -25,7 +25,7 @@ STATISTICS = frozenset(
     {"min", "max", "avg", "sum", "stddev", "variance", "min_length", "max_length", "avg_length"}
 )
 #: The second pattern that is matched on a column is called match_regex_2.
-_NUMBERED_PATTERN = re.compile(r"(regex|regex_percent)_\d+$")
+_NUMBERED_PATTERN = re.compile(r"(regex|regex_percent|orphans_percent)_\d+$")
 
 
 @dataclass(frozen=True)

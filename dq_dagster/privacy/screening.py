@@ -13,7 +13,7 @@ from dq_dagster.history.periods import DatedRecord, Extent, StoredDefinition, St
 from dq_dagster.model.cause import Cause
 from dq_dagster.model.column import SchemaChange, StoredColumn
 from dq_dagster.model.dbt_outcome import DbtOutcome
-from dq_dagster.model.finding import Dead, Finding, StoredSentence
+from dq_dagster.model.finding import Dead, Finding, Mismatch, StoredSentence
 from dq_dagster.model.incident import DagsterCheck, DbtTestNote, Incident, IncidentTable, Problem
 from dq_dagster.model.notice import Notice
 from dq_dagster.model.sample import JsonRows, Sample
@@ -58,7 +58,7 @@ class Screen:
             return value
         if isinstance(value, Problem | Incident | Notice):
             table_id = value.finding.table_id if isinstance(value, Problem) else value.subject.id
-            if self._policy_of(table_id).is_open:
+            if self._policy_of(table_id).is_open and not self._holds_private_counterpart(value):
                 return value
         if type(value) in CONTAINERS:
             return self._parts(value, table_id)
@@ -69,9 +69,12 @@ class Screen:
 
         table_id = getattr(value, "table_id", table_id)
         policy = self._policy_of(table_id) if table_id else TablePolicy.closed()
-        if policy.is_open:
+        holds_private_counterpart = self._holds_private_counterpart(value)
+        if policy.is_open and not holds_private_counterpart:
             return value
         match value:
+            case Finding() if holds_private_counterpart:
+                return value.without_values()
             case Finding():
                 return screen_finding(policy, value)
             case Sample():
@@ -83,6 +86,23 @@ class Screen:
                 return value if policy.shows_load_time else replace(value, age_seconds=None)
             case _:
                 return self._window(value, table_id, policy)
+
+    def _holds_private_counterpart(self, value: Any) -> bool:
+        """Whether a finding in it holds a value of another table, which that table's policy hides."""
+        match value:
+            case Finding(detail=Mismatch() as other):
+                return not self._policy_of(other.table_id).shows(other.series)
+            case WindowRecord():
+                parts: Iterable[Any] = value.findings
+            case Problem():
+                parts = (value.finding, value.latest)
+            case Incident():
+                parts = (*value.problems, *value.ended)
+            case Notice():
+                parts = value.problems
+            case _:
+                return False
+        return any(map(self._holds_private_counterpart, parts))
 
     def _parts(self, value: Any, table_id: str | None) -> Any:
         if isinstance(value, list | tuple | set):
@@ -108,6 +128,7 @@ class Screen:
             layout=layout,
             findings=self._parts(record.findings, table_id),
             departures=(),
+            other_tables=(),
             profile=record.profile and record.profile.without_values_of(policy.hides),
             earlier_profile=record.earlier_profile and record.earlier_profile.without_values_of(policy.hides),
         )

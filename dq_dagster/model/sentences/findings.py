@@ -6,6 +6,7 @@ import math
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from dq_dagster.model.series import ORPHANS, parent_in
 from dq_dagster.wording import counted, listed, percent
 from dq_dagster.wording.numbers import Unit, number, numbers_told_apart, value_and_bound, value_and_range
 from dq_dagster.wording.series import segment_label, series_label, state_value
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         DbtTestFailed,
         Dead,
         Finding,
+        Mismatch,
         NotFinite,
         Restated,
         Unchanged,
@@ -66,6 +68,8 @@ def word_finding(finding: Finding) -> str:
             text = _word_beyond_bound(finding, detail)
         case "changed_too_much":
             text = _word_change(finding, detail)
+        case "mismatch":
+            text = _word_mismatch(finding, detail)
         case "restated":
             text = _word_restated(finding, detail)
     return f"{segment_label(finding.dimension)}: {text}" if finding.dimension else text
@@ -87,6 +91,8 @@ def word_also(also: AlsoMoved) -> str:
 
 
 def _state(finding: Finding, value: str, unit: Unit | None) -> str:
+    if unit is Unit.PERCENT and str(finding.metric).startswith(ORPHANS):
+        return f"{value} of rows are orphans, whose {finding.column} is not in {parent_in(finding.series_definition)}"
     if unit is Unit.TIME and finding.metric in ("min", "max"):
         return f"the {'earliest' if finding.metric == 'min' else 'latest'} {finding.column} is {value}"
     return state_value(finding.column, finding.metric, value, is_custom=unit is None)
@@ -178,6 +184,25 @@ def _word_change(finding: Finding, detail: ChangedTooMuch) -> str:
         f"{_state(finding, shown, detail.unit)}, {direction} from {before} "
         f"{counted(detail.periods_ago, detail.period)} earlier; the rule allows a change of {allowed}"
     )
+
+
+def _word_mismatch(finding: Finding, detail: Mismatch) -> str:
+    known = [value for value in (finding.value, detail.value) if value is not None]
+    texts = iter(numbers_told_apart(known, detail.unit or Unit.VALUE))
+    own, other = (None if value is None else next(texts) for value in (finding.value, detail.value))
+    found = _state(finding, own, detail.unit) if own else _state_no_value(finding)
+    column, metric, _ = detail.series
+    if not detail.has_rows:
+        return f"{found}, but {detail.table} has no rows in this window"
+    if other and metric == "row_count":
+        there = f"{detail.table} has {state_value(column, metric, other)}"
+    else:
+        there = (
+            f"{series_label(column, metric)} in {detail.table} {f'is {other}' if other else 'has no value'}"
+        )
+    _, allowed = value_and_bound(0, detail.within_percent, Unit.PERCENT)
+    rule = f"allows a difference of {allowed}" if detail.within_percent else "is that they are equal"
+    return f"{found}, but {there}; the rule {rule}"
 
 
 def _word_restated(finding: Finding, detail: Restated) -> str:

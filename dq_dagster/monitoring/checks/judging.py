@@ -17,7 +17,7 @@ from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import Detector
-from dq_dagster.project.config.rules import BoundsRule, ChangeRule
+from dq_dagster.project.config.rules import BoundsRule, ChangeRule, MatchRule
 from dq_dagster.wording import counted, listed
 from dq_dagster.wording.series import segment_label
 
@@ -116,7 +116,7 @@ def _rules_outcome(grid: Grid, verdict: _DraftVerdict, skipped: Sequence[Skipped
     if verdict.broken_rules:
         return outcome_of(verdict.broken_rules)
     waits_for_the_end = any(
-        isinstance(rule, ChangeRule) or (isinstance(rule, BoundsRule) and rule.min is not None)
+        isinstance(rule, ChangeRule | MatchRule) or (isinstance(rule, BoundsRule) and rule.min is not None)
         for rule in grid.plan.rules
     )
     if waits_for_the_end and not verdict.record.complete:

@@ -1,6 +1,7 @@
-"""Holding windows to fixed bounds, and to limits on the change since an earlier window."""
+"""Holding windows to fixed bounds, to limits on the change since an earlier window, and to other tables."""
 
 import math
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,15 +10,20 @@ from fractions import Fraction
 
 import numpy as np
 
-from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Finding, NotFinite
-from dq_dagster.model.series import Series
+from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Finding, Mismatch, NotFinite
+from dq_dagster.model.series import Series, parent_in
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
-from dq_dagster.monitoring.metrics.plan import MetricPlan
-from dq_dagster.project.config.rules import BoundsRule, ChangeRule, TuningRule
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
+from dq_dagster.project.config.rules import BoundsRule, ChangeRule, MatchRule, TuningRule
+from dq_dagster.warehouse.types import Kind
 from dq_dagster.wording import counted
+from dq_dagster.wording.numbers import Unit
 from dq_dagster.wording.series import series_label
+
+#: Even an exact sum is rounded a few times on its way from the warehouse.
+_FEWEST_ROUNDINGS = 4
 
 
 @dataclass(frozen=True)
@@ -46,11 +52,15 @@ def check_rules(subject: SegmentSeries, clock: datetime) -> Iterator[tuple[int, 
             for window in subject.reported:
                 if isinstance(rule, BoundsRule):
                     result = _check_bounds(subject, rule, window, series, clock)
+                elif isinstance(rule, MatchRule):
+                    result = _check_match(subject, rule, window, series)
                 else:
                     result = _check_change(subject, rule, window, series)
                 if isinstance(result, Finding) and rules_on[series] > 1:
                     result = replace(result, variant=str(rules_on[series]))
                 yield window, result
+    if subject.segment is None:
+        yield from _skip_uncounted_orphans(subject)
 
 
 def skip_unmeasured_segments(plan: MetricPlan, record: WindowRecord) -> Iterator[SkippedRule]:
@@ -127,6 +137,61 @@ def _check_change(subject: SegmentSeries, rule: ChangeRule, window: int, series:
     )
     band = (float(before - margin), float(before + margin))
     return subject.make_finding(window, series, "rule", rule.severity, detail, band)
+
+
+def _check_match(subject: SegmentSeries, rule: MatchRule, window: int, series: int) -> RuleResult:
+    plan, record = subject.grid.plan, subject.grid.record_of(window)
+    counterpart, value = plan.counterparts[rule], float(subject.values[window, series])
+    other, name = record.reading_of(counterpart.key), counterpart.table.name
+    if not record.complete:
+        return None
+    if other is None or other.problem or counterpart.plan is None:
+        return _skip(subject, window, series, (other and other.problem) or f"{name} was not measured")
+    if not (record.rows or other.rows):
+        return _skip(subject, window, series, f"neither this table nor {name} has rows in the window")
+    if math.isnan(value) and other.value is None:
+        return _skip(subject, window, series, "it has no value")
+    unit, theirs = subject.unit_of(series), counterpart.plan.measures[counterpart.place]
+    if rows := _non_finite_rows(subject, window, series):
+        not_finite = NotFinite(unit=unit, rows=rows)
+        return subject.make_finding(window, series, "rule", rule.severity, not_finite, (math.nan, math.nan))
+    wanted = math.nan if other.value is None else other.value
+    margin = abs(wanted) * rule.within_percent / 100
+    noise = _rounding_error(plan.measures[series], value, record.rows) + _rounding_error(
+        theirs, wanted, other.rows
+    )
+    # An empty table has no nulls or duplicates either, which shows nothing.
+    if other.rows and abs(value - wanted) <= margin + noise:
+        return None
+    detail = Mismatch(
+        unit=unit,
+        table=name,
+        table_id=counterpart.table.id,
+        series=theirs.series,
+        value=other.value,
+        has_rows=bool(other.rows),
+        within_percent=rule.within_percent,
+    )
+    return subject.make_finding(
+        window, series, "rule", rule.severity, detail, (wanted - margin, wanted + margin)
+    )
+
+
+def _rounding_error(measure: Measure, value: float, rows: int) -> float:
+    """How far from the truth a measured value may be. A sum of floats is rounded once for each row."""
+    is_of_floats = measure.column is None or measure.column.kind is Kind.FLOAT
+    if is_of_floats and measure.unit in (Unit.VALUE, Unit.SIZE) and math.isfinite(value):
+        return max(abs(value), 1.0) * max(rows, _FEWEST_ROUNDINGS) * sys.float_info.epsilon
+    return abs(value) * _FEWEST_ROUNDINGS * sys.float_info.epsilon if math.isfinite(value) else 0.0
+
+
+def _skip_uncounted_orphans(subject: SegmentSeries) -> Iterator[tuple[int, SkippedRule]]:
+    """A foreign key is a promise, like a rule. A window in which it could not be checked has not passed."""
+    for column, metric, definition in (m.series for m in subject.grid.plan.measures if m.parent):
+        for window in subject.reported:
+            if failure := subject.grid.record_of(window).reading_of(definition):
+                note = f"{column} could not be looked up in {parent_in(definition)}: {failure.problem}"
+                yield window, SkippedRule(column, metric, note)
 
 
 def _skip(subject: SegmentSeries, window: int, series: int, why: str) -> SkippedRule:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dq_dagster.model.series import OF_TIMES
+from dq_dagster.model.series import OF_TIMES, ORPHANS
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Column, Kind
 from dq_dagster.wording.numbers import Unit
@@ -120,6 +120,8 @@ REPEATED_ROWS = Metric(
     lambda s: f"count(distinct {s.dialect.fingerprint(s.row)})",
     complement=True,
 )
+#: Counted by a query of its own, which also reads the parent table.
+ORPHANS_PERCENT = Metric(ORPHANS, Unit.PERCENT, lambda _: "", ANY)
 MIN = Metric("min", Unit.VALUE, _extreme("min"), NUMBERS)
 MAX = Metric("max", Unit.VALUE, _extreme("max"), NUMBERS)
 
@@ -200,4 +202,6 @@ def unit_of(metric: str | None, definition: str | None = None) -> Unit:
     """The unit of a stored series."""
     if definition == OF_TIMES:
         return Unit.TIME
+    if str(metric).startswith(ORPHANS):
+        return Unit.PERCENT
     return METRICS[metric].unit if metric in METRICS else Unit.VALUE

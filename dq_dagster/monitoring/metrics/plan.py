@@ -1,7 +1,7 @@
 """The series that are measured of a table, each with its SQL."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from dq_dagster.model.digests import digest_json
@@ -11,9 +11,10 @@ from dq_dagster.monitoring.metrics.builtin import (
     BUILT_IN_GROUPS,
     Metric,
 )
+from dq_dagster.monitoring.metrics.parents import ParentLink
 from dq_dagster.monitoring.metrics.profiling import ProfilePlan
 from dq_dagster.monitoring.scan.time_axis import TimeAxis
-from dq_dagster.project.config.rules import BoundsRule, Rule
+from dq_dagster.project.config.rules import BoundsRule, MatchRule, Rule
 from dq_dagster.project.config.settings import MetricGroup, ProjectSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.lineage.names import mentioned_in
@@ -35,6 +36,8 @@ class Measure:
     group_by: tuple[str, ...] = ()
     #: For a macro whose SQL differs from one window to the next.
     for_window: Callable[[Window], str] | None = None
+    #: Set for a share of orphans, which has a query of its own and no aggregate.
+    parent: ParentLink | None = None
 
     @property
     def unit(self) -> Unit:
@@ -45,6 +48,25 @@ class Measure:
         if rule.has_limits and is_about_times(rule) != (self.unit is Unit.TIME) and not rule.columns:
             return False
         return rule.metric in names and rule.column in (None, self.series.column)
+
+
+@dataclass(frozen=True)
+class Counterpart:
+    """The series of another table that a `matches` rule holds one of this table's to."""
+
+    #: Under this the windows keep what was read of it.
+    key: str
+    table: Table
+    #: The place of the rule's series in this table's plan.
+    own_place: int
+    #: The other table's plan, narrowed to its series. None if there is a `problem`.
+    plan: "MetricPlan | None" = None
+    problem: str | None = None
+
+    @property
+    def place(self) -> int:
+        """The series comes after the row count, unless it is the row count."""
+        return int(self.plan is not None and len(self.plan.measures) > 1)
 
 
 @dataclass(frozen=True)
@@ -61,6 +83,7 @@ class MetricPlan:
     notes: tuple[str, ...]
     #: None if the table is not profiled.
     profile: ProfilePlan | None = None
+    counterparts: Mapping[MatchRule, Counterpart] = field(default_factory=dict)
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -90,6 +113,16 @@ class MetricPlan:
     def may_have_undated_rows(self) -> bool:
         column = self.columns.find(str(self.table.settings.time_filter))
         return not self.axis.is_whole and (column is None or column.nullable)
+
+    def narrowed_to(self, place: int) -> "MetricPlan":
+        """The plan for the total's row count, one series, and the count of the NaNs that this one leaves out."""
+        measure = self.measures[place]
+        is_statistic = measure.metric is not None and not measure.metric.is_count_or_rate
+        counter = Series(measure.series.column, "non_finite_count") if is_statistic else None
+        measures = dict.fromkeys(
+            [self.measures[0], measure, *(m for m in self.measures if m.series == counter)]
+        )
+        return replace(self, measures=tuple(measures), dimensions=(), profile=None, counterparts={})
 
     def covered_by(self, rule: Rule) -> list[int]:
         """The positions of the measures that a rule is about."""

@@ -13,12 +13,14 @@ from dq_dagster.monitoring.metrics.builtin import (
     METRICS,
     METRICS_OF_COMBINATIONS,
     METRICS_OF_TIMES,
+    ORPHANS_PERCENT,
     REPEATED_ROWS,
     ROW_COUNT,
     Metric,
     MetricInput,
 )
 from dq_dagster.monitoring.metrics.macros import MetricMacros
+from dq_dagster.monitoring.metrics.parents import plan_orphans, switches_off
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, is_about_times, known_groups
 from dq_dagster.monitoring.metrics.profiling import ProfilePlan, ProfilePlanner, find_keys, is_profiled
 from dq_dagster.monitoring.scan.time_axis import choose_axis
@@ -80,6 +82,7 @@ class _Planner:
         for name, requests in settings.metrics.column.items():
             for request in requests:
                 self._add(request, self._find(name, "metrics"))
+        unlinked = self._add_orphans(chosen)
         asked = set(self._measures)
         rules = tuple(planned for rule in settings.rules for planned in self._add_rule(rule, chosen))
         rules += self._leave_times_unjudged(rules, asked)
@@ -93,7 +96,7 @@ class _Planner:
             measures,
             self._dimensions(),
             rules,
-            _notes(chosen),
+            (*_notes(chosen), *unlinked),
             self._plan_profile(chosen),
         )
 
@@ -128,6 +131,17 @@ class _Planner:
             )
         return dimensions
 
+    def _add_orphans(self, chosen: tuple[Column, ...]) -> list[str]:
+        """Measure the orphans of the foreign keys that are watched. Returns a note on each that cannot be."""
+        macros = self._macros.macros
+        links, notes = plan_orphans(macros.project, macros.warehouse, self._table, self._fields, chosen)
+        for link in links:
+            earlier = [m for m in self._measures.values() if m.parent and m.parent.column == link.column]
+            name = ORPHANS_PERCENT.name + (f"_{len(earlier) + 1}" if earlier else "")
+            series = Series(link.column, name, link.definition)
+            self._measures[link.column, name] = Measure(series, ORPHANS_PERCENT, "", parent=link)
+        return notes
+
     def _is_private(self, column: Column) -> bool:
         """An expression may also read the private columns of another table."""
         is_expression = column.sql == enclosed(column.name)
@@ -141,6 +155,16 @@ class _Planner:
         if rule.per_dimension and not self._settings.dimensions:
             raise SettingsError("rules: per_dimension needs dq_dimensions.")
         columns = self._find_all(rule.columns, "rules")
+        if rule.metric == ORPHANS_PERCENT.name:
+            rule = replace(rule, columns=tuple(column.name for column in columns))
+            covered = [m for m in self._measures.values() if m.is_covered_by(rule)]
+            if not covered and not switches_off(rule):
+                raise SettingsError(
+                    f"rules: {rule.metric} needs a relationships test or a foreign key there."
+                )
+            _check_fit(rule, covered)
+            yield rule
+            return
         if len(columns) > 1 and rule.metric in METRICS_OF_COMBINATIONS:
             rule = replace(rule, columns=tuple(column.name for column in columns))
             metric, row = METRICS_OF_COMBINATIONS[rule.metric], tuple(map(self._dialect.groupable, columns))
@@ -270,6 +294,8 @@ class _Planner:
         return tuple(dict.fromkeys([*values, self._axis.time.sql] if self._axis.time else values)) or ("1",)
 
     def _custom(self, request: MetricRequest, column: Column | None) -> Measure:
+        if request.name == ORPHANS_PERCENT.name:
+            raise SettingsError(f"{request.name} follows dbt's foreign keys. To ask for it, give it a rule.")
         parameters, for_window = request.parameters, None
         # A macro comes first, so that one of its parameters may be called sql.
         if rendered := self._macros.render(request.name, column, parameters):
@@ -328,6 +354,8 @@ def _check_fit(rule: Rule, covered: list[Measure]) -> None:
             raise SettingsError(
                 f"rules: {rule.metric} applies the window itself, so it has no value per dimension."
             )
+        if rule.per_dimension and measure.parent:
+            raise SettingsError(f"rules: {rule.metric} has no value per dimension.")
         label, holds_times = series_label(*measure.series[:2]), measure.unit is Unit.TIME
         if isinstance(rule, BoundsRule) and rule.is_of_times != holds_times:
             fix = "a time, so write its bounds like 2024-12-31" if holds_times else "a number, not a time"

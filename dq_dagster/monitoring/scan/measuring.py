@@ -12,6 +12,7 @@ from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
+from dq_dagster.monitoring.scan.orphans import add_orphans
 from dq_dagster.monitoring.scan.queries import ROWS, Aggregate, Query, Scan
 from dq_dagster.project.time_filter import on_table_clock
 from dq_dagster.warehouse.connection import Row, Warehouse
@@ -40,7 +41,7 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
     for (window, segment), row in found.parts.items():
         if segment is not None:
             parts[window][segment] = row
-    return [
+    records = [
         WindowRecord(
             window,
             plan.layout,
@@ -52,6 +53,7 @@ def measure(scan: Scan, warehouse: Warehouse, clock: datetime) -> list[WindowRec
         )
         for at, window in enumerate(scan.windows)
     ]
+    return add_orphans(scan, warehouse, records) if any(each.parent for each in plan.measures) else records
 
 
 def without_infinities(values: Floats) -> Floats:

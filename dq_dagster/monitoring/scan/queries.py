@@ -62,7 +62,7 @@ class Scan:
             (): {self.newest: None} if self.newest else {}
         }
         for measure in self.plan.measures:
-            if measure.metric not in (ROW_COUNT, FRESHNESS) and measure.for_window is None:
+            if measure.metric not in (ROW_COUNT, FRESHNESS) and not (measure.for_window or measure.parent):
                 keys = [(measure.aggregate, measure.group_by), *(self.range_of(measure) or ())]
                 by_grouping.setdefault(measure.group_by, {}).update(dict.fromkeys(keys))
         plain, size = list(by_grouping.pop(())), self.plan.dialect.max_select_items

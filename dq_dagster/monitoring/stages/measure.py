@@ -11,8 +11,10 @@ from dq_dagster.errors import DqError
 from dq_dagster.model.results import Outcome, ScanExtent, TableResult, TimeRange
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.scan.counterparts import add_counterparts, find_changed_matches
 from dq_dagster.monitoring.scan.counts import RowCounter, RowCounts, has_rows_before
 from dq_dagster.monitoring.scan.measuring import measure
+from dq_dagster.monitoring.scan.orphans import orphans_query
 from dq_dagster.monitoring.scan.profile_queries import ProfileScan
 from dq_dagster.monitoring.scan.profiles import add_profiles
 from dq_dagster.monitoring.scan.queries import Scan
@@ -51,6 +53,10 @@ def describe_measuring(plan: TablePlan) -> TableResult:
     queries = [query.sql for query in (*(spot_check.queries() if spot_check else ()), *scan.queries())]
     if profile_scan := _profile_scan_of(plan, scan):
         queries += profile_scan.queries()
+    links = (measure.parent for measure in plan.metrics.measures if measure.parent)
+    queries += [orphans_query(scan, link) for link in links if not link.problem]
+    for other in filter(None, (counterpart.plan for counterpart in plan.metrics.counterparts.values())):
+        queries += [query.sql for query in Scan(other, windows.to_judge).queries()]
     outcomes = dict.fromkeys(windows.to_judge, Outcome("skipped", "This is a dry run."))
     return TableResult(
         plan.table.id,
@@ -73,7 +79,8 @@ def _measure(run: Run, plan: TablePlan) -> Measurement:
     windows, stored, clock = plan.windows, plan.windows.stored, run.context.clock
     counts = _counter_of(plan).count(run.warehouse)
     recounted = {window for window, rows in counts.by_window.items() if rows != stored[window].rows_left}
-    wanted = {*_sure_to_measure(plan), *recounted}
+    rematched = find_changed_matches(plan.metrics, _past_matches(plan), run.warehouse, clock)
+    wanted = {*_sure_to_measure(plan), *recounted, *rematched}
     if (spot_check := _spot_check_of(plan)) and spot_check.windows[0] not in wanted:
         [spot] = measure(spot_check, run.warehouse, clock)
         if shows_rewrite(stored[spot.window], spot, plan.habits(clock, spot_check.plan)):
@@ -101,7 +108,7 @@ def _measure(run: Run, plan: TablePlan) -> Measurement:
         window: replace(stored[window], rows_after_purge=0)
         if window in purge.suspect
         else look_back.mark_begun(stored, fresh[window])
-        for window in sorted({*windows.to_judge, *changed})
+        for window in sorted({*windows.to_judge, *changed, *rematched})
         if window in purge.suspect or window not in purge.rows_left
     }
     amended = {
@@ -110,7 +117,20 @@ def _measure(run: Run, plan: TablePlan) -> Measurement:
         if window not in to_judge
     }
     purged = {window: rows for window, rows in purge.rows_left.items() if window not in purge.suspect}
-    return Measurement(plan, to_judge, amended, purged)
+    return Measurement(plan, add_counterparts(plan.metrics, to_judge, run.warehouse, clock), amended, purged)
+
+
+def _past_matches(plan: TablePlan) -> list[WindowRecord]:
+    """The past windows that were held to another table, and are watched or still wrong."""
+    windows = plan.windows
+    if not (plan.metrics.counterparts and windows.follows_up) or plan.metrics.axis.is_whole:
+        return []
+    return [
+        record
+        for window, record in sorted(windows.stored.items())
+        if window not in windows.to_judge and record.complete and record.rows_after_purge is None
+        if window in windows.watched or any(f.detail.type == "mismatch" for f in record.findings)
+    ]
 
 
 def _sure_to_measure(plan: TablePlan) -> set[Window]:

@@ -6,6 +6,7 @@ from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.history.windows import now
 from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.results import Outcome, TableResult
+from dq_dagster.monitoring.metrics.counterparts import plan_counterparts
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.metrics.planner import plan_metrics
 from dq_dagster.monitoring.stages.plan_windows import plan_windows, read_bookmark, take_up_missed
@@ -36,7 +37,7 @@ def plan_table(run: Run, table: Table) -> TablePlan | Judgement:
         schedule = take_up_missed(run, schedule, bookmark)
         columns = run.warehouse.columns(table.relation)
         shape = _shape_of(policy, columns)
-        metrics = plan_metrics(run.macros, table, columns, policy)
+        metrics = plan_counterparts(run.macros, run.privacy, plan_metrics(run.macros, table, columns, policy))
         shape = _shape_of(policy, columns, metrics)
         # A wrong holiday is refused here, before anything is read.
         holiday_dates(table.settings.holidays, ())

@@ -90,13 +90,15 @@ class Manifest:
     def _tests(self) -> dict[str, list[Node]]:
         tests: dict[str, list[Node]] = {}
         for node in self.raw["nodes"].values():
-            if node.get("test_metadata"):
-                # A source's tests are attached to nothing, and name it last.
-                for key in [node.get("attached_node"), *reversed(dependencies(node))]:
-                    if key:
-                        tests.setdefault(key, []).append(node)
-                        break
+            if node.get("test_metadata") and (key := node.get("attached_node") or self._tested_source(node)):
+                tests.setdefault(key, []).append(node)
         return tests
+
+    def _tested_source(self, test: Node) -> str | None:
+        """A source's test is attached to nothing, and may read other tables too. Its `model` names the source."""
+        written = str((test["test_metadata"].get("kwargs") or {}).get("model"))
+        ending = "." + ".".join(re.findall(r"'([^']+)'", written))
+        return max(reversed(dependencies(test)), key=lambda key: key.endswith(ending), default=None)
 
     @property
     def project_name(self) -> str:

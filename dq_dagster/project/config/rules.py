@@ -1,6 +1,6 @@
 """A table's rules, and the settings of its anomaly detector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
 from typing import Annotated, Any, ClassVar, Literal
@@ -92,6 +92,29 @@ class ChangeRule(_AboutSeries):
     severity: str
 
 
+class OtherSeries(Strict):
+    """What `matches` names. A metric or a column that is left out is the rule's own."""
+
+    table: str
+    metric: str | None = None
+    column: Names = ()
+
+
+def _other_series(value: Any) -> Any:
+    if isinstance(value, Mapping) and not value.get("table"):
+        raise ValueError("name the other table, as in matches: {table: payments}.")
+    return {"table": value} if isinstance(value, str) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatchRule(_AboutSeries):
+    """A metric stays within a percentage of a metric of another table, in the same window."""
+
+    other: OtherSeries
+    within_percent: float
+    severity: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class TuningRule(_AboutSeries):
     """Some series get detector settings of their own."""
@@ -101,7 +124,7 @@ class TuningRule(_AboutSeries):
     has_limits: ClassVar[bool] = False
 
 
-Rule = BoundsRule | ChangeRule | TuningRule
+Rule = BoundsRule | ChangeRule | MatchRule | TuningRule
 
 
 class RuleEntry(Strict):
@@ -113,6 +136,8 @@ class RuleEntry(Strict):
     max: Bound | None = None
     max_change_percent: NotNegative | None = None
     periods_ago: Annotated[int, Field(ge=1, le=10_000)] = 1
+    matches: Annotated[OtherSeries, BeforeValidator(_other_series)] | None = None
+    within_percent: NotNegative = 0
     severity: Severity | None = None
     per_dimension: bool = False
     anomaly: Annotated[DetectorSettings, BeforeValidator(_detector)] | Literal[False] | None = Field(
@@ -132,6 +157,10 @@ class RuleEntry(Strict):
             yield ChangeRule(
                 **about, max_change_percent=percent, periods_ago=self.periods_ago, severity=severity
             )
+        if self.matches:
+            yield MatchRule(
+                **about, other=self.matches, within_percent=self.within_percent, severity=severity
+            )
         if self.anomaly is False:
             yield TuningRule(**about, detector=None)
         elif self.anomaly is not None:
@@ -141,18 +170,22 @@ class RuleEntry(Strict):
 
     @property
     def _has_limits(self) -> bool:
-        return (self.min, self.max, self.max_change_percent) != (None, None, None)
+        return any(limit is not None for limit in (self.min, self.max, self.max_change_percent, self.matches))
 
     @model_validator(mode="after")
     def _says_something(self) -> "RuleEntry":
         if not self._has_limits and self.anomaly is None:
-            raise ValueError("a rule needs min, max, max_change_percent or anomaly.")
+            raise ValueError("a rule needs min, max, max_change_percent, matches or anomaly.")
         if self._has_limits and self.metric is None:
             raise ValueError("a rule with limits needs a metric.")
         if self.min is not None and self.max is not None:
             _check_order(self.min, self.max)
         if "periods_ago" in self.model_fields_set and self.max_change_percent is None:
             raise ValueError("periods_ago goes with max_change_percent.")
+        if "within_percent" in self.model_fields_set and not self.matches:
+            raise ValueError("within_percent goes with matches.")
+        if self.matches and self.per_dimension:
+            raise ValueError("matches compares two tables' totals, so it cannot be per_dimension.")
         return self
 
 
