@@ -50,7 +50,7 @@ def group_into_recurrences(findings: Iterable[Finding]) -> list[Recurrence]:
         else:
             newest[subject] = Recurrence([story])
             found.append(newest[subject])
-    return found
+    return sorted(found, key=lambda recurrence: _start(recurrence.story.lead))
 
 
 def special_kind(finding: Finding) -> str | None:

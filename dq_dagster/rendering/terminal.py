@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import MonitorResult, TableResult
-from dq_dagster.model.state import TROUBLE
+from dq_dagster.model.state import TROUBLE, WindowVerdict
 from dq_dagster.rendering.recurrences import Recurrence, group_into_recurrences
 from dq_dagster.rendering.states import word_lasting_change, word_left_behind
 from dq_dagster.rendering.text import STATUS_STYLES, STATUS_SYMBOLS, printable
@@ -42,7 +43,7 @@ def count_alerts(table: TableResult) -> int:
 
 
 def run_summary(result: MonitorResult) -> RenderableType:
-    """What counts now is told in full. Older windows that are as wrong as before get one line."""
+    """What is new is told in full. What earlier runs have told gets one line."""
     tables = sorted(result.tables, key=lambda table: list(_WORDS).index(table.status))
     troubled = [table for table in tables if table.status in TROUBLE]
     parts: list[RenderableType] = []
@@ -121,8 +122,12 @@ def _troubled(table: TableResult) -> Iterator[RenderableType]:
     yield _heading(table.status, table.name, _WORDS["error"] if is_unmeasured else detail)
     if is_unmeasured:
         yield _indented(Text(printable(str(table.reason).removeprefix(f"{table.name}: "))))
-    if told := group_into_recurrences(finding for finding in state.findings if finding.kind != "error"):
-        yield _indented(_finding_lines(told))
+    findings, still_open = _split_off_old_findings(table)
+    if findings:
+        yield _indented(_finding_lines(group_into_recurrences(findings)))
+    if still_open:
+        count = counted(len(group_into_recurrences(still_open)), "problem")
+        yield _indented(Text(f"Still open from earlier runs: {count}. See `dq incidents`.", "dim"))
     # An incident or a dbt test is named only where the run has found nothing that explains the status.
     reasons = dict.fromkeys(
         item.reason for item in state.evidence if item.source != "measurement" and item.reason
@@ -132,6 +137,22 @@ def _troubled(table: TableResult) -> Iterator[RenderableType]:
     if advice := word_lasting_change(state, table.name):
         yield _indented(Text(printable(advice)))
     yield from _notes(table)
+
+
+def _split_off_old_findings(table: TableResult) -> tuple[list[Finding], list[Finding]]:
+    """The findings to tell in full, and those of earlier runs that are still open.
+
+    A run judges troubled windows again, and what it finds there is no news. It is told in full only if nothing
+    newer explains the table's status, and not at all once its problem has ended.
+    """
+    windows = (window for window in table.windows if window.is_newly_restated or not window.rechecked)
+    new_ids = {found.id for found in chain(table.table_findings, *(window.findings for window in windows))}
+    counting = [finding for finding in table.state.findings if finding.kind != "error"]
+    if not (new := [finding for finding in counting if finding.id in new_ids]):
+        return counting, []
+    going_on = (item for item in table.state.evidence if not isinstance(item, WindowVerdict) or item.is_news)
+    old = (finding for item in going_on for finding in item.findings if finding.id not in new_ids)
+    return new, [finding for finding in old if finding.kind != "error"]
 
 
 def _finding_lines(told: Sequence[Recurrence]) -> Table:

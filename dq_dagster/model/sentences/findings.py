@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     )
     from dq_dagster.model.story import AlsoMoved
 
+#: In characters. Several long values, such as UUIDs, would bury the finding.
+_LONGEST_SEGMENT_LIST = 64
 _OCCASIONS = {
     None: "",
     "weekday": " for a {0:%A}",
@@ -86,7 +88,8 @@ def word_also(also: AlsoMoved) -> str:
         clauses.append(listed([series_label(*series) for series in also.series]))
     if also.segment_count:
         labels = [segment_label(segment) for segment in also.segments]
-        clauses.append(f"for {listed(labels) if labels else counted(also.segment_count, 'segment')}")
+        are_named = 0 < len("".join(labels)) <= _LONGEST_SEGMENT_LIST
+        clauses.append(f"for {listed(labels) if are_named else counted(also.segment_count, 'segment')}")
     return f"also {'; '.join(clauses)}"
 
 

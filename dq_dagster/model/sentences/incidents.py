@@ -83,13 +83,18 @@ def _word_lesson(problem: Problem) -> str | None:
 
 
 def word_still_wrong(problems: Sequence[Problem], zone: ZoneInfo) -> list[str]:
-    """Clauses such as "1 Dec is still short". Problems that have the same windows share one."""
-    clauses: dict[str, str] = {}
+    """Clauses such as "1 Dec is still short". Problems that have the same windows or the same fault share one."""
+    by_windows: dict[tuple[Window, ...], Problem] = {}
     for problem in problems:
         if problem.wrong and problem.ending != "expected":
-            dates = word_stretches(problem.wrong, zone)
-            clauses.setdefault(dates, f"{dates} {_word_fault(problem, _is_one_date(dates))}")
-    shown = list(clauses.values())
+            by_windows.setdefault(tuple(problem.wrong), problem)
+    by_fault: dict[str, list[Problem]] = {}
+    for problem in by_windows.values():
+        by_fault.setdefault(_word_fault(problem, is_one=False), []).append(problem)
+    shown = []
+    for alike in by_fault.values():
+        dates = word_stretches(sorted({stretch for problem in alike for stretch in problem.wrong}), zone)
+        shown.append(f"{dates} {_word_fault(alike[0], _is_one_date(dates))}")
     return shown if len(shown) <= _MOST_CLAUSES else [*shown[:_MOST_CLAUSES], "further windows are wrong too"]
 
 

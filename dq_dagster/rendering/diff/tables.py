@@ -135,7 +135,7 @@ def _frequent(top: TopKDiff, names_values: bool) -> Iterator[str]:
     for item in named:
         yield f"'{cell_text(item.value).strip(chr(39))}' {'' if is_new else f'{item.base:,} → '}{item.current:,}"
     if moved and not named and not is_new:
-        yield f"other counts for {len(moved)} of its top {counted(len(top.values), 'value')}"
+        yield f"the row count changed for {counted(len(moved), 'frequent value')}"
 
 
 def _shapes(histogram: HistogramDiff) -> str:
