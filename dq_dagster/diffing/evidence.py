@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from dq_dagster.diffing.changes import changed_config
 from dq_dagster.diffing.lineage import Lineage
 from dq_dagster.diffing.measures import Both
 from dq_dagster.diffing.results import Doubt
@@ -143,8 +144,23 @@ class BuildEvidence:
                 yield f"it was built before its parent {name}"
             if parent in self._lineage.affected and self._reads_from_base(attempt, parent):
                 yield f"it was built from the base's {name}"
-        if key in self._lineage.affected and not attempt.made_all_rows:
-            yield "it is incremental, and may hold rows of an earlier build"
+        if not attempt.made_anew and (leftover := self._may_be_left_over(key)):
+            yield leftover
+
+    def _may_be_left_over(self, key: str) -> str | None:
+        """What a table may have kept from an earlier build, and that could hide the branch's change."""
+        node = self._lineage.nodes[key]
+        if key not in self._lineage.affected:
+            return None
+        if node.type == "snapshot":
+            return "it is a snapshot, and may hold rows of an earlier build until you drop its table on the branch"
+        if node.type != "seed":
+            return "it is incremental, and may hold rows of an earlier build"
+        return "dbt may have kept the old types of its columns" if self._has_new_column_types(key) else None
+
+    def _has_new_column_types(self, key: str) -> bool:
+        base, current = (build.manifest.tables.get(key) for build in self._builds)
+        return bool(base and current and "column_types" in changed_config(Both(base, current)))
 
     def _reads_from_base(self, attempt: BuildAttempt, parent: str) -> bool:
         base, current = (build.manifest.tables.get(parent, {}).get("relation_name") for build in self._builds)
@@ -159,7 +175,10 @@ class BuildEvidence:
         selector = "@{}" if needs_parents else "{}+"
         words = ["dbt", "build", "--select"]
         words += sorted(selector.format(display_name(branch.manifest.tables[root])) for root in roots)
-        if any(self._lineage.nodes[key].materialized == "incremental" for key in rebuilt):
+        if any(
+            self._lineage.nodes[key].materialized == "incremental" or self._has_new_column_types(key)
+            for key in rebuilt
+        ):
             words.append("--full-refresh")
         if branch.run_results and branch.run_results.arguments.get("target"):
             # If the last command built the base, its target is production's.

@@ -42,7 +42,7 @@ class Recompiler:
     def was_built_otherwise(self, nodes: Both[Node]) -> bool:
         """Whether the table was filled by other SQL than the base's, under vars that a later command lacked."""
         attempt = self._build.last_attempt(nodes.current["unique_id"])
-        if attempt is None or attempt.used_this_code or not attempt.made_all_rows:
+        if attempt is None or attempt.used_this_code or not attempt.made_anew:
             return False
         base, sent = (
             " ".join(self._words(sql, nodes.current))

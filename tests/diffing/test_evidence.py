@@ -361,3 +361,28 @@ def test_run_results_that_do_not_tell_of_a_build_are_no_evidence(family, text):
     family.site.write("target/run_results.json", text)
 
     assert set(verdicts(dq_dagster.diff(**options)).values()) == {"not_compared"}
+
+
+def test_what_dbt_keeps_of_a_seed_or_a_snapshot_and_an_edit_inside_a_package(tmp_path):
+    site = Site(tmp_path)
+    snapshot = """{% snapshot history %}
+        {{ config(unique_key='id', strategy='timestamp', updated_at='seen') }}
+        select 1 as id, timestamp '2026-01-01' as seen, 10 as price {% endsnapshot %}"""
+    site.write("seeds/codes.csv", "code\n1\n")
+    site.write("snapshots/history.sql", snapshot)
+    site.write("dbt_packages/tools/dbt_project.yml", {"name": "tools"})
+    site.write("dbt_packages/tools/macros/rate.sql", "{% macro rate() %}2{% endmacro %}")
+    site.write("models/fees.sql", TABLE + "select {{ tools.rate() }} as fee")
+    site.dbt("build", "--target", "prod", "--target-path", "target-base")
+    site.dbt("build")
+    assert dq_dagster.diff(project_dir=site.folder, all=True).verdict == "same"
+
+    site.configure(seeds={"+column_types": {"code": "varchar"}})
+    site.write("snapshots/history.sql", snapshot.replace("10", "11"))
+    site.dbt("build")
+    site.write("dbt_packages/tools/macros/rate.sql", "{% macro rate() %}3{% endmacro %}")
+    result = dq_dagster.diff(project_dir=site.folder)
+
+    assert verdicts(result) == dict.fromkeys(("codes", "history", "fees"), "not_compared")
+    assert result["codes"].build_command == "dbt build --select codes+ --full-refresh"
+    assert "drop its table" in result["history"].reason

@@ -121,12 +121,21 @@ def test_a_deferred_incremental_model_is_checked_against_the_sql_of_a_later_run(
         ("delete from {{ this }} where id < {{ var('oldest') }}", ("unknown",)),
         ("grant select on {{ this }} to {{ var('role') }}", ()),
         ("insert into audit values ('{{ this }}', {{ var('run') }})", ()),
+        ("{{ prune() }}", ("unknown",)),
+        ("{{ prune_table(this) }}", ("unknown",)),
+        ("{{ audit(this) }}", ()),
     ],
 )
 def test_a_var_in_a_hook_that_changes_the_tables_rows(duck_branch, hook, modified):
-    duck_branch.tables(
-        "id int", [(1,)], [(2,)], sql="select 1", node={"config": {"post-hook": [{"sql": hook}]}}
-    )
+    for macro in (
+        "prune() %} delete from {{ this }} where id < {{ var('oldest') }}",
+        "prune_table(table) %} delete from {{ table }} where id < {{ var('oldest') }}",
+        "audit(table) %} insert into audit values ('{{ table }}', {{ var('run') }})",
+    ):
+        duck_branch.site.macro(f"{{% macro {macro} {{% endmacro %}}")
+    called = [key for key, macro in duck_branch.site.macros.items() if f"{macro['name']}(" in hook]
+    node = {"config": {"post-hook": [{"sql": hook}]}, "depends_on": {"nodes": [], "macros": called}}
+    duck_branch.tables("id int", [(1,)], [(2,)], sql="select 1", node={**node, "compiled_code": "select 1"})
 
     assert duck_branch.diff(all=True)["t"].modified == modified
 

@@ -9,10 +9,10 @@ import dagster as dg
 from dq_dagster.diffing.edits import Edits
 from dq_dagster.errors import ProjectError
 from dq_dagster.integrations.dagster.lookup import Setup
-from dq_dagster.project.artifacts.attempts import BuildAttempt, BuildOutcome, RunResults
+from dq_dagster.project.artifacts.attempts import BuildAttempt, BuildOutcome, RunResults, makes_anew
 from dq_dagster.project.artifacts.builds import Build, with_built_nodes
 from dq_dagster.project.artifacts.code import Code
-from dq_dagster.project.artifacts.manifest import Node, materialization
+from dq_dagster.project.artifacts.manifest import Node
 from dq_dagster.project.deployment import branch_deployment
 from dq_dagster.project.project import Project
 
@@ -110,6 +110,6 @@ def _materializations(
                     outcome,
                     event.timestamp,
                     used_this_code=is_loaded and loaded.is_alike_in(today, key),
-                    made_all_rows=materialization(today.manifest.tables[key]) != "incremental",
+                    made_anew=makes_anew(today.manifest.tables[key]),
                 ),
             )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from dq_dagster.model.moments import UTC
-from dq_dagster.project.artifacts.manifest import Node
+from dq_dagster.project.artifacts.manifest import Node, materialization
 
 BuildOutcome = Literal["built", "failed", "skipped", "partial", "sampled"]
 
@@ -24,6 +24,7 @@ _OUTCOMES: Mapping[str, BuildOutcome] = {
     "skipped": "skipped",
 }
 _ADDS_ROWS = re.compile(r"(?i)\b(insert\s+(into|overwrite)|merge\s+into|replace\s+where)\b")
+_CREATES_TABLE = re.compile(r"(?i)\bcreate\s+(or\s+replace\s+)?table\b")
 _LOG_LINE = re.compile(
     r"(?P<minute>\d\d):(?P<second>\d\d\.\d+) \[.{5}\] \[(?P<thread>.{10})\]: (?:"
     r"running dbt with arguments (?P<arguments>.*)"
@@ -44,8 +45,8 @@ class BuildAttempt:
     at: float
     #: Whether dbt was working from the code that the build's manifest holds.
     used_this_code: bool
-    #: Whether it is known to have made every row anew, as an incremental run does not.
-    made_all_rows: bool = True
+    #: Whether it is known to have kept nothing of an earlier table: neither its rows nor its columns' types.
+    made_anew: bool = True
     sql: str = ""
 
 
@@ -123,7 +124,16 @@ class RunFiles:
         return {found: found.stat().st_mtime for found in files if found.is_file()}
 
 
-def creates_table(statements: list[str]) -> bool:
+def makes_anew(node: Node, statements: Sequence[str] = (), *, is_full_refresh: bool = False) -> bool:
+    """Whether a build with these statements is known to have kept nothing of the node's earlier table."""
+    kind = materialization(node)
+    if kind not in ("incremental", "snapshot", "seed"):
+        return True
+    # dbt never refreshes a snapshot.
+    if is_full_refresh and kind != "snapshot" and node["config"].get("full_refresh") is not False:
+        return True
+    if kind == "seed":
+        return any(map(_CREATES_TABLE.search, statements))
     return any(not _ADDS_ROWS.search(statement) for statement in statements)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError
-from dq_dagster.project.artifacts.attempts import BuildAttempt, DbtLog, RunFiles, RunResults, creates_table
+from dq_dagster.project.artifacts.attempts import BuildAttempt, DbtLog, RunFiles, RunResults, makes_anew
 from dq_dagster.project.artifacts.code import Code
-from dq_dagster.project.artifacts.manifest import Manifest, Node, materialization
+from dq_dagster.project.artifacts.manifest import Manifest, Node
 from dq_dagster.project.artifacts.unread_files import packages_folder, unread_files
 from dq_dagster.project.project import PathLike, Project
 
@@ -196,12 +196,11 @@ class _BuildRecords:
         else:
             return None
         statements = self._run_files.statements(node, since=at)
-        is_refreshed = is_full_refresh and node["config"].get("full_refresh") is not False
         return BuildAttempt(
             outcome,
             at,
             used_this_code=is_of_manifest or Code(manifest).parsed_at(key) <= at,
-            made_all_rows=materialization(node) != "incremental" or is_refreshed or creates_table(statements),
+            made_anew=makes_anew(node, statements, is_full_refresh=is_full_refresh),
             sql="\n".join([node.get("compiled_code") or "" if is_of_manifest else "", *statements]),
         )
 

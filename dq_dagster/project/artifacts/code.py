@@ -10,6 +10,8 @@ _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _READS_VARS = re.compile(r"\b(var|env_var)\s*[(.]")
 _CHANGES_ROWS = re.compile(r"(?i)\b(insert\s+into|merge\s+into|delete\s+from|update\s+\{\{)")
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}(?!\\?')")
+_PASSES_THIS = re.compile(r"[(,=]\s*this\s*[,)]")
+_WRITES_TO_NAME = re.compile(r"(?i)\b(into|delete\s+from|update)\s+\{\{-?\s*\w+\s*-?\}\}")
 #: What a source's YAML says of where its table is.
 _ADDRESS = ("identifier", "unrendered_database", "unrendered_schema")
 #: Config that does not go into a table.
@@ -58,7 +60,18 @@ class Code:
         """Whether a var goes into a hook that may change the table's rows. dbt keeps no compiled SQL of a hook."""
         config = self.manifest.tables[key].get("config") or {}
         hooks = (str(hook) for name in ("pre-hook", "post-hook") for hook in config.get(name) or ())
-        return any(all(part.search(hook) for part in (_READS_VARS, _CHANGES_ROWS, _THIS)) for hook in hooks)
+        texts = (self._with_macros(hook, key) for hook in hooks)
+        return any(all(part.search(text) for part in (_READS_VARS, _CHANGES_ROWS, _THIS)) for text in texts)
+
+    def _with_macros(self, hook: str, key: str) -> str:
+        """A hook's text, with that of the macros that it calls at any depth."""
+        used, called = self.macros(key), set(_CALL.findall(hook))
+        reached = self.manifest.macros_reached(
+            [name for name, macro in used.items() if macro["name"] in called]
+        )
+        macros = "\n".join(source_of(used[name]) for name in used.keys() & reached)
+        # A macro that is handed the table knows it by a parameter's name.
+        return hook + (_WRITES_TO_NAME.sub(r"\1 {{ this }}", macros) if _PASSES_THIS.search(hook) else macros)
 
     def with_ephemeral_parents(self, key: str) -> set[str]:
         def ephemeral_parents(child: str) -> Iterator[str]:

@@ -25,12 +25,18 @@ def unread_files(project: Project) -> set[Path]:
     generated_at = manifest.raw.get("metadata", {}).get("generated_at")
     parsed_at = parse_time(generated_at) or saved_at(project.manifest_path)
     packages = packages_folder(project)
+    # A package also ships files that dbt never reads, such as its own tests' project.
+    of_packages = {
+        packages / part["package_name"] / path.rpartition("://")[2]
+        for part in (*manifest.tables.values(), *manifest.raw["macros"].values())
+        for path in filter(None, (part.get("original_file_path"), part.get("patch_path")))
+    }
     newer = {
         file
         for file in source_files(folder, project.file)
         if saved_at(file) > parsed_at
         and (file.parent != folder or file.name in FILES_WITH_VARS)
-        and not file.is_relative_to(packages)
+        and (file in of_packages or not file.is_relative_to(packages))
         and not (file in listed and lacks_checksum(listed[file]))
     }
     known = _checksums_known_to_dbt(project.manifest_path.parent) if newer else set()
