@@ -27,7 +27,9 @@ def unpack_profiles(packed: bytes | None) -> Iterator[Profile]:
         packed = stream.unused_data
 
 
+@lru_cache(maxsize=1)
 def _pack(profile: Profile) -> bytes:
+    """It is cached, as all the windows before a table's first row share one profile."""
     hours = np.full(HOURS_IN_A_DAY, np.nan) if profile.hours is None else profile.hours
     numbers = np.concatenate([[profile.rows, len(TRAITS)], hours, profile.counts, profile.values], axis=None)
     whole = np.where(np.isnan(numbers), _NOT_MEASURED, numbers).astype("<i8")

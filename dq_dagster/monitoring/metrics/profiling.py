@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
@@ -25,23 +24,13 @@ _YEAR_1901, _YEAR_2100 = -2_177_452_800, 4_102_444_800
 _MOST_PLAIN_INTEGERS = 50
 _NAMED_LIKE_A_CODE = re.compile(r"(?i)(id|code|key|no|nr|num|number)$")
 
-
-class Content(Enum):
-    """What a profiled value is. Each member's value lists the traits that apply to it."""
-
-    TEXT = (
-        *("filled", "distinct", "commonest"),
-        *("starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower"),
-    )
-    FRACTION = ("filled", "distinct", "commonest", "whole")
-    #: An integer, a boolean, an enum or a UUID.
-    CODE = ("filled", "distinct", "commonest")
-    #: The columns of a key, taken together.
-    COMBINATION = ("filled", "distinct")
-    #: A place in `DATE_CLASSES`.
-    DATE_CLASS = ("filled", *DATE_CLASSES[1:])
-    #: The hour of a row's time.
-    HOUR = ("filled",)
+#: The traits that apply to each sort of value.
+FILLED = ("filled",)
+OF_DATES = (*FILLED, *DATE_CLASSES[1:])
+_OF_KEYS = (*FILLED, "distinct")
+_OF_CODES = (*_OF_KEYS, "commonest")
+_OF_FRACTIONS = (*_OF_CODES, "whole")
+_OF_TEXT = (*_OF_CODES, "starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower")
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,9 @@ class ProfiledValue:
 
     name: str
     sql: str
-    content: Content
+    #: What the SQL gives: text, an integer or a float.
+    kind: Kind
+    traits: tuple[str, ...]
     #: Its values leave the warehouse only for a window that has at most this many.
     most_values: int = 0
 
@@ -100,7 +91,7 @@ class ProfilePlanner:
         for name, key in named.items():
             if len(key) > 1:
                 parts = [self.dialect.sql_of(column) for column in key]
-                values.append(ProfiledValue(name, self.dialect.fingerprint(parts), Content.COMBINATION))
+                values.append(ProfiledValue(name, self.dialect.fingerprint(parts), Kind.INTEGER, _OF_KEYS))
         return ProfilePlan(tuple(values), tuple(named), self.policy)
 
     def _find(self, names: Sequence[str], key: str) -> list[Column]:
@@ -118,17 +109,17 @@ class ProfilePlanner:
         if column.kind is Kind.COMPLEX or (self.time and self.time.sql == sql):
             return None
         if column.kind in TIMES:
-            return ProfiledValue(name, self._classify_date(sql), Content.DATE_CLASS, len(DATE_CLASSES))
+            return ProfiledValue(name, self._classify_date(sql), Kind.INTEGER, OF_DATES, len(DATE_CLASSES))
         if column.kind in (Kind.FLOAT, Kind.DECIMAL):
-            return ProfiledValue(name, self.dialect.as_double(sql), Content.FRACTION)
+            return ProfiledValue(name, self.dialect.as_double(sql), Kind.FLOAT, _OF_FRACTIONS)
         is_shown = may_hold_categories(self.policy, name) and not (column.sql and self.policy.exposed_by(sql))
         most = MOST_VALUES if is_shown else 0
         if column.kind is Kind.TEXT:
-            return ProfiledValue(name, self.dialect.for_exact_equality(column), Content.TEXT, most)
+            return ProfiledValue(name, self.dialect.for_exact_equality(column), Kind.TEXT, _OF_TEXT, most)
         if column.kind is Kind.INTEGER:
             most = most if _NAMED_LIKE_A_CODE.search(name) else min(most, _MOST_PLAIN_INTEGERS)
-            return ProfiledValue(name, sql, Content.CODE, most)
-        return ProfiledValue(name, self.dialect.as_text(column), Content.CODE, most)
+            return ProfiledValue(name, sql, Kind.INTEGER, _OF_CODES, most)
+        return ProfiledValue(name, self.dialect.as_text(column), Kind.TEXT, _OF_CODES, most)
 
     def _classify_date(self, sql: str) -> str:
         seconds = self.dialect.epoch(sql)

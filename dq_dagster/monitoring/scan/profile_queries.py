@@ -1,13 +1,13 @@
 """The SQL that profiles any number of a table's windows, in one read of their rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 from dq_dagster.model.profile import HOURS_IN_A_DAY
-from dq_dagster.monitoring.metrics.profiling import DAY_SECONDS, Content, ProfiledValue, ProfilePlan
+from dq_dagster.monitoring.metrics.profiling import DAY_SECONDS, FILLED, ProfiledValue, ProfilePlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.privacy.personal import LONGEST_CATEGORY
 from dq_dagster.warehouse.dialect import Dialect
@@ -24,7 +24,7 @@ _VALUES_IN_A_QUERY = 100
 _ROWS_TO_TELL, _MOST_DISTINCT_SHARE = 30, 0.8
 _QUARTER_HOUR = timedelta(minutes=15)
 
-_Numbered = Sequence[tuple[int, ProfiledValue]]
+_ByPlace = Mapping[int, ProfiledValue]
 
 
 @dataclass(frozen=True)
@@ -46,74 +46,73 @@ class ProfileScan:
     @cached_property
     def values(self) -> tuple[ProfiledValue, ...]:
         """The hour comes first. Every row has one, so it also counts the rows as this read finds them."""
-        hour = ProfiledValue("", self._hour() if self.has_hours else "0", Content.HOUR, HOURS_IN_A_DAY)
+        hour = ProfiledValue(
+            "", self._hour() if self.has_hours else "0", Kind.INTEGER, FILLED, HOURS_IN_A_DAY
+        )
         return (hour, *self.plan.values)
 
     def queries(self) -> Iterator[str]:
         numbered, limit = list(enumerate(self.values)), self._dialect.most_stacked_rows
         stacks = limit is None or (self.expected_rows is not None and self.expected_rows < limit)
-        axis, windows = self.scan.plan.axis, self.scan.windows
         for at in range(0, len(numbered), _VALUES_IN_A_QUERY):
-            some = numbered[at : at + _VALUES_IN_A_QUERY]
-            items = [f"cast({axis.position(windows)} as integer) as dq_window"]
-            items += [f"{value.sql} as dq_{number}" for number, value in some]
-            lines = ",\n  ".join(items)
-            rows = f"select\n  {lines}\n{self.scan.from_clause(axis.rows_in(windows))}"
-            parts = [self._stacked(some)] if stacks else [self._alone(*each) for each in some]
+            some = dict(numbered[at : at + _VALUES_IN_A_QUERY])
+            items = [f"cast({self.scan.position} as integer) as dq_window"]
+            lines = ",\n  ".join([*items, *(f"{value.sql} as dq_{place}" for place, value in some.items())])
+            rows = (
+                f"select\n  {lines}\n{self.scan.from_clause(self.scan.plan.axis.rows_in(self.scan.windows))}"
+            )
+            parts = [self._stacked(some)] if stacks else self._kind_by_kind(some)
             yield f"with dq_profiled as (\n{rows}\n)\n" + "\nunion all\n".join(parts)
 
-    def _alone(self, number: int, value: ProfiledValue) -> str:
-        """Count one value in its own type, which is quickest where the engine keeps the rows of a WITH."""
-        groups = (
-            f"select dq_window, dq_{number} as dq_value, count(*) as dq_rows from dq_profiled "
-            f"where dq_{number} is not null group by 1, 2"
-        )
-        tests = _tests(self._dialect, "dq_value", "dq_value")
-        tests = {trait: test for trait, test in tests.items() if trait in value.content.value}
-        most = str(value.most_values) if value.most_values else None
-        return self._summarize(groups, "dq_window", f"dq_window, {number}", tests, most)
+    def _kind_by_kind(self, values: _ByPlace) -> Iterator[str]:
+        """Count each value by itself and in its own type, which is quickest where the engine keeps a WITH's rows."""
+        for kind in dict.fromkeys(value.kind for value in values.values()):
+            alike = {place: value for place, value in values.items() if value.kind is kind}
+            groups = "\n  union all ".join(
+                f"select dq_window, {place} as dq_place, dq_{place} as dq_value, count(*) as dq_rows "
+                "from dq_profiled group by 1, 3"
+                for place in alike
+            )
+            groups = f"select * from (\n  {groups}\n) dq_apart where dq_value is not null"
+            yield self._summarize(alike, groups, fraction="dq_value")
 
-    def _stacked(self, values: _Numbered) -> str:
+    def _stacked(self, values: _ByPlace) -> str:
         """Count all the values at once, with each row repeated for each of them."""
         dialect = self._dialect
-        texts = {
-            number: f"dq_{number}"
-            if value.content is Content.TEXT
-            else f"cast(dq_{number} as {dialect.text})"
-            for number, value in values
-            if value.content is not Content.FRACTION
-        }
-        fractions = {number: f"dq_{number}" for number, _ in values if number not in texts}
+        fractions = {place: f"dq_{place}" for place, value in values.items() if value.kind is Kind.FLOAT}
+        texts = {place: f"cast(dq_{place} as {dialect.text})" for place in values if place not in fractions}
         groups = (
             f"select dq_window, dq_place, {_choose(texts, dialect.text)} as dq_value,\n"
             f"  {_choose(fractions, dialect.double)} as dq_fraction, count(*) as dq_rows\n"
-            f"from dq_profiled cross join {dialect.numbers([number for number, _ in values], 'dq_place')}\n"
+            f"from dq_profiled cross join {dialect.numbers(list(values), 'dq_place')}\n"
             "group by 1, 2, 3, 4"
         )
         groups = f"select * from ({groups}) dq_stacked where dq_value is not null or dq_fraction is not null"
-        limits = {number: str(value.most_values) for number, value in values if value.most_values}
-        keys, tests = "dq_window, dq_place", _tests(dialect, "dq_value", "dq_fraction")
-        return self._summarize(groups, keys, keys, tests, _choose(limits, "integer"))
+        return self._summarize(values, groups, fraction="dq_fraction")
 
-    def _summarize(self, groups: str, keys: str, labels: str, tests: dict[str, str], most: str | None) -> str:
-        """From a row for each value to a row for each of `keys`. With `most`, a small vocabulary is listed."""
-        dialect, listed = self._dialect, f"cast(null as {self._dialect.text})"
+    def _summarize(self, values: _ByPlace, groups: str, fraction: str) -> str:
+        """From a row for each different value to one for each window and place."""
+        dialect, wanted = self._dialect, {trait for value in values.values() for trait in value.traits}
         counts = {"filled": "sum(dq_rows)", "distinct": "count(*)", "commonest": "max(dq_rows)"}
-        counts |= {trait: f"sum(case when {test} then dq_rows else 0 end)" for trait, test in tests.items()}
-        if most and dialect.join_top_sql:
+        for trait, test in _tests(dialect, "dq_value", fraction).items():
+            counts[trait] = f"sum(case when {test} then dq_rows else 0 end)" if trait in wanted else "0"
+        limits = {place: value.most_values for place, value in values.items() if value.most_values}
+        most = _choose({place: str(limit) for place, limit in limits.items()}, "integer")
+        if not limits:
+            listed = f"cast(null as {dialect.text})"
+        elif dialect.join_top_sql:
             entry = _entry(dialect, "dq_pair[1]", "dq_pair[2]")
-            top = dialect.join_top_sql.format(entry, "dq_value", "dq_rows", self._most_values)
+            top = dialect.join_top_sql.format(entry, "dq_value", "dq_rows", max(limits.values()))
             listed = f"case when {_is_vocabulary('count(*)', 'sum(dq_rows)', most)} then {top} end"
-        elif most:
+        else:
             # With one window its number is a constant, by which Redshift refuses to partition.
-            peers = keys.split(", ")[len(self.scan.windows) == 1 :]
-            over = f"over (partition by {', '.join(peers)})" if peers else "over ()"
+            over = f"over (partition by {'dq_window, ' * (len(self.scan.windows) > 1)}dq_place)"
             is_listed = _is_vocabulary(f"count(*) {over}", f"sum(dq_rows) {over}", most)
             entry = f"case when {is_listed} then {_entry(dialect, 'dq_rows', 'dq_value')} end"
-            groups = f"select *, {entry} as dq_entry from ({groups}) dq_counted"
+            groups = f"select *, {entry} as dq_entry\nfrom ({groups}) dq_counted"
             listed = dialect.join_texts_sql.format("dq_entry")
-        items = ", ".join(counts.get(trait, "0") for trait in COUNTED)
-        return f"select {labels}, {items}, {listed}\nfrom ({groups}) dq_groups group by {keys}"
+        items = ",\n  ".join(["dq_window, dq_place", *(counts[trait] for trait in COUNTED), listed])
+        return f"select {items}\nfrom ({groups}) dq_groups\ngroup by 1, 2"
 
     def _hour(self) -> str:
         metrics, windows = self.scan.plan, self.scan.windows
@@ -131,10 +130,6 @@ class ProfileScan:
     @property
     def _dialect(self) -> Dialect:
         return self.scan.plan.dialect
-
-    @cached_property
-    def _most_values(self) -> int:
-        return max(value.most_values for value in self.values)
 
 
 def read_list(listed: str) -> dict[str, int]:

@@ -1,7 +1,6 @@
 """Running a profile scan, and keeping of its values only what is safe to keep."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.model.profile import HOURS_IN_A_DAY, NO_PROFILE, POOLED, TRAITS, Profile, code_of
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
-from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, Content
+from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, OF_DATES
 from dq_dagster.monitoring.scan.profile_queries import COUNTED, ProfileScan, read_list
 from dq_dagster.privacy.categories import find_categories
 from dq_dagster.privacy.personal import find_personal_values
@@ -21,16 +20,16 @@ _ADVICE = (
 )
 
 
-def add_profiles(
-    records: Sequence[WindowRecord], scan: ProfileScan, warehouse: Warehouse
-) -> list[WindowRecord]:
-    """The records of the scan's windows, each with its profile."""
+def measure_profiles(
+    scan: ProfileScan, warehouse: Warehouse, records: Sequence[WindowRecord]
+) -> list[Profile]:
+    """A profile for each of the scan's windows, whose records tell which of them are before the table's first row."""
     rows, windows = _fetch(scan, warehouse), len(scan.scan.windows)
     numbers = np.array([row[:-1] for row in rows], dtype=float).reshape(len(rows), 2 + len(COUNTED))
     counts = np.zeros((windows, len(scan.values), len(TRAITS)))
     at_window, at_value = numbers[:, :2].astype(int).T[..., None]
     counts[at_window, at_value, [TRAITS.index(trait) for trait in COUNTED]] = numbers[:, 2:]
-    counts[:, [[trait not in value.content.value for trait in TRAITS] for value in scan.values]] = np.nan
+    counts[:, [[trait not in value.traits for trait in TRAITS] for value in scan.values]] = np.nan
 
     lists: list[dict[int, str]] = [{} for _ in range(windows)]
     for row in rows:
@@ -38,10 +37,7 @@ def add_profiles(
             lists[row[0]][row[1]] = row[-1]
     columns = tuple(value.name for value in scan.plan.values)
     return [
-        replace(
-            record,
-            profile=_make_profile(scan, columns, counts[at], lists[at]) if record.begun else NO_PROFILE,
-        )
+        _make_profile(scan, columns, counts[at], lists[at]) if record.begun else NO_PROFILE
         for at, record in enumerate(records)
     ]
 
@@ -62,15 +58,15 @@ def _make_profile(
     places: list[int] = []
     codes: list[int] = []
     rows: list[int] = []
-    for number in sorted(lists):
-        value, rows_by_value = scan.values[number], read_list(lists[number])
-        if value.content is Content.HOUR:
+    for place in sorted(lists):
+        value, rows_by_value = scan.values[place], read_list(lists[place])
+        if place == 0:
             hours[list(map(int, rows_by_value))] = list(rows_by_value.values())
-        elif value.content is Content.DATE_CLASS:
+        elif value.traits == OF_DATES:
             for at, trait in enumerate(DATE_CLASSES[1:], 1):
-                counts[number, TRAITS.index(trait)] = rows_by_value.get(str(at), 0)
+                counts[place, TRAITS.index(trait)] = rows_by_value.get(str(at), 0)
         elif len(personal := find_personal_values(value.name, rows_by_value)) < len(rows_by_value):
-            places += [number - 1] * len(rows_by_value)
+            places += [place - 1] * len(rows_by_value)
             codes += [POOLED if text in personal else code_of(text) for text in rows_by_value]
             rows += rows_by_value.values()
             if categories := find_categories(scan.plan.policy, value.name, rows_by_value):

@@ -45,6 +45,11 @@ class Scan:
         sql = self.plan.axis.newest_row(self.windows) if is_wanted else None
         return (sql, ()) if sql else None
 
+    @cached_property
+    def position(self) -> str:
+        """SQL for the index of a row's window."""
+        return self.plan.axis.position(self.windows)
+
     def range_of(self, measure: Measure) -> tuple[Aggregate, Aggregate] | None:
         """The smallest and largest value, for a metric that is put right with their help."""
         if measure.metric is None or measure.metric.name not in MOMENTS:
@@ -98,7 +103,7 @@ class Scan:
     def _in_total_and_by_segment(self, items: Sequence[str]) -> str:
         if self.plan.dialect.groups_sets_of_expressions:
             window, dimensions = (
-                [self.plan.axis.position(self.windows)] if len(self.windows) > 1 else [],
+                [self.position] if len(self.windows) > 1 else [],
                 self._dimensions,
             )
             sql = self._select([f"grouping({dimensions[0]}) as dq_total", *self._labelled_dimensions, *items])
@@ -166,7 +171,7 @@ class Scan:
             yield Query("\nunion all\n".join(selects[at : at + size]), keys)
 
     def _select(self, items: Sequence[str]) -> str:
-        lines = ",\n  ".join([f"{self.plan.axis.position(self.windows)} as dq_window", *items])
+        lines = ",\n  ".join([f"{self.position} as dq_window", *items])
         return f"select\n  {lines}\n{self.from_clause(self.plan.axis.rows_in(self.windows))}"
 
     def from_clause(self, in_time: str | None) -> str:

@@ -78,7 +78,9 @@ class DuckDBDialect(Dialect):
     is_finite_sql = {Kind.FLOAT: "isfinite({0})"}
     # Integers and decimals are summed exactly and divided as doubles, unless their sum could overflow.
     for_moments_sql = {r"U?HUGEINT|DECIMAL\((29|3\d),\d+\)": "cast({0} as double)", ".*": "{0}"}
-    join_top_sql = "array_to_string([{0} for dq_pair in list_zip(max({2}, {3}), max_by({1}, {2}, {3}))], '|')"
+    join_top_sql = (
+        "list_aggr([{0} for dq_pair in list_zip(max({2}, {3}), max_by({1}, {2}, {3}))], 'string_agg', '|')"
+    )
     approx_distinct_sql = None
     estimated_distinct_sql = "approx_count_distinct({0})"
     estimated_median_sql = "approx_quantile({0}, 0.5)"
