@@ -100,6 +100,10 @@ class Warehouse(ABC):
         """Run a query that joins every row of its tables, however few the planner expects."""
         return self.query(sql)
 
+    def query_large_groups(self, sql: str) -> Rows:
+        """Run a query that holds about as many groups as it reads values."""
+        return self.query(sql)
+
     def confine(self, sql: str) -> None:  # noqa: B027 - an engine that is a service leaves this to its grants
         """Refuse a user's query that could read or write a file, or reach a table that it does not name."""
 

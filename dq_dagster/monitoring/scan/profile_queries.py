@@ -51,9 +51,13 @@ class ProfileScan:
         )
         return (hour, *self.plan.values)
 
+    @property
+    def is_stacked(self) -> bool:
+        limit = self._dialect.most_stacked_rows
+        return limit is None or (self.expected_rows is not None and self.expected_rows < limit)
+
     def queries(self) -> Iterator[str]:
-        numbered, limit = list(enumerate(self.values)), self._dialect.most_stacked_rows
-        stacks = limit is None or (self.expected_rows is not None and self.expected_rows < limit)
+        numbered = list(enumerate(self.values))
         for at in range(0, len(numbered), _VALUES_IN_A_QUERY):
             some = dict(numbered[at : at + _VALUES_IN_A_QUERY])
             items = [f"cast({self.scan.position} as integer) as dq_window"]
@@ -61,7 +65,7 @@ class ProfileScan:
             rows = (
                 f"select\n  {lines}\n{self.scan.from_clause(self.scan.plan.axis.rows_in(self.scan.windows))}"
             )
-            parts = [self._stacked(some)] if stacks else self._kind_by_kind(some)
+            parts = [self._stacked(some)] if self.is_stacked else self._kind_by_kind(some)
             yield f"with dq_profiled as (\n{rows}\n)\n" + "\nunion all\n".join(parts)
 
     def _kind_by_kind(self, values: _ByPlace) -> Iterator[str]:

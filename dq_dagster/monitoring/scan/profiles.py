@@ -43,8 +43,9 @@ def measure_profiles(
 
 
 def _fetch(scan: ProfileScan, warehouse: Warehouse) -> list[Row]:
+    send = warehouse.query if scan.is_stacked else warehouse.query_large_groups
     try:
-        return [row for sql in scan.queries() for row in warehouse.query(sql).rows]
+        return [row for sql in scan.queries() for row in send(sql).rows]
     except Cancelled:
         raise
     except WarehouseError as error:

@@ -5,6 +5,7 @@ The driver is imported where it is used, so that the dialect can be had without 
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -152,6 +153,7 @@ class DuckDBWarehouse(Warehouse):
         self._target = DuckDBTarget(credentials)
         self.is_local = self._target.is_local
         self._database = self._target.open()
+        self._grouping = threading.Lock()
 
     @property
     def location(self) -> str:
@@ -159,6 +161,11 @@ class DuckDBWarehouse(Warehouse):
 
     def query(self, sql: str) -> Rows:
         return self._send(sql, lambda cursor, tagged: self._fetch(cursor, _only_query(cursor, tagged)))
+
+    def query_large_groups(self, sql: str) -> Rows:
+        # Each keeps all the cores busy, so several at once would only add up their memory.
+        with self._grouping:
+            return self.query(sql)
 
     def confine(self, sql: str) -> None:
         confine_duckdb(self, sql)
