@@ -78,7 +78,7 @@ _selection_options = options(
         "--exclude", multiple=True, metavar="SELECTOR...", help="Tables to leave out, in dbt's syntax."
     ),
 )
-connection_options = options(
+location_options = options(
     click.option("--project-dir", metavar="DIR", help="The dbt project. [env: DBT_PROJECT_DIR]"),
     click.option("--profiles-dir", metavar="DIR", help="The folder of profiles.yml. [env: DBT_PROFILES_DIR]"),
     click.option("--profile", metavar="NAME", help="The dbt profile. [env: DBT_PROFILE]"),
@@ -100,6 +100,9 @@ connection_options = options(
     click.option(
         "--warehouse", metavar="URL", help="A SQLAlchemy URL in place of the profile. [env: DQ_WAREHOUSE]"
     ),
+)
+connection_options = options(
+    location_options,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else."),
 )
 project_options = options(_selection_options, connection_options)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dq_dagster.diffing.results import DiffResult
 
 
-comparison_options = shared.options(
+base_options = shared.options(
     click.option(
         "--base",
         "--target-base-path",
@@ -27,6 +27,9 @@ comparison_options = shared.options(
         is_flag=True,
         help="If no connection reads both sides, bring their rows here; never private columns.",
     ),
+)
+comparison_options = shared.options(
+    base_options,
     click.option("--all", is_flag=True, help="Compare every model, not only those that the branch affects."),
     click.option("--package", multiple=True, metavar="NAME", help="Take only this dbt package's models."),
     click.option(
