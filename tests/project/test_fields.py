@@ -7,6 +7,7 @@ PAYLOADS = [
     '{"kind": "a", "n": "4", "ok": false, "geo": {}}',
     '{"kind": null, "ok": true}',
 ]
+STRUCTS = {"trino": "cast(row(city, row(lat)) as row(city varchar, geo row(lat double)))"}
 
 
 def measured(site, table="t", **settings):
@@ -19,6 +20,12 @@ def limits(*series):
 
 
 def with_addresses(site):
+    if site.mirror:
+        rows = [(day(0), "Oslo", 59.5), (day(0), None, 1.5), (day(0), None, None)]
+        site.table("flat", "ts timestamp, city text, lat float8", rows)
+        address = STRUCTS.get(site.engine, "struct(city, struct(lat) as geo)")
+        site.ask(f"create table main.t as select ts, {address} as address from main.flat")
+        return
     if site.postgres:
         site.sql("create type geo as (lat float8); create type address as (city text, geo geo)")
     address = "address" if site.postgres else "struct(city text, geo struct(lat float8))"
@@ -54,8 +61,8 @@ def test_text_where_json_should_hold_a_number_breaks_a_bound(site):
 
 
 def test_fields_of_structs_are_found_at_any_depth_and_in_any_case(site):
-    if site.mirror:
-        pytest.skip("Structs are not copied to other engines.")
+    if site.engine in ("snowflake", "redshift"):
+        pytest.skip("It keeps records as JSON, and has no structs.")
     with_addresses(site)
     rules = [
         {"metric": "nulls_count", "column": "Address.CITY", "max": 0},

@@ -42,6 +42,8 @@ GAPS = {
         "test_every_case_comes_out_right": "Postgres has no QUALIFY.",
         "test_re_datas_expected_files_are_reproduced[deduplicated": "Postgres has no QUALIFY.",
         "test_json_is_compared_as_json": "Postgres has no SUPER.",
+        "test_fields_of_json_are_text": "Postgres has no SUPER, and its JSON functions are other ones.",
+        "test_text_where_json_should_hold_a_number": "Postgres has no SUPER.",
         "test_awkward_values_arrive_as_they_are": "Text is cut at 65,535 bytes.",
         "test_tables_and_views_of_others_are_refused": "A view cannot be dropped while another is bound to it.",
     },

@@ -44,7 +44,11 @@ def plan_metrics(macros: Macros, table: Table, columns: Columns, policy: TablePo
     if is_profiled(settings, project.settings):
         keys = find_keys(project.manifest, table.id, columns)
         profile = ProfilePlanner(settings, dialect, measures.fields, axis.time, policy).plan(chosen, keys)
-    notes = (*_notes(chosen), *unlinked)
+    # The profile looks into a struct's fields.
+    opaque = [
+        c for c in chosen if c.kind is Kind.COMPLEX and not (profile and any(measures.fields.leaves(c)))
+    ]
+    notes = (*(f"{c.name} is {c.type}, so by default only its nulls are counted." for c in opaque), *unlinked)
     return MetricPlan(table, dialect, columns, axis, tuple(measures), dimensions, rules, notes, profile)
 
 
@@ -81,11 +85,3 @@ def _find_dimensions(measures: Measures, settings: TableSettings) -> tuple[Colum
             f"dimensions: {private[0]} is private, and its values would become labels. Remove it."
         )
     return dimensions
-
-
-def _notes(columns: tuple[Column, ...]) -> tuple[str, ...]:
-    return tuple(
-        f"{column.name} is {column.type}, so by default only its nulls are counted."
-        for column in columns
-        if column.kind is Kind.COMPLEX
-    )
