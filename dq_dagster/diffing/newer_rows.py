@@ -27,12 +27,12 @@ _MOST_GUESSES = 3
 
 
 @dataclass(frozen=True)
-class TimedPair:
+class _TimedPair:
     pair: TablePair
     times: Both[TimeFilter]
 
     @classmethod
-    def of(cls, pair: TablePair, settings: TableSettings) -> "TimedPair | None":
+    def of(cls, pair: TablePair, settings: TableSettings) -> "_TimedPair | None":
         """The pair with each side's time filter. None unless both sides have it."""
         if not settings.time_filter or not pair.is_on_both_sides:
             return None
@@ -48,13 +48,9 @@ class TimedPair:
 
     def before(self, moment: datetime) -> TablePair:
         """The pair without its rows from that moment on."""
-        earlier = self.pair.restricted(self.conditions_before(moment))
+        earlier = self.where(lambda time: time.not_since(moment))
         earlier.cut_off_at = moment
         return earlier
-
-    def conditions_before(self, moment: datetime) -> Both[str]:
-        """SQL for the rows that are not newer. A row without a time is not known to be newer, and so stays."""
-        return self.times.map(lambda time: f"{time.before(moment)} or {time.sql} is null")
 
     def since(self, moment: datetime) -> TablePair:
         return self.where(lambda time: f"not ({time.before(moment)})")
@@ -84,7 +80,7 @@ def cut_off(pair: TablePair, settings: TableSettings, until: Until) -> TablePair
     """The pair without its newer rows, and with a note that says so."""
     if not pair.is_on_both_sides:
         return pair
-    timed = TimedPair.of(pair, settings)
+    timed = _TimedPair.of(pair, settings)
     if timed is None:
         return pair.noting("--until does not apply, as it has no dq_time_filter that both sides can use.")
     moment = (
@@ -120,7 +116,7 @@ def with_newer_rows(model: ModelDiff, pair: TablePair, settings: TableSettings) 
     for name in [settings.time_filter] if settings.time_filter else _guesses(pair, values):
         # This only explains a result, so a filter that fails must not cost it.
         with suppress(DqError):
-            timed = TimedPair.of(pair, settings.model_copy(update={"time_filter": name}))
+            timed = _TimedPair.of(pair, settings.model_copy(update={"time_filter": name}))
             if timed and _are_all_newer(timed, values):
                 advice = f"Set dq_time_filter: {name} on it, so that --until can leave those rows out."
                 notes = model.notes if settings.time_filter else (*model.notes, advice)
@@ -128,7 +124,7 @@ def with_newer_rows(model: ModelDiff, pair: TablePair, settings: TableSettings) 
     return model
 
 
-def _are_all_newer(timed: TimedPair, values: ValueDiff) -> bool:
+def _are_all_newer(timed: _TimedPair, values: ValueDiff) -> bool:
     moment = timed.end_of_base()
     if moment is None:
         return False

@@ -5,11 +5,13 @@ the detectors, and a change to all of its past alike stands out.
 """
 
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import WindowResult
 from dq_dagster.model.window import Window
+from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.monitoring.stages.measure import measure_table
 from dq_dagster.monitoring.stages.plan import plan_table
@@ -28,8 +30,8 @@ class Entrant:
 
     run: Run
     table: Table
-    #: An SQL condition that leaves some of its rows out, without starting another baseline.
-    where: str | None = None
+    #: Its rows from this time on are left out.
+    until: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,21 @@ def _plan(entrant: Entrant) -> TablePlan:
     plan = plan_table(entrant.run, entrant.table)
     if isinstance(plan, Judgement):
         raise _failure(plan)
-    if entrant.where is None:
-        return plan
-    conditions = filter(None, (plan.table.settings.where, entrant.where))
-    settings = plan.table.settings.model_copy(update={"where": " and ".join(map(enclosed, conditions))})
-    return replace(plan, metrics=replace(plan.metrics, table=replace(plan.table, settings=settings)))
+    return replace(plan, metrics=_cut_off(plan.metrics, entrant.until)) if entrant.until else plan
+
+
+def _cut_off(metrics: MetricPlan, until: datetime) -> MetricPlan:
+    """The same series without the rows from that time on, also in the tables that they are matched with."""
+    time, table = metrics.axis.time, metrics.table
+    if time is None:
+        return metrics
+    conditions = filter(None, (table.settings.where, time.not_since(until)))
+    settings = table.settings.model_copy(update={"where": " and ".join(map(enclosed, conditions))})
+    counterparts = {
+        rule: replace(other, plan=other.plan and _cut_off(other.plan, until))
+        for rule, other in metrics.counterparts.items()
+    }
+    return replace(metrics, table=replace(table, settings=settings), counterparts=counterparts)
 
 
 def _measure(entrant: Entrant, plan: TablePlan) -> Measurement:

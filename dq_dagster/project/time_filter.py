@@ -57,6 +57,10 @@ class TimeFilter:
     def before(self, instant: datetime) -> str:
         return f"{self.sql} < {self.literal(instant)}"
 
+    def not_since(self, instant: datetime) -> str:
+        """As `before`, but a row without a time is not known to be newer, and so stays."""
+        return f"{self.before(instant)} or {self.sql} is null"
+
     def within(self, windows: Sequence[Window]) -> str:
         ranges = [
             f"{self.sql} >= {self.literal(start)} and {self.before(end)}" for start, end in joined(windows)

@@ -150,6 +150,20 @@ def test_they_can_be_left_out_unless_the_checklist_expects_them(duck_branch):
     assert [check.status for check in result.checks] == ["failed", "passed", "failed", "skipped", "failed"]
 
 
+def test_a_table_is_held_to_the_branchs_build_of_the_table_that_it_matches(duck_branch):
+    rules = [{"metric": "sum", "column": "price", "matches": {"table": "ledger"}}]
+    duck_branch.build("ledger", orders(), orders("price + 0.01"), **WATCHED)
+    duck_branch.build("t", orders(), orders("price + 0"), **WATCHED, rules=rules)
+    result = duck_branch.diff()
+
+    assert (result["t"].verdict, tripped(result["t"])) == ("same", {("rule", "price", "sum")})
+    assert "Trips:" in diff_markdown(result)
+
+    duck_branch.build("ledger", orders(where="id < 1660"), orders(), **WATCHED)
+    duck_branch.build("t", orders(where="id < 1660"), orders(), **WATCHED, rules=rules)
+    assert duck_branch.diff(until="auto")["t"].monitor_check.status == "passed"
+
+
 def run_production(branch, **options):
     project = branch.options()["project_dir"]
     manifest = project / "target-base" / "manifest.json"

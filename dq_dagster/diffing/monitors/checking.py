@@ -10,6 +10,8 @@ from dq_dagster.diffing.options import Scope
 from dq_dagster.diffing.results import ModelDiff, MonitorCheck, NotCompared
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
+from dq_dagster.project.artifacts.references import foreign_keys, tables_named
+from dq_dagster.project.config.rules import MatchRule
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import settings_of
 from dq_dagster.warehouse.execution import on_behalf_of
@@ -62,7 +64,8 @@ class MonitorChecks:
     ) -> tuple[tuple[Finding, ...], MonitorCheck]:
         if not self._comparison.settings(model.id).diff_monitor_periods:
             raise NotCompared("diff_monitor_periods is 0")
-        if _has_the_same_rows(model, self._comparison.table(model.id, scope)):
+        is_alike = _has_the_same_rows(model, self._comparison.table(model.id, scope))
+        if is_alike and not self._is_held_to_a_changed_table(model.id, settings):
             return (), MonitorCheck("passed")
         # Monitors watch the whole model, whichever of its rows and columns a check compares.
         pair = self._comparison.table(model.id, Scope(max_rows=scope.max_rows))
@@ -73,6 +76,17 @@ class MonitorChecks:
         if pair.doubt and check.status == "passed":
             raise pair.doubt.as_refusal()
         return findings, check
+
+    def _is_held_to_a_changed_table(self, key: str, settings: TableSettings) -> bool:
+        """Whether a foreign key or a `matches` rule could trip, although the table's own rows are the same."""
+        lineage = self._comparison.lineage
+        manifest = lineage.manifests.base
+        matched = (rule.other.table for rule in settings.rules if isinstance(rule, MatchRule))
+        others = [
+            *(foreign_key.parent for foreign_key in foreign_keys(manifest, key)),
+            *(node for name in matched for node in tables_named(manifest, name)),
+        ]
+        return any(node and node["unique_id"] in lineage.affected for node in others)
 
     @cached_property
     def _trials(self) -> "BranchTrials":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from dq_dagster.diffing.compare.table_pair import TablePair
 from dq_dagster.diffing.measures import Both
-from dq_dagster.diffing.newer_rows import TimedPair, span_of_rows
+from dq_dagster.diffing.newer_rows import span_of_rows
 from dq_dagster.diffing.predecessors import id_in_base
 from dq_dagster.diffing.results import MonitorCheck, NotCompared
 from dq_dagster.errors import SettingsError, StoreError
@@ -27,7 +27,6 @@ from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import Macros
 from dq_dagster.project.project import Project
-from dq_dagster.warehouse.connection import Warehouse
 
 if TYPE_CHECKING:
     from dq_dagster.diffing.comparison import Comparison
@@ -94,14 +93,11 @@ class BranchTrials:
     def _entrants(self, tables: Both[Table], pair: TablePair, history: History) -> Iterator[Entrant]:
         connections, privacy = self._comparison.connections, self._comparison.privacy
         request = self._choose_windows(tables.base, pair)
-        conditions = self._rows_before_cut_off(tables.base.settings, pair)
-        warehouses: Both[Warehouse] = Both(connections.base, connections.current)
-        for table, project, warehouse, where in zip(
-            tables, self._projects, warehouses, conditions, strict=True
-        ):
+        warehouses = (connections.base, connections.current)
+        for table, project, warehouse in zip(tables, self._projects, warehouses, strict=True):
             macros = Macros(project, warehouse, partial(privacy.query_public, warehouse))
             context = replace(self._context, project=project)
-            yield Entrant(Run(context, request, history, warehouse, macros, privacy), table, where)
+            yield Entrant(Run(context, request, history, warehouse, macros, privacy), table, pair.cut_off_at)
 
     @cached_property
     def _projects(self) -> Both[Project]:
@@ -130,12 +126,6 @@ class BranchTrials:
         periods = self._comparison.settings(table.id).diff_monitor_periods
         start = max(calendar.shift(newest, 1 - periods), calendar.floor(oldest))
         return WindowRequest(start=start, end=calendar.shift(newest, 1))
-
-    @staticmethod
-    def _rows_before_cut_off(settings: TableSettings, pair: TablePair) -> Both[str | None]:
-        if pair.cut_off_at and (timed := TimedPair.of(pair, settings)):
-            return timed.conditions_before(pair.cut_off_at)
-        return Both[str | None](None, None)
 
     def _find_lost_columns(self, table: Table, pair: TablePair) -> Iterator[Finding]:
         """A new column harms no reader, and two engines never agree on the names of types."""
