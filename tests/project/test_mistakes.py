@@ -33,6 +33,13 @@ def read(tmp_path):
     return read_project
 
 
+ENTRY = "models:\n- name: staff\n  meta:\n"
+
+
+def in_file(content, name="models/staff.yml"):
+    return {"files": {name: content}}
+
+
 def properties(**entry):
     return {"models/staff.yml": {"models": [{"name": "staff", **entry}]}}
 
@@ -65,6 +72,18 @@ def test_another_spelling_of_the_switch_is_named(read, key):
         ({"column": {"dq_rules": [{"max": 1}]}}, "column salary: dq_rules has no effect here"),
         ({"column": {"dq_dimension": True}}, "Write it as dq_dimensions in a table's meta"),
         ({"test": {"dq_owners": "billing"}}, "Name a test's owner in its meta as `owner`."),
+        ({"meta": {"dq_anomaly_detector": {"name": "z_score"}}}, "the table is not monitored"),
+        ({"meta": {"dq": ["monitored"]}}, "Did you mean 'dq_monitored'?"),
+        ({"meta": {"dq_monitored": True, "time_filter": "at"}}, "Did you mean 'dq_time_filter'?"),
+        ({"meta": {"dq_monitored": True, "rules": [{"metric": "max"}]}}, "Did you mean 'dq_rules'?"),
+        ({"column": {"dq_max": 5}}, "Write it as dq_rules in a table's meta"),
+        ({"test": {"dq_owner": "billing"}}, "Name a test's owner in its meta as `owner`."),
+        (in_file("seeds:\n- name: staff\n  meta:\n    dq_monitored: true"), "so list it under 'models'"),
+        (in_file(f"{ENTRY}    dq_rules: [1]\n    dq_rules: [2]"), "'dq_rules' is written again on line 5"),
+        (
+            in_file(f"{ENTRY}    dq_muted: true\n  meta:\n    a: b"),
+            "dq_muted has no effect, as 'meta' is written",
+        ),
         ({"files": properties(dq_rules=[])}, "staff.yml: dq_rules has no effect outside meta"),
     ],
 )
@@ -140,6 +159,35 @@ def test_a_privacy_setting_that_reaches_no_table_stops_the_run(read, written):
         _ = read(**written).tables
 
 
+@pytest.mark.parametrize(
+    ("written", "complaint"),
+    [
+        (
+            in_file({"exposures": [{"name": "staff", "meta": {"dq_muted": True}}]}),
+            "no effect under 'exposures'",
+        ),
+        (in_file({"model": [{"name": "staff", "meta": {"dq_muted": True}}]}), "no effect under 'model'"),
+        (
+            in_file({"models": [{"name": "staff", "monitored": True}]}, "dq.yml"),
+            "dq.yml: this file is not read",
+        ),
+        (in_file(f"{ENTRY}    dq_monitored: true", "schema.yml"), "schema.yml: this file is not read"),
+        (in_file("vars:\n  dq:owners: [a]\n  dq:owners: [b]", "vars.yml"), "written again on line 3"),
+        ({"vars": {"dq_store": "x"}}, "as the environment variable DQ_STORE"),
+        ({"vars": {"dq:slack_token": "x"}}, "as the environment variable DQ_SLACK_TOKEN"),
+    ],
+)
+def test_a_setting_that_belongs_to_no_table_stops_the_run(read, written, complaint):
+    with pytest.raises(SettingsError, match=complaint):
+        _ = read(**written).tables
+
+
+def test_a_setting_in_the_profile_is_refused(read):
+    profiles = {"shop": {"target": "dev", "outputs": {"dev": {"type": "duckdb", "dq_query_timeout": "1s"}}}}
+    with pytest.raises(SettingsError, match="dq_query_timeout has no effect in a profile"):
+        read(**in_file(profiles, "profiles.yml"), profile="shop").read_credentials()
+
+
 def test_vars_yml_is_read_and_the_command_line_only_adds_private_columns(read):
     files = {"vars.yml": {"vars": {"dq:private_columns": ["salary"]}}}
     project = read(files=files, vars={"dq:private_columns": ["email"]})
@@ -169,6 +217,10 @@ def test_vars_yml_is_read_and_the_command_line_only_adds_private_columns(read):
             }
         },
         {"settings": {"vars": {"dq_enabled": True}}, "files": {"models/a.sql": "{{ var('dq_enabled') }}"}},
+        in_file({"anchors": [{"dq_private": True, "dq_muted": True}]}),
+        in_file({"services": {"dq": {"environment": {"DQ_STORE": "x"}}}}, "docker-compose.yml"),
+        in_file({"jobs": {"dq": {"steps": [{"run": "dq run"}]}}}, "dq.yml"),
+        in_file(f"{ENTRY}    a: 1\n    a: 2\n    dq_muted: true"),
         {"files": properties(access="private", description="dq_private: true\nhides a column.")},
         {"files": properties(config={"meta": {"dq_private_columns": ["salary"]}})},
         {"meta": {"dq_monitored": False, "dq_rules": [{"metric": "row_count", "min": 1}]}},

@@ -21,11 +21,24 @@ from dq_dagster.project.config.spelling import (
     may_hold_a_setting,
     where_it_belongs,
 )
+from dq_dagster.project.config.validation import as_list
 
 _ON_TABLES = frozenset(f"{prefix}_{key}" for prefix in PREFIXES for key in TableSettings.model_fields)
 _ON_COLUMNS = frozenset(f"{prefix}_{PRIVATE}" for prefix in PREFIXES)
 #: Unlike owners, time filters and private columns, these are of use to monitoring alone.
-_NEED_MONITORING = ("dq_rules", "dq_metrics", "dq_dimensions")
+_NEED_MONITORING = (
+    *("dq_rules", "dq_metrics", "dq_dimensions", "dq_columns", "dq_metrics_groups", "dq_anomaly_detector"),
+    *("dq_time_gradient", "dq_time_series_mode", "dq_holidays", "dq_blocking", "dq_watch_values"),
+)
+#: No other tool has these names, so beside dq_monitored they are ours even without their prefix.
+_PLAINLY_OURS = (
+    "time_filter",
+    "time_gradient",
+    "time_series_mode",
+    "anomaly_detector",
+    "metrics_groups",
+    "diff_key",
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,9 @@ class Mistakes:
             yield from _mistakes_in(column.get("config"), _ON_COLUMNS, lead, skip=["meta"])
             yield from _mistakes_in(column, frozenset(), lead, skip=["meta", "config"])
         written = {**config, **meta}
+        for key in _unprefixed_keys(meta) if written.get("dq_monitored") else ():
+            if not any(f"{prefix}_{key}" in written for prefix in PREFIXES):
+                yield Mistake(f"unknown key '{key}'. Did you mean 'dq_{key}'?", False)
         # Without the project's file, a table's own keys cannot be told from its folder's.
         if self._file and not any(f"{prefix}_monitored" in written for prefix in PREFIXES):
             for name in _NEED_MONITORING:
@@ -91,10 +107,10 @@ class Mistakes:
                 *attempts_in(test.get("config")),
                 *attempts_in(arguments),
             ):
-                if attempt.may_be_a_label:
-                    continue
                 if attempt.key == "owners":
                     fix = "Name a test's owner in its meta as `owner`."
+                elif attempt.may_be_a_label:
+                    continue
                 else:
                     fix = where_it_belongs(attempt.key)
                 message = f"test {test.get('name')}: {attempt.written} has no effect on a test. {fix}"
@@ -169,6 +185,12 @@ def _mistakes_in(
             yield Mistake(f"{lead}{name} is true or false, not {value!r}.", True)
         elif key == PRIVATE_COLUMNS and not is_list_of_names(value):
             yield Mistake(f"{lead}{name} is a list of column names, not {value!r}.", True)
+
+
+def _unprefixed_keys(meta: Mapping[str, Any]) -> Iterator[str]:
+    yield from (key for key in _PLAINLY_OURS if key in meta)
+    if any(isinstance(rule, Mapping) and "metric" in rule for rule in as_list(meta.get("rules"))):
+        yield "rules"
 
 
 def _is_inherited(attempt: Attempt, test: Node, table: Node) -> bool:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError, SettingsError, unknown
+from dq_dagster.project.config.spelling import attempts_in, where_it_belongs
 from dq_dagster.project.files import read_yaml
 from dq_dagster.project.jinja.templates import JinjaFailed, render, render_natively
 
@@ -76,6 +78,10 @@ def read_profile(path: Path, name: str, target_name: str | None, context: Contex
         raise ProjectError(f"The default target in {path}: {error}") from None
     if not isinstance(outputs.get(target_name), dict):
         raise ProjectError(f"{path}: {unknown('target', target_name, map(str, outputs))}")
+    if stray := next(chain(*map(attempts_in, (profiles[name], outputs[target_name]))), None):
+        raise SettingsError(
+            f"{path}: {stray.written} has no effect in a profile. {where_it_belongs(stray.key)}"
+        )
     return Profile(name, path, target_name, outputs[target_name])
 
 

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError, nearest, unknown
 from dq_dagster.project.artifacts.manifest import TABLE_TYPES, Manifest, Node
 from dq_dagster.project.artifacts.parsing import source_files
+from dq_dagster.project.config.repeats import repeated_settings
 from dq_dagster.project.config.spelling import (
+    KEYS,
     PRIVATE,
     PRIVATE_COLUMNS,
     Attempt,
@@ -25,9 +28,16 @@ from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 _KEY_LINE = re.compile(r"(?m)^([ -]*)['\"]?([^\s#'\"]+?)['\"]? *:(?: +(.*))?\r?$")
 #: What stands under these keys of an entry reaches the manifest, or is an entry of its own.
 _READ_BY_DBT = ("meta", "config", "columns", "versions", "tables")
+_TABLE_SECTIONS = [f"{kind}s" for kind in TABLE_TYPES]
+_OTHER_SECTIONS = ("exposures", "groups", "unit_tests", "macros", "analyses", "semantic_models", "metrics")
+_NAMED_AS_OURS = re.compile(
+    r"\.?dq([_.-](dagster|config|settings|rules|monitors?|monitoring))?", re.IGNORECASE
+)
 
 #: The table that a setting was meant for, the setting, and what is wrong.
 Dropped = tuple[str | None, Attempt, str]
+#: By section of a file, such as `models`, the names that its entries may have.
+EntryNames = Mapping[str, Container[str]]
 
 
 def dropped_settings(
@@ -36,29 +46,79 @@ def dropped_settings(
     """Those that stand outside `meta` and `config`, or on an entry that describes no table."""
     disabled = (node for versions in (manifest.raw.get("disabled") or {}).values() for node in versions)
     nodes = [*disabled, *manifest.tables.values()]
-    names = {name for node in nodes for name in (node.get("name"), node.get("source_name")) if name}
-    for file in sorted(source_files(directory, project_file)):
-        if file.suffix in (".yml", ".yaml") and not (file.parent / "dbt_project.yml").exists():
+    names = {
+        f"{kind}s": {
+            node.get("source_name") or node["name"] for node in nodes if node["resource_type"] == kind
+        }
+        for kind in TABLE_TYPES
+    }
+    read_by_dbt = {file for file in source_files(directory, project_file) if file.suffix in (".yml", ".yaml")}
+    for file in sorted({*read_by_dbt, *directory.glob("*.yml"), *directory.glob("*.yaml")}):
+        is_at_top = file.parent == directory
+        # The files at the top of an installed package are that package's affair.
+        if is_at_top or not (file.parent / "dbt_project.yml").exists():
             # dbt reports a file that cannot be read.
             with suppress(ProjectError):
                 text = read_bytes(file, MAX_YAML_MEGABYTES).decode(errors="replace")
-                if _needs_a_closer_look(text, names):
-                    for table_id, attempt, problem in _dropped_from(parse_yaml(text), manifest, names):
-                        yield table_id, attempt, f"{file.name}: {problem}"
+                if is_at_top and file not in read_by_dbt:
+                    found = _dropped_with_file(file, text)
+                elif _needs_a_closer_look(text, names):
+                    content = parse_yaml(text)
+                    in_entries = () if is_at_top else _dropped_from(content, manifest, names)
+                    found = chain(in_entries, _dropped_by_repeats(text, manifest))
+                else:
+                    continue
+                yield from ((key, attempt, f"{file.name}: {problem}") for key, attempt, problem in found)
 
 
-def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
+def _dropped_with_file(file: Path, text: str) -> Iterator[Dropped]:
+    """The settings in a file at the top of the project that neither dbt nor we read, such as dq.yml."""
+    is_named_as_ours = _NAMED_AS_OURS.fullmatch(file.stem)
+    content = parse_yaml(text) if is_named_as_ours or may_hold_a_setting(text) else None
+    # A diff's checklist may have any name.
+    if not isinstance(content, Mapping) or "checks" in content:
+        return
+    sections = [content.get(section) for section in _TABLE_SECTIONS]
+    for attempt in _any_of_our_keys(content) if is_named_as_ours else attempts_below(sections):
+        yield None, attempt, f"this file is not read. {where_it_belongs(attempt.key)}"
+
+
+def _any_of_our_keys(content: Any) -> Iterator[Attempt]:
+    """Our keys at any depth, with or without their prefix."""
+    for name, inner in content.items() if isinstance(content, Mapping) else ():
+        # A deployment's file may have this name too, with DQ_STORE in it.
+        if str(name).islower() and (key := name if name in KEYS else key_meant_by(name)):
+            yield Attempt(name, key, inner)
+        yield from _any_of_our_keys(inner)
+    for item in content if isinstance(content, list) else ():
+        yield from _any_of_our_keys(item)
+
+
+def _dropped_by_repeats(text: str, manifest: Manifest) -> Iterator[Dropped]:
+    for names, attempt, problem in repeated_settings(text):
+        table = next((node for name in names for node in manifest.named(name)), None)
+        yield table["unique_id"] if table else None, attempt, problem
+
+
+def _needs_a_closer_look(text: str, names: EntryNames) -> bool:
     """Parsing every file would take seconds in a large project, and the indentation clears nearly all.
 
     A file with a privacy setting is always parsed, as a wrong guess there would leave a column public.
     """
     if not may_hold_a_setting(text):
         return False
-    # The keys above the current line, each with its indentation and the name of its latest entry.
+    # The keys above the current line, each with its indentation, and the name and the keys of its latest entry.
     above: list[list[Any]] = []
+    top_keys: set[str] = set()
     for indent, key, rest in _KEY_LINE.findall(text):
         while above and above[-1][0] >= len(indent):
             above.pop()
+        siblings = above[-1][3] if above else top_keys
+        if "-" in indent:
+            siblings.clear()
+        if key in siblings:
+            return True
+        siblings.add(key)
         if key == "name" and above:
             above[-1][2] = rest.split("#")[0].strip(" '\"\r")
         if key.startswith("{") or (rest[:1] in ("{", "[") and may_hold_a_setting(rest)):
@@ -66,21 +126,30 @@ def _needs_a_closer_look(text: str, names: Container[str]) -> bool:
         if (meant := key_meant_by(key)) in (PRIVATE, PRIVATE_COLUMNS):
             return True
         if meant is not None:
-            path = [step for _, step, _ in above]
+            path = [step for _, step, *_ in above]
             is_in_place = path[-1:] == ["meta"] or (path[-1:] == ["config"] and path[0] != "sources")
-            if not is_in_place or above[0][2] not in names:
+            if not is_in_place or above[0][2] not in names.get(path[0], ()):
                 return True
-        above.append([len(indent), key, None])
+        above.append([len(indent), key, None, set()])
     # JSON is YAML too, and may have no key at the start of a line.
     return not above
 
 
-def _dropped_from(content: Any, manifest: Manifest, names: Container[str]) -> Iterator[Dropped]:
+def _dropped_from(content: Any, manifest: Manifest, names: EntryNames) -> Iterator[Dropped]:
     for attempt in (
         *attempts_in(content),
-        *buried_privacy(content, skip=[f"{kind}s" for kind in TABLE_TYPES]),
+        *buried_privacy(content, skip=[*_TABLE_SECTIONS, "anchors"]),
     ):
         yield None, attempt, _outside_meta(attempt)
+    for section, entries in content.items() if isinstance(content, Mapping) else ():
+        is_misspelt = section not in _TABLE_SECTIONS and nearest(str(section), _TABLE_SECTIONS, 0.8)
+        for attempt in attempts_below(entries) if is_misspelt or section in _OTHER_SECTIONS else ():
+            if not attempt.may_be_a_label:
+                yield (
+                    None,
+                    attempt,
+                    f"{attempt.written} has no effect under '{section}'. {where_it_belongs(attempt.key)}",
+                )
     for kind in TABLE_TYPES:
         tables = [node for node in manifest.tables.values() if node["resource_type"] == kind]
         for entry in _entries(content, f"{kind}s"):
@@ -92,8 +161,16 @@ def _dropped_from(content: Any, manifest: Manifest, names: Container[str]) -> It
                     yield from _dropped_from_entry(
                         table, [n for n in of_source if n["name"] == table.get("name")]
                     )
-            elif name in names:
+            elif name in names[f"{kind}s"]:
                 yield from _dropped_from_entry(entry, [node for node in tables if node["name"] == name])
+            elif others := [node for node in manifest.named(name) if node["resource_type"] != "source"]:
+                fix = f"{name} is a {others[0]['resource_type']}, so list it under '{others[0]['resource_type']}s'."
+                for attempt in attempts_below(entry):
+                    yield (
+                        others[0]["unique_id"],
+                        attempt,
+                        f"{attempt.written} has no effect under '{kind}s'. {fix}",
+                    )
             elif "{{" not in name:
                 yield from _dropped_with_entry(entry, name, kind, tables)
 

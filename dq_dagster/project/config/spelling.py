@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 from dq_dagster.errors import nearest
 from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 from dq_dagster.project.config.validation import as_list
+from dq_dagster.project.environment import VARIABLES
 
 #: The one key that stands on a column.
 PRIVATE = "private"
 PRIVATE_COLUMNS = "private_columns"
 KEYS = frozenset({PRIVATE, *TableSettings.model_fields, *ProjectSettings.model_fields})
+#: These are set only as environment variables, since most hold secrets.
+_IN_ENVIRONMENT = frozenset(name.removeprefix("DQ_").lower() for name in VARIABLES)
 
 _PREFIXED = re.compile(r"(?:dq_?dagster|dq|re_?data)(?:_(.+))?")
 _MEANS_MONITORED = re.compile(r"(is_)?(enabled?|active|monitor(ed|ing)?(_enabled)?)")
@@ -92,8 +95,10 @@ def _words_of(name: str) -> str:
 
 
 def _nearest_key(words: str) -> str | None:
-    if words in KEYS:
+    if words in KEYS or words in _IN_ENVIRONMENT:
         return words
+    if words in ("min", "max", "max_change_percent"):
+        return "rules"
     if _MEANS_PRIVATE.search(words):
         return PRIVATE_COLUMNS if re.search("col|field", words) else PRIVATE
     return "monitored" if _MEANS_MONITORED.fullmatch(words) else nearest(words, KEYS, 0.75)
@@ -110,8 +115,8 @@ def _nested_attempts(path: str, value: Any) -> Iterator[Attempt]:
             yield from (
                 found for found in _nested_attempts(f"{path}.{name}", inner) if found.is_about_privacy
             )
-    elif value == PRIVATE:
-        yield Attempt(path, PRIVATE, True)
+    elif value in (PRIVATE, "monitored"):
+        yield Attempt(path, value, True)
 
 
 def where_it_belongs(key: str) -> str:
@@ -120,6 +125,8 @@ def where_it_belongs(key: str) -> str:
         return (
             "Write dq_private: true in a column's meta, or list the column in its table's dq_private_columns."
         )
+    if key in _IN_ENVIRONMENT - KEYS:
+        return f"Set it as the environment variable DQ_{key.upper()}."
     if key not in TableSettings.model_fields:
         return f"Write it as the var dq:{key}."
     as_default = "" if key in ("monitored", "metrics_groups") else f", or as the var dq:{key}"

@@ -134,6 +134,8 @@ class Variables:
                 continue
             if key == "monitored":
                 raise SettingsError(f"{name} cannot be a var. Set dq_monitored on a table or a folder.")
+            if key not in known and f"DQ_{key.upper()}" in VARIABLES:
+                raise SettingsError(f"{name} cannot be a var. {where_it_belongs(key)}")
             if key not in known:
                 raise SettingsError(unknown("var", name, (f"{prefix}:{key}" for key in known)))
             keep_consistent(found, key, WrittenSetting(f"var {name}", value))
