@@ -14,7 +14,8 @@ _SIGMAS_IN_A_MAD = 1.4826
 _FAMILY_WINDOWS = 4
 #: However alike its values are, one row is at most this much evidence.
 _MOST_EVIDENCE_IN_A_ROW = 4.0
-NEARLY_ALL = 0.8
+_NEARLY_ALL = 0.8
+_FEW_ROWS = 10
 _TINY = 1e-12
 
 
@@ -103,7 +104,7 @@ class Contrast:
         """The evidence against each way in which the deviation could be spread evenly."""
         least_gain = np.min([self._misfit(*spread)[-1] for spread in self._even_spreads], axis=0)
         # A segment that often misbehaves is still the place to look, if it holds nearly all of the deviation.
-        holds_nearly_all = np.abs(self.excess) * (1 - NEARLY_ALL) >= np.abs(self.excess_outside) * NEARLY_ALL
+        holds_nearly_all = np.abs(self.excess) * (1 - _NEARLY_ALL) >= np.abs(self.excess_outside) * _NEARLY_ALL
         typical = np.where(holds_nearly_all, np.median(self.dispersion), np.inf)
         evidence: Floats = least_gain / np.minimum(self.dispersion, typical)
         if self._tally.is_counted:
@@ -184,6 +185,13 @@ class Contrast:
         totals = self._tally.amounts[:-1].sum(axis=1), self._tally.weights[:-1].sum(axis=1)
         overall = _median(_divide(*totals), totals[1] > 0)
         return part.weights * (amounts + overall) / (weights + 1)
+
+
+def compare_with_median(rows: Floats) -> Floats:
+    """For each cell that has rows, how badly its share of the last window fits its median share of the others."""
+    shares = _divide(rows, rows.sum(axis=1, keepdims=True))
+    expected = np.median(shares[:-1], axis=0) * rows[-1].sum()
+    return np.asarray(_deviance(rows[-1], expected)[rows[-1] + expected >= _FEW_ROWS])
 
 
 def _divide(numerator: Floats | float, denominator: Floats) -> Floats:

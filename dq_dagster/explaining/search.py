@@ -14,7 +14,7 @@ _LEAST_EVIDENCE = 6.0
 #: The blamed rows must be hit this many times harder than the others.
 _LEAST_CONCENTRATION = 3.0
 #: Unless the other rows are as usual, the blamed ones must have this much of the deviation.
-_LEAST_SHARE = 0.5
+LEAST_SHARE = 0.5
 #: A further cause must have this much of the first one's excess.
 _LEAST_FURTHER_SHARE = 0.25
 #: A condition is not named if the rows that it would leave out have this much of the others' lift.
@@ -134,7 +134,7 @@ def _accounts_for_deviation(blamed: Sequence[Blame]) -> bool:
     """Whether the last of the blamed is hit far harder than the rows that are left, and little is left to explain."""
     last, explained = blamed[-1].contrast, sum(each.excess for each in blamed)
     left = float(last.excess_outside[0]) * np.sign(explained)
-    has_most = abs(explained) >= _LEAST_SHARE * (abs(explained) + left)
+    has_most = abs(explained) >= LEAST_SHARE * (abs(explained) + left)
     return bool(last.concentration[0] >= _LEAST_CONCENTRATION and (has_most or last.is_outside_usual[0]))
 
 
