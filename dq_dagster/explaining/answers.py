@@ -8,7 +8,6 @@ from typing import Any
 from dq_dagster.explaining.attribution import Culprit, find_culprits
 from dq_dagster.explaining.cells import OTHER, Label, Segments
 from dq_dagster.explaining.columns import (
-    Movement,
     Split,
     choose_earlier,
     choose_values,
@@ -21,6 +20,7 @@ from dq_dagster.explaining.queries import Breakdown, Kept, count_values, select_
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.explaining.tallies import Sums
 from dq_dagster.model.cause import HoursCause, SegmentCause
+from dq_dagster.model.why import SegmentMove
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.types import Column, Kind
@@ -44,7 +44,7 @@ class Answer:
     causes: tuple[SegmentCause | HoursCause, ...] = ()
     #: The columns over which the deviation was shown to be even.
     spread_evenly_over: tuple[str, ...] = ()
-    leaders: tuple[Movement, ...] = ()
+    leaders: tuple[SegmentMove, ...] = ()
     searched: tuple[str, ...] = ()
 
 

@@ -1,7 +1,7 @@
 """What each column shows by itself: which values may be named, which are suspect, and whether all are hit alike."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,28 +12,22 @@ from dq_dagster.explaining.contrast import Contrast, compare_with_median
 from dq_dagster.explaining.queries import Kept
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.explaining.tallies import Sums
+from dq_dagster.model.why import SegmentMove
 from dq_dagster.privacy.categories import find_categories
 from dq_dagster.warehouse.types import Column
+from dq_dagster.wording.numbers import Unit
 
 #: The most suspect columns are then searched together, with as many of their values as give this many cells.
 _MOST_COLUMNS, _MOST_CELLS = 5, 4000
 _MOST_LEADERS = 5
+#: In a smaller group of earlier windows one faulty window could not be told from the sound ones.
+FEWEST_PEERS = 3
 #: Another group of earlier windows replaces the likeliest one if it is this many times more like the window.
 _BETTER_LIKENESS = 2.0
 #: In an even spread no value's share of the deviation is further than this above its share of the table.
 _MOST_SURPLUS = 0.25
 #: A deviation of fewer standard deviations is too small to show how it is spread.
 _CLEAR_DEVIATION = 4.0
-
-
-@dataclass(frozen=True)
-class Movement:
-    """The metric within a segment, beside what the earlier windows led one to expect of it there."""
-
-    where: Mapping[str, str | None]
-    value: float | None
-    expected: float | None
-    rows: int
 
 
 @dataclass(frozen=True)
@@ -63,12 +57,13 @@ def split_by(rows: MonitoredRows, question: Question, column: Column, sums: Sums
 
 
 def choose_earlier(groups: Sequence[Sequence[int]], splits: Sequence[Split]) -> Sequence[int]:
-    """The first group of earlier windows, unless the window's mix of values is much more like another's."""
+    """The first group of enough earlier windows, unless the window's mix of values is much more like another's."""
 
     def unlikeness(group: Sequence[int]) -> float:
         misfits = [compare_with_median(split.sums.rows[[*group, -1]]) for split in splits]
         return 1 + float(np.median(np.concatenate([[0.0], *misfits])))
 
+    groups = sorted(groups, key=lambda group: -min(len(group), FEWEST_PEERS))
     scores = [unlikeness(group) * (_BETTER_LIKENESS if at else 1) for at, group in enumerate(groups)]
     return groups[int(np.argmin(scores))] if groups else []
 
@@ -85,7 +80,7 @@ def choose_values(question: Question, splits: Sequence[Split]) -> Kept:
     return kept
 
 
-def find_leaders(question: Question, splits: Sequence[Split]) -> list[Movement]:
+def find_leaders(question: Question, splits: Sequence[Split]) -> list[SegmentMove]:
     """The single values that have moved the metric most, whether or not any stands out."""
     moves = []
     for split in splits:
@@ -94,10 +89,11 @@ def find_leaders(question: Question, splits: Sequence[Split]) -> list[Movement]:
         sizes = excesses * question.direction if question.direction else np.abs(excesses)
         moves += [(size, split, at) for at, size in enumerate(sizes) if split.sums.cells[at] in split.nameable]
     return [
-        Movement(
+        SegmentMove(
             {split.column.name: split.sums.cells[at]},
             *compare(question.quantity, split.sums, np.arange(len(split.sums.cells)) == at),
             rows=int(split.sums.rows[-1, at]),
+            unit=question.quantity.unit or Unit.VALUE,
         )
         for _, split, at in sorted(moves, key=lambda move: -move[0])[:_MOST_LEADERS]
     ]

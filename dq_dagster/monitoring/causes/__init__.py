@@ -1,0 +1,1 @@
+"""Turning findings into questions for `explaining`, in a run and for `dq why`."""

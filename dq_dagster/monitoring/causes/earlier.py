@@ -1,0 +1,54 @@
+"""Choosing the earlier windows that show what to expect of a window."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from itertools import count, islice
+
+from dq_dagster.model.window import Window
+from dq_dagster.monitoring.windows.calendar import Calendar
+
+#: How many windows a group has: of the same time of the week, and of any other kind.
+_WEEKS, _OTHERS = 6, 7
+#: From this many rows on, fewer windows show the mix well enough.
+_MANY_ROWS, _WEEKS_IF_LARGE, _OTHERS_IF_LARGE = 200_000, 3, 5
+#: How many more windows are tried, in place of those that are of no use.
+_SPARES = 7
+
+
+def find_earlier(
+    window: Window,
+    calendar: Calendar,
+    *,
+    before: datetime | None = None,
+    is_usable: Callable[[Window], bool] = lambda window: True,
+    rows: int = 0,
+) -> tuple[tuple[Window, ...], ...]:
+    """Groups of earlier windows, the most alike first: the same weekday, the same hour, and simply the newest.
+
+    Args:
+        window: The window to explain.
+        calendar: The table's.
+        before: Only windows that end by then are taken, if the trouble began before the window.
+        is_usable: Rejects the windows that are known to be empty or faulty.
+        rows: How many rows the window has. For a large one, only one small group is given.
+    """
+
+    def take(steps: Iterator[Window], most: int) -> tuple[Window, ...]:
+        in_time = (each for each in steps if each.end <= (before or window.start))
+        return tuple(islice(filter(is_usable, islice(in_time, most + _SPARES)), most))
+
+    def days_back(days: int) -> Iterator[Window]:
+        local = window.start.astimezone(calendar.zone)
+        return (calendar.window_at(local - timedelta(days=days * step)) for step in count(1))
+
+    if window != calendar.window_at(window.start):
+        length = window.end - window.start
+        return (take((Window(*(edge - step * length for edge in window)) for step in count(1)), _OTHERS),)
+    is_large = rows >= _MANY_ROWS
+    weeks, others = (_WEEKS_IF_LARGE, _OTHERS_IF_LARGE) if is_large else (_WEEKS, _OTHERS)
+    weekly = take(days_back(7), weeks) if calendar.grain in ("hour", "day") else ()
+    if is_large and len(weekly) == weeks:
+        return (weekly,)
+    daily = take(days_back(1), others) if calendar.grain == "hour" else ()
+    newest = take((calendar.window_at(calendar.shift(window.start, -step)) for step in count(1)), others)
+    return tuple(filter(None, (weekly, daily, newest)))

@@ -1,0 +1,130 @@
+"""From a table's findings to the questions whose answers explain them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from dq_dagster.explaining.question import ROW_COUNT, MonitoredRows, Quantity, Question
+from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Compared, Finding, NotFinite, Restated
+from dq_dagster.model.moments import UTC
+from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.monitoring.causes.earlier import find_earlier
+from dq_dagster.monitoring.causes.quantities import LARGEST, SMALLEST, SPREADS, as_quantity
+from dq_dagster.monitoring.metrics.builtin import FRESHNESS
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
+from dq_dagster.monitoring.scan.queries import Scan
+from dq_dagster.monitoring.windows.schedule import calendar_of
+from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.warehouse.types import Column
+
+
+def describe_rows(plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = ()) -> MonitoredRows:
+    """The table's rows, to be split by these columns, or else by its dimensions and its categories."""
+    fields = [measure.column for measure in plan.measures if measure.column and measure.column.sql]
+    return MonitoredRows(
+        dialect=plan.dialect,
+        from_clause=Scan(plan, ()).from_clause,
+        time=None if plan.axis.is_whole else plan.axis.time,
+        zone=calendar_of(plan.table.settings).zone,
+        policy=policy,
+        asked=by or plan.dimensions,
+        unasked=() if by else list({column.name: column for column in (*fields, *plan.columns.all)}.values()),
+    )
+
+
+def window_of(finding: Finding) -> Window:
+    assert finding.window_start
+    assert finding.window_end
+    return Window(finding.window_start.astimezone(UTC), finding.window_end.astimezone(UTC))
+
+
+class Asker:
+    """Makes the questions about one table. `records` are its measured windows, as far as they are known."""
+
+    def __init__(self, plan: MetricPlan, records: Mapping[Window, WindowRecord]) -> None:
+        self._plan, self._records = plan, records
+        self._calendar = calendar_of(plan.table.settings)
+        self._measures = {measure.series[:2]: measure for measure in plan.measures}
+        self._dimensions = {column.name: column for column in plan.dimensions}
+
+    def ask(self, finding: Finding) -> Question | None:
+        """None if the finding is about no rows, or its metric cannot be split among them."""
+        if finding.window_start is None or not (finding.dimension or {}).keys() <= self._dimensions.keys():
+            return None
+        window = window_of(finding)
+        if (record := self._records.get(window)) and not record.rows:
+            return None
+        earlier = self.find_earlier(window, finding)
+        quantity, direction = self._read(finding, [each for group in earlier for each in group])
+        if quantity is None:
+            return None
+        return Question(
+            quantity=quantity,
+            window=window,
+            direction=direction,
+            earlier=earlier,
+            breaks_limit=isinstance(finding.detail, BeyondBound | NotFinite) and direction > 0,
+            within={self._dimensions[name]: value for name, value in (finding.dimension or {}).items()},
+        )
+
+    def find_earlier(self, window: Window, finding: Finding | None = None) -> tuple[tuple[Window, ...], ...]:
+        """The earlier windows that had rows, and no finding that is like this one."""
+        if self._plan.axis.is_whole:
+            return ()
+
+        def is_usable(earlier: Window) -> bool:
+            if (record := self._records.get(earlier)) is None:
+                return not self._plan.axis.cannot_hold(earlier)
+            alike = (finding and (f.column, f.metric) == (finding.column, finding.metric) for f in record.findings)
+            return record.rows_left > 0 and not any(alike)
+
+        record = self._records.get(window)
+        before = finding.lasting_since if finding else None
+        return find_earlier(window, self._calendar, before=before, is_usable=is_usable, rows=record.rows if record else 0)
+
+    def _read(self, finding: Finding, earlier: Sequence[Window]) -> tuple[Quantity | None, int]:
+        """The quantity whose deviation the finding reports, and its direction."""
+        metric = "non_finite_count" if isinstance(finding.detail, NotFinite) else finding.metric
+        measure, direction = self._measures.get((finding.column, str(metric))), _direction_of(finding)
+        if measure is None or direction is None:
+            return None, 0
+        if measure.metric is FRESHNESS:
+            return ROW_COUNT if direction >= 0 else None, -direction
+        name = measure.metric and measure.metric.name
+        if name not in (*SMALLEST, *LARGEST):
+            return as_quantity(self._plan, measure, self._usual_average(measure, earlier)), direction
+        # An extreme is explained by the rows that lie beyond its limit. One that has drawn back has no such rows.
+        outwards = -1 if name in SMALLEST else 1
+        if direction == -outwards:
+            return None, 0
+        limit = _limits_of(finding)[outwards > 0]
+        return as_quantity(self._plan, measure, limit if math.isfinite(limit) else None), abs(direction)
+
+    def _usual_average(self, measure: Measure, earlier: Sequence[Window]) -> float | None:
+        if not measure.metric or measure.metric.name not in SPREADS:
+            return None
+        average = measure.series._replace(metric="avg", definition="")
+        records = [r for r in map(self._records.get, earlier) if r and average in r.layout.series]
+        averages = [float(record.values[0, record.layout.series.index(average)]) for record in records]
+        return median([each for each in averages if math.isfinite(each)] or [0.0])
+
+
+def _limits_of(finding: Finding) -> tuple[float, float]:
+    """The lowest and the highest value that would not have been reported."""
+    match finding.detail:
+        case ChangedTooMuch(earlier=earlier) | Restated(before=earlier) | Compared(usual=earlier) if earlier is not None:
+            return earlier, earlier
+    low, high = finding.expected_low, finding.expected_high
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _direction_of(finding: Finding) -> int | None:
+    """1 if the value is too high, -1 if too low, 0 if it has not clearly moved, and None if there is none."""
+    if isinstance(finding.detail, NotFinite):
+        return 1
+    if finding.value is None:
+        return None
+    if isinstance(finding.detail, Compared) and not finding.detail.is_unusual:
+        return 0
+    low, high = _limits_of(finding)
+    return (finding.value > high) - (finding.value < low)

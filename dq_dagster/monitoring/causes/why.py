@@ -1,0 +1,234 @@
+"""Explaining one window of one table on demand. Nothing is stored."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import numpy as np
+
+from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.explaining.answers import MOST_ASKED_VALUES, MOST_COLUMNS, Answer
+from dq_dagster.explaining.columns import FEWEST_PEERS
+from dq_dagster.model.finding import Compared, Finding
+from dq_dagster.model.moments import Moment, parse_moment
+from dq_dagster.model.why import Explanation, WhyResult
+from dq_dagster.model.window import Baseline, Window, WindowRecord
+from dq_dagster.monitoring.causes.questions import Asker, describe_rows
+from dq_dagster.monitoring.causes.row_causes import ROW_CAUSES, answer_findings, with_answer
+from dq_dagster.monitoring.metrics.builtin import METRICS
+from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, definition_of
+from dq_dagster.monitoring.metrics.planner import plan_metrics
+from dq_dagster.monitoring.scan.measuring import measure
+from dq_dagster.monitoring.scan.queries import Scan
+from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
+from dq_dagster.privacy.policies import Privacy
+from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.config.settings import MetricRequest
+from dq_dagster.project.config.tables import Table
+from dq_dagster.project.context import RunContext
+from dq_dagster.project.fields import Fields
+from dq_dagster.project.jinja.macros import Macros
+from dq_dagster.warehouse.connection import Warehouse
+from dq_dagster.warehouse.engines import connect
+from dq_dagster.warehouse.execution import on_behalf_of
+from dq_dagster.warehouse.types import Column
+from dq_dagster.wording import listed
+from dq_dagster.wording.series import series_label
+from dq_dagster.wording.windows import window_label
+
+#: How many windows of the history are read, to know which earlier ones had findings of their own.
+_STORED_WINDOWS = {"hour": 24 * 7 * 13, "day": 7 * 13}
+_DEFAULT_STORED_WINDOWS = 14
+#: A value has clearly moved if it is this many times further from the usual one than the earlier ones mostly are.
+_CLEAR_MOVE = 4.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhyRequest:
+    window: Moment | None
+    metric: str | None
+    column: str | None
+    by: Sequence[str]
+
+
+def explain_window(context: RunContext, table: Table, request: WhyRequest) -> WhyResult:
+    """Explain the findings that are stored for a window, or the move of the metric that is asked for."""
+    window = _read_window(table, request.window, context.clock) if request.window else None
+    with (
+        ScreenedHistory.open(context, create=False) as history,
+        closing(connect(context.credentials.used_by("why"))) as warehouse,
+        on_behalf_of(table.id),
+    ):
+        history.require_warehouse(warehouse.location, remember=False)
+        privacy = Privacy.in_warehouse(context.project, warehouse, history)
+        macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
+        inquiry = _Inquiry(context, macros, table, privacy.of(table.id), request)
+        return inquiry.explain(*_read_stored(history, table, window, request, context.clock))
+
+
+def _read_window(table: Table, start: Moment, clock: datetime) -> Window:
+    calendar = calendar_of(table.settings)
+    moment = parse_moment(start, calendar.zone, "--window")
+    window = calendar.window_at(moment)
+    if window.start != moment:
+        nearest = window.start.astimezone(calendar.zone).isoformat(timespec="minutes")
+        raise SettingsError(
+            f"--window: no {calendar.grain} of {table.name} starts at {start}. The one that holds it starts at {nearest}."
+        )
+    if window.start > clock:
+        raise SettingsError(f"--window {start} has not begun.")
+    return window
+
+
+def _read_stored(
+    history: ScreenedHistory, table: Table, window: Window | None, request: WhyRequest, clock: datetime
+) -> tuple[Window | None, dict[Window, WindowRecord]]:
+    """The window to explain, if there is one, and the stored windows up to it."""
+    calendar = calendar_of(table.settings)
+    baseline = Baseline(table.id, calendar.grain, definition_of(table))
+    with history.reading() as tx:
+        window = window or tx.windows.newest_with_findings(baseline)
+        if request.metric and not request.window and (window is None or table.settings.whole_table):
+            window = periods_windows(table.settings, clock)[-1]
+        if window is None:
+            return None, {}
+        first = calendar.shift(window.start, -_STORED_WINDOWS.get(calendar.grain, _DEFAULT_STORED_WINDOWS))
+        return window, {record.window: record for record in tx.windows.read(baseline, first, window.end)}
+
+
+class _Inquiry:
+    def __init__(
+        self, context: RunContext, macros: Macros, table: Table, policy: TablePolicy, request: WhyRequest
+    ) -> None:
+        self._clock, self._table, self._policy, self._request = context.clock, table, policy, request
+        self._warehouse: Warehouse = macros.warehouse
+        columns = self._warehouse.columns(str(table.relation))
+        self._fields = Fields(self._warehouse, str(table.relation), columns)
+        self._plan_for = partial(plan_metrics, macros, columns=columns, policy=policy)
+        self._plan = self._plan_for(table)
+        self._column = self._find(request.column, "--column").name if request.column else None
+        self._by = list(dict.fromkeys(map(self._find_public, request.by)))
+        if len(self._by) > MOST_COLUMNS:
+            raise SettingsError(f"--by takes at most {MOST_COLUMNS} columns.")
+        self._measure = self._plan_measure(request.metric) if request.metric else None
+
+    def explain(self, window: Window | None, stored: Mapping[Window, WindowRecord]) -> WhyResult:
+        name, advice = self._table.name, "To explain a metric without a finding, give --metric."
+        if window is None:
+            return WhyResult(name, notes=(f"No finding is stored for {name}. {advice}",))
+        findings = [f for f in (stored[window].findings if window in stored else ()) if self._is_wanted(f)]
+        # The rows of a table that is measured whole are those of today, so they say nothing of an earlier period.
+        is_gone = self._plan.axis.is_whole and window.end <= self._clock
+        if self._measure:
+            if is_gone:
+                raise SettingsError(f"{name} is measured whole, so only its present can be explained. Leave out --window.")
+            stored = self._measure_again(self._measure, window, stored)
+            findings = findings[:1] or [self._compare(self._measure, window, stored)]
+        if not findings:
+            label = window_label(*(edge.astimezone(calendar_of(self._table.settings).zone) for edge in window))
+            about = f"{name}.{self._column}" if self._column else name
+            return WhyResult(name, notes=(f"No finding is stored for {about} on {label}. {advice}",))
+        rows, asker = describe_rows(self._plan, self._policy, self._by), Asker(self._plan, stored)
+        answers = {} if is_gone else dict(answer_findings(rows, asker, findings, lambda sql: self._warehouse.query(sql).rows))
+        explanations = tuple(self._conclude(finding, answers.get(at)) for at, finding in enumerate(findings))
+        notes = dict.fromkeys(self._write_notes(window, explanations, answers))
+        return WhyResult(name, explanations, tuple(notes))
+
+    def _is_wanted(self, finding: Finding) -> bool:
+        if self._measure:
+            return (finding.column, finding.metric) == self._measure.series[:2] and not finding.dimension
+        return self._column in (None, finding.column)
+
+    def _conclude(self, finding: Finding, found: Answer | None) -> Explanation:
+        if found is None:
+            return Explanation(finding)
+        # The rows may have been mended since. What the run found in them is then all that is known.
+        has_only_stored = not (found.causes or self._by) and any(c.kind in ROW_CAUSES for c in finding.causes)
+        return Explanation(finding if has_only_stored else with_answer(finding, found), found.leaders, found.searched)
+
+    def _write_notes(
+        self, window: Window, explanations: Sequence[Explanation], answers: Mapping[int, Answer]
+    ) -> Iterator[str]:
+        if window.end > self._clock and not self._plan.axis.is_whole:
+            yield "The window has not ended, so it has fewer rows than it will have."
+        for at, each in enumerate(explanations):
+            if at not in answers and self._measure:
+                yield f"No segment was looked for, as no rows of this window account for {series_label(*self._measure.series[:2])}."
+            elif at in answers and (left_out := [c.name for c in self._by if c.name not in each.searched]):
+                yield f"Left out, for having only one value or more than {MOST_ASKED_VALUES:,}: {listed(left_out)}."
+
+    def _find(self, name: str, option: str) -> Column:
+        try:
+            return self._fields.find(name)
+        except SettingsError as error:
+            raise SettingsError(f"{option}: {error}") from None
+
+    def _find_public(self, name: str) -> Column:
+        column = self._find(name, "--by")
+        if self._policy.hides(column.name):
+            raise SettingsError(f"--by: {column.name} is private, so its values cannot be named. Leave it out.")
+        return column
+
+    def _plan_measure(self, metric: str) -> Measure:
+        """The series that is asked for. If the table's settings do not measure it, it is added to the plan."""
+        planned = [m for m in self._plan.measures if m.series.metric == metric]
+        if self._column is None and len(planned) == 1:
+            return planned[0]
+        if self._column is None and (planned or (metric in METRICS and METRICS[metric].kinds)):
+            raise SettingsError(f"--metric {metric} is a metric of a column. Name the column with --column.")
+        if found := [m for m in planned if m.series.column == self._column]:
+            return found[0]
+        if planned and planned[0].series.column is None:
+            raise SettingsError(f"--metric {metric} is a metric of the whole table. Leave out --column.")
+        if metric not in METRICS:
+            known = [*METRICS, *(m.series.metric for m in self._plan.measures if m.series.column in (None, self._column))]
+            raise SettingsError(f"--metric: {unknown('metric', metric, known)}")
+        settings, request = self._table.settings, (MetricRequest(name=metric),)
+        more = {"column": {self._column: request}} if self._column else {"table": request}
+        settings = settings.model_copy(update={"metrics": settings.metrics.model_copy(update=more), "rules": ()})
+        known_series = set(self._plan.layout.series)
+        self._plan = self._plan_for(replace(self._table, settings=settings))
+        return next(m for m in self._plan.measures if m.series not in known_series and m.series.column == self._column)
+
+    def _measure_again(
+        self, wanted: Measure, window: Window, stored: Mapping[Window, WindowRecord]
+    ) -> dict[Window, WindowRecord]:
+        """The metric in the window and in those that it may be compared with, each with its stored findings."""
+        earlier = {each for group in Asker(self._plan, {}).find_earlier(window) for each in group}
+        average = (wanted.series.column, "avg")
+        measures = [m for at, m in enumerate(self._plan.measures) if not at or m is wanted or m.series[:2] == average]
+        plan = replace(self._plan, measures=tuple(measures), dimensions=())
+        records = measure(Scan(plan, [*sorted(earlier), window]), self._warehouse, self._clock)
+        return {r.window: replace(r, findings=stored[r.window].findings if r.window in stored else ()) for r in records}
+
+    def _compare(self, wanted: Measure, window: Window, records: Mapping[Window, WindowRecord]) -> Finding:
+        zone, (column, metric, definition) = calendar_of(self._table.settings).zone, wanted.series
+        values = {each: float(r.values[0, r.layout.series.index(wanted.series)]) for each, r in records.items()}
+        value, unit = values[window], wanted.unit if wanted.metric else None
+        finding = Finding(
+            table=self._table.name,
+            table_id=self._table.id,
+            kind="comparison",
+            severity="info",
+            window_start=window.start.astimezone(zone),
+            window_end=window.end.astimezone(zone),
+            column=column,
+            metric=metric,
+            value=value if math.isfinite(value) else None,
+            detail=Compared(unit=unit),
+            series_definition=definition,
+        )
+        groups = [
+            [values[each] for each in group if math.isfinite(values.get(each, math.nan))]
+            for group in Asker(self._plan, records).find_earlier(window, finding)
+        ]
+        earlier = np.array(max(groups, key=lambda group: min(len(group), FEWEST_PEERS), default=[]))
+        if not len(earlier):
+            return finding
+        usual = float(np.median(earlier))
+        is_unusual = bool(abs(value - usual) > _CLEAR_MOVE * np.median(np.abs(earlier - usual)))
+        return replace(finding, detail=Compared(unit=unit, usual=usual, windows=len(earlier), is_unusual=is_unusual))
