@@ -13,7 +13,6 @@ from dq_dagster.wording.numbers import Unit
 
 SMALLEST, LARGEST = ("min", "min_length"), ("max", "max_length")
 SPREADS = ("stddev", "variance")
-_OF_REPEATS = (REPEATED_ROWS.name, "duplicate_rows", "duplicate_values")
 
 
 def as_quantity(plan: MetricPlan, measure: Measure, reference: float | None) -> Quantity | None:
@@ -53,8 +52,10 @@ def _of_built_in(dialect: Dialect, measure: Measure, reference: float | None) ->
     name, column = measure.metric.name, measure.column
     if name == "row_count":
         return ROW_COUNT
-    if name in _OF_REPEATS:
-        return count_repeats(measure.row, f"{dialect.sql_of(column)} is not null" if column else "true")
+    if measure.metric is REPEATED_ROWS:
+        return count_repeats((measure.aggregate.removeprefix("count(distinct ")[:-1],))
+    if name in ("duplicate_rows", "duplicate_values"):
+        return count_repeats(measure.group_by, f"{dialect.sql_of(column)} is not null" if column else "true")
     if column is None or measure.metric.of_groups or "distinct" in name:
         return None
     if measure.metric.is_count_or_rate:
