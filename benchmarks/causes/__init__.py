@@ -1,0 +1,1 @@
+"""How often `dq why` names the right segment, and how long it takes."""
