@@ -20,7 +20,9 @@ def report(folder: Path) -> None:
     for case in json.loads((folder / "labels.json").read_text()):
         own = rows[rows.case == case["case"]]
         with holding(own, dq_metrics=_METRICS) as options:
-            result = dq_dagster.why("events", window=own.ts.max(), metric="stall_rate", by=case["by"], **options)
+            result = dq_dagster.why(
+                "events", window=own.ts.max(), metric="stall_rate", by=case["by"], **options
+            )
         segments = [cause.where for cause in result.findings[0].causes if cause.kind == "segment"]
         right += sum(segment in case["causes"] for segment in segments)
         named, labelled = named + len(segments), labelled + len(case["causes"])

@@ -13,7 +13,9 @@ from benchmarks.detection.incidents import DAY, Incident
 
 #: The metric whose move each kind of fault is asked to explain. For text, `avg` stands for `avg_length`.
 _METRICS = {
-    **dict.fromkeys(("segment_outage", "partial_load", "duplicate_load", "load_gap", "late_data"), "row_count"),
+    **dict.fromkeys(
+        ("segment_outage", "partial_load", "duplicate_load", "load_gap", "late_data"), "row_count"
+    ),
     **dict.fromkeys(("segment_nulls", "null_spike", "few_nulls"), "nulls_percent"),
     **dict.fromkeys(("segment_units", "unit_change", "sign_flip", "default_flood", "truncation"), "avg"),
 }
@@ -56,13 +58,19 @@ def _try_faults(clean: pd.DataFrame, seed: int) -> Iterator[str]:
                 yield from _score(result.findings[0], fault, _day_of(clean, fault), _day_of(rows, fault))
 
 
-def _score(finding: dq_dagster.Finding, fault: Incident, clean: pd.DataFrame, dirty: pd.DataFrame) -> Iterator[str]:
+def _score(
+    finding: dq_dagster.Finding, fault: Incident, clean: pd.DataFrame, dirty: pd.DataFrame
+) -> Iterator[str]:
     segments = [cause.where for cause in finding.causes if cause.kind == "segment"]
     if fault.segment:
         family, is_right = "segment", bool(segments) and _is_same_segment(segments[0], fault.segment, clean)
     elif fault.kind in _IN_SOME_HOURS:
         lost = clean.ts[~clean[tables.KEY].isin(dirty[tables.KEY])]
-        spans = [(c.start.replace(tzinfo=None), c.end.replace(tzinfo=None)) for c in finding.causes if c.kind == "hours"]
+        spans = [
+            (c.start.replace(tzinfo=None), c.end.replace(tzinfo=None))
+            for c in finding.causes
+            if c.kind == "hours"
+        ]
         family, is_right = "hours", any(lost.between(*span).any() for span in spans[:1])
     else:
         family, is_right = "even", not segments

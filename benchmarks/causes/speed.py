@@ -25,12 +25,20 @@ def report(rows: int, days: int, rounds: int) -> None:
         f"(ts >= '{last - timedelta(back)}' and ts < '{last - timedelta(back - 1)}')" for back in needed
     )
     with holding(_make_rows(rows, days)) as options:
-        why = [PROGRAMS / "dq", "why", "events", "--json", *(f"--{k.replace('_', '-')}={v}" for k, v in options.items())]
+        why = [
+            PROGRAMS / "dq",
+            "why",
+            "events",
+            "--json",
+            *(f"--{k.replace('_', '-')}={v}" for k, v in options.items()),
+        ]
         scan = [sys.executable, "-c", _SCAN, options["project_dir"] / "events.duckdb"]
         timings = race(
             {
                 "start-up of the scan": Contender([*scan, "select 1"]),
-                "bare scan": Contender([*scan, f"select min(columns(*)), max(columns(*)) from events where {in_time}"]),
+                "bare scan": Contender(
+                    [*scan, f"select min(columns(*)), max(columns(*)) from events where {in_time}"]
+                ),
                 "start-up": Contender([*why, "--metric=row_count", f"--window={_FIRST_DAY - timedelta(1)}"]),
                 "row_count": Contender([*why, "--metric=row_count", f"--window={last}"]),
                 "avg": Contender([*why, "--metric=avg", "--column=m0", f"--window={last}"]),
@@ -45,7 +53,9 @@ def report(rows: int, days: int, rounds: int) -> None:
         timing = timings[metric]
         seconds, cpu = timing.seconds - start_up.seconds, timing.cpu_seconds - start_up.cpu_seconds
         causes = [cause["message"] for cause in json.loads(timing.output)["findings"][0]["causes"]]
-        print(f"{metric}: {seconds:.2f} s, {seconds / scan_seconds:.1f} scans ({cpu / scan_cpu:.1f} by CPU): {causes}")
+        print(
+            f"{metric}: {seconds:.2f} s, {seconds / scan_seconds:.1f} scans ({cpu / scan_cpu:.1f} by CPU): {causes}"
+        )
 
 
 def _make_rows(rows: int, days: int) -> str:

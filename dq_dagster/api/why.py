@@ -56,13 +56,15 @@ def why(
     context = RunContext.of(**options, clock=parse_moment(as_of, UTC, "--as-of") if as_of else None)
     names = [name.strip() for name in (_BETWEEN_COLUMNS.split(by) if isinstance(by, str) else by or ())]
     if "" in names:
-        raise SettingsError(f"--by '{by}' lacks a name. Write columns between commas, as in --by country,app.")
+        raise SettingsError(
+            f"--by '{by}' lacks a name. Write columns between commas, as in --by country,app."
+        )
     request = WhyRequest(window=window, metric=metric, column=column, by=names)
     return explain_window(context, _find_table(context.project, table), request)
 
 
 def _find_table(project: Project, name: str) -> Table:
-    tables = project.all_monitored_tables
+    tables = project.all_monitored_tables()
     found = [t for t in tables if name in (t.name, t.id)] or [
         t for t in tables if t.id.lower().endswith(f".{name.lower()}")
     ]

@@ -129,7 +129,9 @@ def _read_survey(
     if rows.time is None or rows.policy.exposed_by(rows.time.sql):
         return _Survey(narrowed, splits, ())
     slots = Slots(question.window, rows.zone)
-    by_slot = [(at, slots.number(breakdown.start_of_hour(hour), windows[at]), sums) for at, hour, sums in found[-1]]
+    by_slot = [
+        (at, slots.number(breakdown.start_of_hour(hour), windows[at]), sums) for at, hour, sums in found[-1]
+    ]
     hours = Sums.gather(by_slot, len(windows), breakdown.sums, list(slots.starts)).in_windows([*earlier, -1])
     return _Survey(narrowed, splits, find_hours(narrowed, hours, slots))
 
@@ -185,7 +187,9 @@ def _find_segments(
 def _conclude(survey: _Survey, segments: Sequence[tuple[SegmentCause, float]]) -> Answer:
     question, splits = survey.question, survey.splits
     kinds = sorted(filter(None, (segments, survey.hours)), key=lambda kind: -kind[0][1])
-    causes = [cause for kind in kinds if kind[0][1] >= _LEAST_RELATIVE_GAIN * kinds[0][0][1] for cause, _ in kind]
+    causes = [
+        cause for kind in kinds if kind[0][1] >= _LEAST_RELATIVE_GAIN * kinds[0][0][1] for cause, _ in kind
+    ]
     searched = tuple(split.column.name for split in splits)
     is_even = not causes and all(is_spread_evenly(question, split) for split in splits)
     return Answer(tuple(causes), searched if is_even else (), tuple(find_leaders(question, splits)), searched)

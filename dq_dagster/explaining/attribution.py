@@ -38,7 +38,9 @@ def find_culprits(question: Question, sums: Sums[Key], candidates: Candidates) -
             continue
         effects = _tally_effects(quantity, sums, is_by_rows=is_by_rows) if is_indirect else view
         excesses, shares = _share_out(effects, [blame.cells for blame in blamed])
-        if is_indirect and (min(excesses * (direction or excesses[0])) <= 0 or (direction and shares.sum() < LEAST_SHARE)):
+        if is_indirect and (
+            min(excesses * (direction or excesses[0])) <= 0 or (direction and shares.sum() < LEAST_SHARE)
+        ):
             continue
         return [
             Culprit(
@@ -72,7 +74,9 @@ def compare(
     weight = float(contrast.inside.weights[-1, 0])
     if not weight:
         return None, None
-    value, expected = (quantity.factor * float(x) / weight for x in (contrast.inside.amounts[-1, 0], contrast.expected[0]))
+    value, expected = (
+        quantity.factor * float(x) / weight for x in (contrast.inside.amounts[-1, 0], contrast.expected[0])
+    )
     return value, expected if len(tally.amounts) > 1 else None
 
 

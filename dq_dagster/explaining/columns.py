@@ -85,9 +85,13 @@ def find_leaders(question: Question, splits: Sequence[Split]) -> list[SegmentMov
     moves = []
     for split in splits:
         tally = split.sums.tally(question.quantity)
-        excesses = split.contrast(tally if question.quantity.is_ratio else Tally.of_rows(tally.amounts)).excess
+        excesses = split.contrast(
+            tally if question.quantity.is_ratio else Tally.of_rows(tally.amounts)
+        ).excess
         sizes = excesses * question.direction if question.direction else np.abs(excesses)
-        moves += [(size, split, at) for at, size in enumerate(sizes) if split.sums.cells[at] in split.nameable]
+        moves += [
+            (size, split, at) for at, size in enumerate(sizes) if split.sums.cells[at] in split.nameable
+        ]
     return [
         SegmentMove(
             {split.column.name: split.sums.cells[at]},

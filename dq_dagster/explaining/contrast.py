@@ -104,7 +104,9 @@ class Contrast:
         """The evidence against each way in which the deviation could be spread evenly."""
         least_gain = np.min([self._misfit(*spread)[-1] for spread in self._even_spreads], axis=0)
         # A segment that often misbehaves is still the place to look, if it holds nearly all of the deviation.
-        holds_nearly_all = np.abs(self.excess) * (1 - _NEARLY_ALL) >= np.abs(self.excess_outside) * _NEARLY_ALL
+        holds_nearly_all = (
+            np.abs(self.excess) * (1 - _NEARLY_ALL) >= np.abs(self.excess_outside) * _NEARLY_ALL
+        )
         typical = np.where(holds_nearly_all, np.median(self.dispersion), np.inf)
         evidence: Floats = least_gain / np.minimum(self.dispersion, typical)
         if self._tally.is_counted:

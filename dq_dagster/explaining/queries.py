@@ -63,7 +63,11 @@ class Breakdown:
         names = [f"dq_by_{at}" for at in range(len(self._columns))]
         places = " ".join(f"when grouping({name}) = 0 then {at}" for at, name in enumerate(names))
         sets = ", ".join(f"(dq_question, dq_window, {name})" for name in ["dq_hour", *names])
-        keys = ["dq_question", "dq_window", f"case {places} else -1 end as dq_column" if names else "-1 as dq_column"]
+        keys = [
+            "dq_question",
+            "dq_window",
+            f"case {places} else -1 end as dq_column" if names else "-1 as dq_column",
+        ]
         grouped = (
             f"select {', '.join([*keys, 'dq_hour', *names, *self._aggregates])}\n"
             f"from {self._rows_by_question(['dq_hour', *names])}\ngroup by grouping sets ({sets})"
@@ -104,7 +108,9 @@ class Breakdown:
         summands = {
             "dq_weight": [question.quantity.weight for question in questions],
             "dq_amount": [self._amount(question, position) for question in questions],
-            "dq_size": [f"ln(nullif(abs({dialect.as_double(q.quantity.number or '0')}), 0))" for q in questions],
+            "dq_size": [
+                f"ln(nullif(abs({dialect.as_double(q.quantity.number or '0')}), 0))" for q in questions
+            ],
         }
         items = [
             f"{self._by_question([name(dialect.as_double(sql)) for sql in each])} as {alias}"
@@ -124,7 +130,9 @@ class Breakdown:
     def _windows_by_question(self) -> tuple[str, str]:
         """A query with a row for each question, and the condition that a row's window is one of that question's."""
         position = {window: at for at, window in enumerate(self.windows)}
-        names = [f"dq_wanted_{at}" for at in range(max(len(question.windows) for question in self._questions))]
+        names = [
+            f"dq_wanted_{at}" for at in range(max(len(question.windows) for question in self._questions))
+        ]
         selects = []
         for number, question in enumerate(self._questions):
             wanted = [position[window] for window in question.windows] + [-1] * len(names)

@@ -26,7 +26,10 @@ def why_summary(result: WhyResult) -> RenderableType:
             parts += [Text(printable(f"{result.table}, {window_label(start, end)}"), "bold"), ""]
         told = [explanations[id(finding)] for finding in story.findings]
         best = next((each for each in told if each.finding.explanations), told[0])
-        parts += [Text(printable(story.text), "bold"), Padding(Group(*_explain(best)), (0, 0, 1, 2), expand=False)]
+        parts += [
+            Text(printable(story.text), "bold"),
+            Padding(Group(*_explain(best)), (0, 0, 1, 2), expand=False),
+        ]
     return Group(*parts, *(Text(printable(note)) for note in result.notes))
 
 
@@ -51,6 +54,8 @@ def _compare_segments(explanation: Explanation) -> Table:
     for heading in ("before", "now", "rows"):
         table.add_column(heading, justify="right")
     for move in explanation.segments:
-        numbers = ("-" if value is None else number(value, move.unit) for value in (move.expected, move.value))
+        numbers = (
+            "-" if value is None else number(value, move.unit) for value in (move.expected, move.value)
+        )
         table.add_row(Text(printable(segment_label(move.where))), *numbers, f"{move.rows:,}")
     return table

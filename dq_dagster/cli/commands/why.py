@@ -9,9 +9,13 @@ from dq_dagster.cli import shared
 @click.argument("table")
 @click.option("--window", metavar="TIME", help="When the window starts. [default: the newest with a finding]")
 @click.option("--metric", metavar="NAME", help="Explain this metric's move, also where there is no finding.")
-@click.option("--column", metavar="NAME", help="The metric's column, or the column whose findings to explain.")
 @click.option(
-    "--by", metavar="COLUMNS", help="The columns to search, between commas. [default: those that hold categories]"
+    "--column", metavar="NAME", help="The metric's column, or the column whose findings to explain."
+)
+@click.option(
+    "--by",
+    metavar="COLUMNS",
+    help="The columns to search, between commas. [default: those that hold categories]",
 )
 @shared.as_of_option
 @shared.connection_options

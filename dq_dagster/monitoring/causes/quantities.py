@@ -24,7 +24,9 @@ def as_quantity(plan: MetricPlan, measure: Measure, reference: float | None) -> 
         return None
     if measure.metric is None:
         quantity = read_sums(measure.aggregate, plan.dialect)
-        return quantity and replace(quantity, reads=frozenset(mentioned_in(measure.aggregate, plan.columns.names)))
+        return quantity and replace(
+            quantity, reads=frozenset(mentioned_in(measure.aggregate, plan.columns.names))
+        )
     quantity = _of_built_in(plan.dialect, measure, reference)
     return quantity and replace(quantity, reads=frozenset([measure.column.name] if measure.column else ()))
 

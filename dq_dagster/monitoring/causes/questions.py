@@ -75,12 +75,16 @@ class Asker:
         def is_usable(earlier: Window) -> bool:
             if (record := self._records.get(earlier)) is None:
                 return not self._plan.axis.cannot_hold(earlier)
-            alike = (finding and (f.column, f.metric) == (finding.column, finding.metric) for f in record.findings)
+            alike = (
+                finding and (f.column, f.metric) == (finding.column, finding.metric) for f in record.findings
+            )
             return record.rows_left > 0 and not any(alike)
 
         record = self._records.get(window)
         before = finding.lasting_since if finding else None
-        return find_earlier(window, self._calendar, before=before, is_usable=is_usable, rows=record.rows if record else 0)
+        return find_earlier(
+            window, self._calendar, before=before, is_usable=is_usable, rows=record.rows if record else 0
+        )
 
     def _read(self, finding: Finding, earlier: Sequence[Window]) -> tuple[Quantity | None, int]:
         """The quantity whose deviation the finding reports, and its direction."""
@@ -112,7 +116,9 @@ class Asker:
 def _limits_of(finding: Finding) -> tuple[float, float]:
     """The lowest and the highest value that would not have been reported."""
     match finding.detail:
-        case ChangedTooMuch(earlier=earlier) | Restated(before=earlier) | Compared(usual=earlier) if earlier is not None:
+        case ChangedTooMuch(earlier=earlier) | Restated(before=earlier) | Compared(usual=earlier) if (
+            earlier is not None
+        ):
             return earlier, earlier
     low, high = finding.expected_low, finding.expected_high
     return -math.inf if low is None else low, math.inf if high is None else high

@@ -19,7 +19,7 @@ from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.causes.questions import Asker, describe_rows
 from dq_dagster.monitoring.causes.row_causes import ROW_CAUSES, answer_findings, with_answer
 from dq_dagster.monitoring.metrics.builtin import METRICS
-from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan, definition_of
+from dq_dagster.monitoring.metrics.plan import Measure, definition_of
 from dq_dagster.monitoring.metrics.planner import plan_metrics
 from dq_dagster.monitoring.scan.measuring import measure
 from dq_dagster.monitoring.scan.queries import Scan
@@ -125,15 +125,23 @@ class _Inquiry:
         is_gone = self._plan.axis.is_whole and window.end <= self._clock
         if self._measure:
             if is_gone:
-                raise SettingsError(f"{name} is measured whole, so only its present can be explained. Leave out --window.")
+                raise SettingsError(
+                    f"{name} is measured whole, so only its present can be explained. Leave out --window."
+                )
             stored = self._measure_again(self._measure, window, stored)
             findings = findings[:1] or [self._compare(self._measure, window, stored)]
         if not findings:
-            label = window_label(*(edge.astimezone(calendar_of(self._table.settings).zone) for edge in window))
+            label = window_label(
+                *(edge.astimezone(calendar_of(self._table.settings).zone) for edge in window)
+            )
             about = f"{name}.{self._column}" if self._column else name
             return WhyResult(name, notes=(f"No finding is stored for {about} on {label}. {advice}",))
         rows, asker = describe_rows(self._plan, self._policy, self._by), Asker(self._plan, stored)
-        answers = {} if is_gone else dict(answer_findings(rows, asker, findings, lambda sql: self._warehouse.query(sql).rows))
+        answers = (
+            {}
+            if is_gone
+            else dict(answer_findings(rows, asker, findings, lambda sql: self._warehouse.query(sql).rows))
+        )
         explanations = tuple(self._conclude(finding, answers.get(at)) for at, finding in enumerate(findings))
         notes = dict.fromkeys(self._write_notes(window, explanations, answers))
         return WhyResult(name, explanations, tuple(notes))
@@ -148,7 +156,9 @@ class _Inquiry:
             return Explanation(finding)
         # The rows may have been mended since. What the run found in them is then all that is known.
         has_only_stored = not (found.causes or self._by) and any(c.kind in ROW_CAUSES for c in finding.causes)
-        return Explanation(finding if has_only_stored else with_answer(finding, found), found.leaders, found.searched)
+        return Explanation(
+            finding if has_only_stored else with_answer(finding, found), found.leaders, found.searched
+        )
 
     def _write_notes(
         self, window: Window, explanations: Sequence[Explanation], answers: Mapping[int, Answer]
@@ -170,7 +180,9 @@ class _Inquiry:
     def _find_public(self, name: str) -> Column:
         column = self._find(name, "--by")
         if self._policy.hides(column.name):
-            raise SettingsError(f"--by: {column.name} is private, so its values cannot be named. Leave it out.")
+            raise SettingsError(
+                f"--by: {column.name} is private, so its values cannot be named. Leave it out."
+            )
         return column
 
     def _plan_measure(self, metric: str) -> Measure:
@@ -185,14 +197,21 @@ class _Inquiry:
         if planned and planned[0].series.column is None:
             raise SettingsError(f"--metric {metric} is a metric of the whole table. Leave out --column.")
         if metric not in METRICS:
-            known = [*METRICS, *(m.series.metric for m in self._plan.measures if m.series.column in (None, self._column))]
+            known = [
+                *METRICS,
+                *(m.series.metric for m in self._plan.measures if m.series.column in (None, self._column)),
+            ]
             raise SettingsError(f"--metric: {unknown('metric', metric, known)}")
         settings, request = self._table.settings, (MetricRequest(name=metric),)
         more = {"column": {self._column: request}} if self._column else {"table": request}
-        settings = settings.model_copy(update={"metrics": settings.metrics.model_copy(update=more), "rules": ()})
+        settings = settings.model_copy(
+            update={"metrics": settings.metrics.model_copy(update=more), "rules": ()}
+        )
         known_series = set(self._plan.layout.series)
         self._plan = self._plan_for(replace(self._table, settings=settings))
-        return next(m for m in self._plan.measures if m.series not in known_series and m.series.column == self._column)
+        return next(
+            m for m in self._plan.measures if m.series not in known_series and m.series.column == self._column
+        )
 
     def _measure_again(
         self, wanted: Measure, window: Window, stored: Mapping[Window, WindowRecord]
@@ -200,14 +219,21 @@ class _Inquiry:
         """The metric in the window and in those that it may be compared with, each with its stored findings."""
         earlier = {each for group in Asker(self._plan, {}).find_earlier(window) for each in group}
         average = (wanted.series.column, "avg")
-        measures = [m for at, m in enumerate(self._plan.measures) if not at or m is wanted or m.series[:2] == average]
+        measures = [
+            m for at, m in enumerate(self._plan.measures) if not at or m is wanted or m.series[:2] == average
+        ]
         plan = replace(self._plan, measures=tuple(measures), dimensions=())
         records = measure(Scan(plan, [*sorted(earlier), window]), self._warehouse, self._clock)
-        return {r.window: replace(r, findings=stored[r.window].findings if r.window in stored else ()) for r in records}
+        return {
+            r.window: replace(r, findings=stored[r.window].findings if r.window in stored else ())
+            for r in records
+        }
 
     def _compare(self, wanted: Measure, window: Window, records: Mapping[Window, WindowRecord]) -> Finding:
         zone, (column, metric, definition) = calendar_of(self._table.settings).zone, wanted.series
-        values = {each: float(r.values[0, r.layout.series.index(wanted.series)]) for each, r in records.items()}
+        values = {
+            each: float(r.values[0, r.layout.series.index(wanted.series)]) for each, r in records.items()
+        }
         value, unit = values[window], wanted.unit if wanted.metric else None
         finding = Finding(
             table=self._table.name,
@@ -231,4 +257,6 @@ class _Inquiry:
             return finding
         usual = float(np.median(earlier))
         is_unusual = bool(abs(value - usual) > _CLEAR_MOVE * np.median(np.abs(earlier - usual)))
-        return replace(finding, detail=Compared(unit=unit, usual=usual, windows=len(earlier), is_unusual=is_unusual))
+        return replace(
+            finding, detail=Compared(unit=unit, usual=usual, windows=len(earlier), is_unusual=is_unusual)
+        )
