@@ -40,7 +40,8 @@ def _summarize(counts: Mapping[str, int]) -> str:
         return f"{counts[part]}/{counts[whole]} ({counts[part] / max(counts[whole], 1):.0%})"
 
     return (
-        f"right segment first {share('right segment', 'segment')}; even faults that blame one {share('blamed', 'even')}, "
+        f"right segment first {share('right segment', 'segment')}; "
+        f"even faults that blame one {share('blamed', 'even')}, "
         f"and are called even {share('called even', 'even')}; right hours {share('right hours', 'hours')}"
     )
 

@@ -1,11 +1,12 @@
-"""Answering questions about one table in three queries: which columns have few values, each alone, and some together."""
+"""Answering questions in three queries: which columns have few values, each of those alone, and some together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dq_dagster.explaining.attribution import Culprit, find_culprits
+from dq_dagster.explaining.budget import Fetch
 from dq_dagster.explaining.cells import OTHER, Label, Segments
 from dq_dagster.explaining.columns import (
     Split,
@@ -22,12 +23,8 @@ from dq_dagster.explaining.tallies import Sums
 from dq_dagster.model.cause import HoursCause, SegmentCause
 from dq_dagster.model.why import SegmentMove
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
-from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.types import Column, Kind
 from dq_dagster.wording.numbers import Unit
-
-#: Sends a query, and gives its rows.
-Fetch = Callable[[str], list[Row]]
 
 #: Of two twin columns the earlier kind is named, as it reads better.
 _KINDS_OF_CATEGORIES = (Kind.TEXT, Kind.SCALAR, Kind.BOOLEAN, Kind.INTEGER)

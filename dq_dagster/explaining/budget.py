@@ -2,15 +2,16 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.connection import Row, Warehouse
 from dq_dagster.warehouse.execution import TimedOut, time_limit
 
-
-class BudgetSpent(WarehouseError):
-    pass
+#: Sends a query, and gives its rows.
+Fetch = Callable[[str], list[Row]]
 
 
 class Budget:
@@ -18,26 +19,39 @@ class Budget:
 
     def __init__(self, queries: int, duration: timedelta) -> None:
         self._queries, self._seconds = queries, duration.total_seconds()
+        #: When each table that is being explained began.
+        self._begun: list[float] = []
         self._lock = threading.Lock()
-        self._reason = (
-            f"A run explains for at most {queries:,} queries and {self._seconds:g} seconds, "
-            "which the vars dq:explain_queries and dq:explain_timeout set."
+        self._refusal = (
+            f"a run spends at most {queries:,} queries and {self._seconds:g} seconds on them. "
+            "Ask `dq why`, or raise the vars dq:explain_queries and dq:explain_timeout."
         )
 
-    def fetch(self, warehouse: Warehouse, sql: str) -> list[Row]:
-        """Send a query, and stop it when the time is up."""
+    @contextmanager
+    def spend(self, warehouse: Warehouse) -> Iterator[Fetch]:
+        """All the time inside counts. A query raises a `WarehouseError` once the queries or the time are used up."""
+        begun = time.monotonic()
         with self._lock:
-            if self._queries <= 0 or self._seconds <= 0:
-                raise BudgetSpent(self._reason)
-            self._queries -= 1
-        started = time.monotonic()
+            self._begun.append(begun)
         try:
-            with time_limit(self._seconds):
-                return warehouse.query(sql).rows
-        except TimedOut:
-            if time.monotonic() - started < self._seconds:
-                raise
-            raise BudgetSpent(self._reason) from None
+            yield lambda sql: self._fetch(warehouse, sql)
         finally:
             with self._lock:
-                self._seconds -= time.monotonic() - started
+                self._begun.remove(begun)
+                self._seconds -= time.monotonic() - begun
+
+    def _fetch(self, warehouse: Warehouse, sql: str) -> list[Row]:
+        with self._lock:
+            self._queries -= 1
+            if self._queries < 0 or (seconds := self._seconds_left()) <= 0:
+                raise WarehouseError(self._refusal)
+        try:
+            with time_limit(seconds):
+                return warehouse.query(sql).rows
+        except TimedOut:
+            if self._seconds_left() > 0:
+                raise
+            raise WarehouseError(self._refusal) from None
+
+    def _seconds_left(self) -> float:
+        return self._seconds - sum(time.monotonic() - begun for begun in self._begun)

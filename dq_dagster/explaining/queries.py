@@ -82,7 +82,7 @@ class Breakdown:
         )
 
     def by_columns_together(self, kept: Sequence[Kept]) -> str:
-        """Each row has a question, a window, the place of its value among those kept or -1 for each column, and the sums."""
+        """Each row has a question, a window, each value's place among those that are kept or -1, and the sums."""
         width = max(map(len, kept))
         places = [[self._place_among(*pair) for pair in each.items()] + ["-1"] * width for each in kept]
         keys = [f"{self._by_question([each[at] for each in places])} as dq_key_{at}" for at in range(width)]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from dq_dagster.explaining.answers import Answer, Fetch, answer
+from dq_dagster.explaining.answers import Answer, answer
+from dq_dagster.explaining.budget import Fetch
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.story import group_into_stories

@@ -77,7 +77,8 @@ def _read_window(table: Table, start: Moment, clock: datetime) -> Window:
     if window.start != moment:
         nearest = window.start.astimezone(calendar.zone).isoformat(timespec="minutes")
         raise SettingsError(
-            f"--window: no {calendar.grain} of {table.name} starts at {start}. The one that holds it starts at {nearest}."
+            f"--window: no {calendar.grain} of {table.name} starts at {start}. "
+            f"The one that holds it starts at {nearest}."
         )
     if window.start > clock:
         raise SettingsError(f"--window {start} has not begun.")
@@ -167,7 +168,8 @@ class _Inquiry:
             yield "The window has not ended, so it has fewer rows than it will have."
         for at, each in enumerate(explanations):
             if at not in answers and self._measure:
-                yield f"No segment was looked for, as no rows of this window account for {series_label(*self._measure.series[:2])}."
+                label = series_label(*self._measure.series[:2])
+                yield f"No segment was looked for: the window has no rows, or {label} cannot be split among them."
             elif at in answers and (left_out := [c.name for c in self._by if c.name not in each.searched]):
                 yield f"Left out, for having only one value or more than {MOST_ASKED_VALUES:,}: {listed(left_out)}."
 
