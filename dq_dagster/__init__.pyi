@@ -24,6 +24,7 @@ from .api.records import read_test_history as read_test_history
 from .api.report import ReportResult as ReportResult
 from .api.report import write_report as write_report
 from .api.review import review as review
+from .api.why import why as why
 from .diffing.results import CheckResult as CheckResult
 from .diffing.results import DiffResult as DiffResult
 from .diffing.results import ModelDiff as ModelDiff
@@ -51,5 +52,6 @@ from .model.finding import Finding as Finding
 from .model.results import MonitorResult as MonitorResult
 from .model.results import TableResult as TableResult
 from .model.results import WindowResult as WindowResult
+from .model.why import WhyResult as WhyResult
 from .monitoring.readings import MetricValue as MetricValue
 from .monitoring.readings import MetricValues as MetricValues

@@ -45,6 +45,7 @@ def monitor(
     as_of: Moment | None = None,
     dry_run: bool = False,
     run_results: PathLike | Sequence[PathLike] | None = None,
+    explain: bool = True,
     threads: int = DEFAULT_THREADS,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
@@ -66,6 +67,7 @@ def monitor(
         dry_run: Only say what would be read, in each table's `scan` and `sql`.
         run_results: dbt's run_results.json or sources.json, or several. Failed tests and builds, and stale
             sources, become findings.
+        explain: False spares the search for the findings' causes.
         threads: How many queries may run at once.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
@@ -83,7 +85,7 @@ def monitor(
     """
     if (start and start_date) or (end and end_date):
         raise SettingsError("--start-date and --end-date stand for --start and --end. Give one of each pair.")
-    context = _context_at(as_of, threads, options)
+    context = _context_at(as_of, threads, options, explain=explain)
     project = context.project
     if like_re_data := bool(start_date or end_date or interval):
         today = context.clock.date()
@@ -122,6 +124,7 @@ def backtest(
     start: Moment | None = None,
     end: Moment | None = None,
     as_of: Moment | None = None,
+    explain: bool = True,
     threads: int = DEFAULT_THREADS,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
@@ -136,6 +139,7 @@ def backtest(
         start: The first date or time to try. By default that is 90 days before the end.
         end: Where the range ends. It is left out.
         as_of: The time that the run takes for now.
+        explain: False spares the search for the findings' causes.
         threads: How many queries may run at once.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
@@ -149,15 +153,18 @@ def backtest(
     """
     check_moments(start, end)
     latest = parse_moment(end or as_of or datetime.now(UTC), UTC, "--as-of")
-    context = _context_at(as_of, threads, options)
+    context = _context_at(as_of, threads, options, explain=explain)
     request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
     check_moments(request.start, end)
     return run_backtest(context, chosen_tables(context.project, select, exclude), request, progress=progress)
 
 
-def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions) -> RunContext:
+def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions, *, explain: bool) -> RunContext:
     return RunContext.of(
-        **options, threads=threads, clock=parse_moment(as_of, UTC, "--as-of") if as_of else None
+        **options,
+        threads=threads,
+        explain=explain,
+        clock=parse_moment(as_of, UTC, "--as-of") if as_of else None,
     )
 
 

@@ -26,6 +26,7 @@ def why(
     metric: str | None = None,
     column: str | None = None,
     by: str | Sequence[str] | None = None,
+    expressions: bool = True,
     as_of: Moment | None = None,
     **options: Unpack[ProjectOptions],
 ) -> WhyResult:
@@ -39,6 +40,7 @@ def why(
         metric: Explain this metric's move from the earlier windows. That needs no finding and no history.
         column: The metric's column. Without `metric`, only this column's findings are explained.
         by: The columns to search, as a list or between commas. By default they are those that hold categories.
+        expressions: Whether `column` and `by` may be SQL expressions, and not only columns and fields.
         as_of: The time that is taken for now.
         **options: The options that every command takes, such as `project_dir` and `target`.
 
@@ -59,7 +61,7 @@ def why(
         raise SettingsError(
             f"--by '{by}' lacks a name. Write columns between commas, as in --by country,app."
         )
-    request = WhyRequest(window=window, metric=metric, column=column, by=names)
+    request = WhyRequest(window=window, metric=metric, column=column, by=names, expressions=expressions)
     return explain_window(context, _find_table(context.project, table), request)
 
 

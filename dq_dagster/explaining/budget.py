@@ -1,5 +1,6 @@
 """The bound on what a run spends on explaining."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +19,8 @@ class Budget:
     """The queries and the time that are left. All the tables of a run draw on one, from their own threads."""
 
     def __init__(self, queries: int, duration: timedelta) -> None:
-        self._queries, self._seconds = queries, duration.total_seconds()
+        """A duration of 0 is no limit."""
+        self._queries, self._seconds = queries, duration.total_seconds() or math.inf
         #: When each table that is being explained began.
         self._begun: list[float] = []
         self._lock = threading.Lock()

@@ -16,7 +16,16 @@ from dq_dagster.model.series import Series
 from dq_dagster.wording.numbers import Unit
 
 FindingKind = Literal[
-    "anomaly", "rule", "missing_window", "restated", "schema_change", "test", "build", "stale_source", "error"
+    "anomaly",
+    "rule",
+    "missing_window",
+    "restated",
+    "schema_change",
+    "test",
+    "build",
+    "stale_source",
+    "error",
+    "comparison",
 ]
 #: The kinds that dbt finds. Only dbt's next result can end them.
 DBT_KINDS = ("test", "build", "stale_source")
@@ -124,6 +133,17 @@ class Restated(SeriesDetail):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Compared(SeriesDetail):
+    """Nothing was found wrong. A person has asked `dq why` how the value compares with the earlier windows."""
+
+    type: Literal["compared"] = "compared"
+    #: The median of those windows, and their number.
+    usual: float | None = None
+    windows: int = 0
+    is_unusual: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class ColumnChanged:
     type: Literal["column_changed"] = "column_changed"
     #: added, removed, retyped or nullability.
@@ -181,6 +201,7 @@ Detail = Annotated[
     | ChangedTooMuch
     | Mismatch
     | Restated
+    | Compared
     | ColumnChanged
     | DbtTestFailed
     | DbtStepFailed
@@ -199,7 +220,7 @@ class Finding:
         id: The same text whenever the same table, window, kind, series and segment are found again.
         table: The table's name. `table_id` is its unique id in dbt.
         kind: `anomaly`, `rule`, `missing_window`, `restated`, `schema_change`, `test`, `build`,
-            `stale_source` or `error`.
+            `stale_source` or `error`. Only `why` gives a `comparison`, whose severity is `info`.
         severity: `warn` or `error`.
         window_start: In the table's time zone. None, like `window_end`, if the finding has no window.
         column: With `metric`, the series. None for a metric of the whole table, such as `row_count`.

@@ -22,6 +22,7 @@ _KINDS = (
     "restated",
     "schema_change",
     "anomaly",
+    "comparison",
 )
 _MOST_SEGMENTS_NAMED = 4
 

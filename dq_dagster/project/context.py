@@ -31,6 +31,8 @@ class RunContext:
     cancel: Event | None
     #: Where a relative path in the profile is looked for.
     folders: tuple[Path, ...]
+    #: False turns the search for causes off, whatever the project's settings say.
+    may_explain: bool = True
 
     @classmethod
     def of(
@@ -41,6 +43,7 @@ class RunContext:
         threads: int = DEFAULT_THREADS,
         cancel: Event | None = None,
         clock: datetime | None = None,
+        explain: bool = True,
         **project_options: Any,
     ) -> "RunContext":
         """Make a context from a command's options.
@@ -57,6 +60,7 @@ class RunContext:
             folders=(project.directory,)
             if project.dbt_runs_in_project_dir
             else (Path.cwd(), project.directory),
+            may_explain=explain,
         )
 
     @property

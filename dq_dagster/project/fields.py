@@ -32,11 +32,11 @@ class Fields:
         self._source = warehouse.dialect.source(relation)
         self._members: dict[Column, Columns] = {}
 
-    def find(self, written: str) -> Column:
+    def find(self, written: str, *, expressions: bool = True) -> Column:
         """What a user's text stands for. A real column wins over a field, and a field over an expression.
 
         Raises:
-            SettingsError: It is none of the three.
+            SettingsError: It is none of the three, or is an expression although `expressions` is false.
         """
         written = written.strip()
         if column := self._columns.find(written):
@@ -45,6 +45,8 @@ class Fields:
             return self._follow(re.findall(_NAME, written))
         if all(self._columns.find(part.strip()) for part in written.split(",")):
             raise SettingsError(f"'{written}' names several columns. Write them as a list: [{written}].")
+        if not expressions:
+            raise SettingsError(unknown("column", written, self._columns.names))
         return self._evaluate(written)
 
     def leaves(self, column: Column) -> Iterator[Column]:

@@ -29,13 +29,23 @@ def test_the_sums_over_rows_give_the_metric(metric):
     quantity = read_sums(metric, DuckDBDialect())
     total = f"{quantity.factor} * sum({quantity.amount})"
     rebuilt = f"{total} / sum({quantity.weight})" if quantity.is_ratio else total
-    original, same = duckdb.sql(f"select ({metric}), {rebuilt} from {ROWS}").fetchone()
+    [(original, same)] = duckdb.sql(f"select ({metric}), {rebuilt} from {ROWS}").fetchall()
     assert float(same) == pytest.approx(float(original))
 
 
 @pytest.mark.parametrize(
     "metric",
-    ["median(a)", "max(a)", "count(distinct a)", "sum(a) * sum(b)", "1 / sum(a)", "avg(a) - avg(b)", "sum(a) + 1", "3", "sum("],
+    [
+        "median(a)",
+        "max(a)",
+        "count(distinct a)",
+        "sum(a) * sum(b)",
+        "1 / sum(a)",
+        "avg(a) - avg(b)",
+        "sum(a) + 1",
+        "3",
+        "sum(",
+    ],
 )
 def test_anything_else_is_no_sum(metric):
     assert read_sums(metric, DuckDBDialect()) is None

@@ -8,6 +8,7 @@ from dq_dagster.cli import shared
 
 @click.command(cls=shared.Command)
 @shared.range_options
+@click.option("--explain/--no-explain", default=True, help="Look for the findings' causes. [default: on]")
 @shared.measuring_options
 @shared.project_options
 def backtest(as_json: bool, **options: Any) -> None:

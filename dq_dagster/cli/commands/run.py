@@ -26,6 +26,7 @@ from dq_dagster.cli import shared
     help="Take in dbt's run_results.json or sources.json. May be repeated. With save_test_history, the last "
     "build's results are taken anyway.",
 )
+@click.option("--explain/--no-explain", default=True, help="Look for the findings' causes. [default: on]")
 @shared.measuring_options
 @shared.project_options
 def run(as_json: bool, fail_on: str, **options: Any) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         BeyondBound,
         ChangedTooMuch,
         ColumnChanged,
+        Compared,
         DbtStepFailed,
         DbtTestFailed,
         Dead,
@@ -72,6 +73,8 @@ def word_finding(finding: Finding) -> str:
             text = _word_change(finding, detail)
         case "mismatch":
             text = _word_mismatch(finding, detail)
+        case "compared":
+            text = _word_comparison(finding, detail)
         case "restated":
             text = _word_restated(finding, detail)
     return f"{segment_label(finding.dimension)}: {text}" if finding.dimension else text
@@ -121,6 +124,14 @@ def _word_unusual(finding: Finding, detail: Unusual) -> str:
         since = _name_window(finding, finding.lasting_since)
         return f"{found}; {usual} {'were' if is_plural else 'was'} usual{occasion} before {since}"
     return f"{found}; {usual} {'are' if is_plural else 'is'} usual{occasion}"
+
+
+def _word_comparison(finding: Finding, detail: Compared) -> str:
+    shown, usual = value_and_range(finding.value, detail.usual, detail.usual, detail.unit or Unit.VALUE)
+    found = _state_no_value(finding) if finding.value is None else _state(finding, shown, detail.unit)
+    if detail.usual is None:
+        return f"{found}; there is no earlier window to compare it with"
+    return f"{found}, against a usual {usual} in {counted(detail.windows, 'earlier window')}"
 
 
 def _name_window(finding: Finding, start: datetime) -> str:

@@ -6,7 +6,7 @@ from statistics import median
 
 from dq_dagster.explaining.question import ROW_COUNT, MonitoredRows, Quantity, Question
 from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Compared, Finding, NotFinite, Restated
-from dq_dagster.model.moments import UTC
+from dq_dagster.model.incident import window_of
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.causes.earlier import find_earlier
 from dq_dagster.monitoring.causes.quantities import LARGEST, SMALLEST, SPREADS, as_quantity
@@ -32,12 +32,6 @@ def describe_rows(plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = 
     )
 
 
-def window_of(finding: Finding) -> Window:
-    assert finding.window_start
-    assert finding.window_end
-    return Window(finding.window_start.astimezone(UTC), finding.window_end.astimezone(UTC))
-
-
 class Asker:
     """Makes the questions about one table. `records` are its measured windows, as far as they are known."""
 
@@ -49,9 +43,9 @@ class Asker:
 
     def ask(self, finding: Finding) -> Question | None:
         """None if the finding is about no rows, or its metric cannot be split among them."""
-        if finding.window_start is None or not (finding.dimension or {}).keys() <= self._dimensions.keys():
-            return None
         window = window_of(finding)
+        if window is None or not (finding.dimension or {}).keys() <= self._dimensions.keys():
+            return None
         if (record := self._records.get(window)) and not record.rows:
             return None
         earlier = self.find_earlier(window, finding)

@@ -3,14 +3,47 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dq_dagster.errors import WarehouseError
 from dq_dagster.explaining.answers import Answer, answer
 from dq_dagster.explaining.budget import Fetch
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.story import group_into_stories
-from dq_dagster.monitoring.causes.questions import Asker, window_of
+from dq_dagster.monitoring.causes.questions import Asker, describe_rows
+from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan
 
 ROW_CAUSES = ("segment", "hours")
+
+
+def add_row_causes(
+    run: Run, plan: TablePlan, judgement: Judgement, findings: Sequence[Finding]
+) -> tuple[list[Finding], WarehouseError | None]:
+    """A table's findings with their segments and hours, and the failure that left some without, if there was one."""
+    reported = [window.record for window in judgement.result.windows if window.record]
+    stored = plan.windows.stored
+    records = {**stored, **{record.window: record for record in (*judgement.unreported, *reported)}}
+    # Every run looks at a troubled window again. While it stays as it was, so do its causes.
+    known = {
+        (finding.id, finding.value): finding
+        for window in stored.keys() - plan.schedule.asked
+        for finding in stored[window].findings
+    }
+    explained, unknown = list(findings), []
+    for at, finding in enumerate(findings):
+        if before := known.get((finding.id, finding.value)):
+            explained[at] = replace(
+                finding, causes=before.causes, spread_evenly_over=before.spread_evenly_over
+            )
+        else:
+            unknown.append(at)
+    rows, asker = describe_rows(plan.metrics, plan.policy), Asker(plan.metrics, records)
+    try:
+        with run.budget.spend(run.warehouse) as fetch:
+            for at, found in answer_findings(rows, asker, [findings[at] for at in unknown], fetch):
+                explained[unknown[at]] = with_answer(findings[unknown[at]], found)
+    except WarehouseError as error:
+        return explained, error
+    return explained, None
 
 
 def answer_findings(
@@ -21,7 +54,7 @@ def answer_findings(
 
     def urgency(at: int) -> tuple[bool, float, bool, bool]:
         finding = findings[at]
-        start = window_of(finding).start.timestamp() if finding.window_start else 0
+        start = finding.window_start.timestamp() if finding.window_start else 0
         return finding.is_repeat, -start, finding.severity != "error", id(finding) not in leads
 
     places: dict[Question, list[int]] = {}

@@ -53,6 +53,8 @@ class WhyRequest:
     metric: str | None
     column: str | None
     by: Sequence[str]
+    #: Whether `column` and `by` may be SQL.
+    expressions: bool
 
 
 def explain_window(context: RunContext, table: Table, request: WhyRequest) -> WhyResult:
@@ -174,14 +176,17 @@ class _Inquiry:
                 yield f"Left out, for having only one value or more than {MOST_ASKED_VALUES:,}: {listed(left_out)}."
 
     def _find(self, name: str, option: str) -> Column:
+        planned = [*self._plan.dimensions, *filter(None, (each.column for each in self._plan.measures))]
+        if known := next((column for column in planned if column.name == name), None):
+            return known
         try:
-            return self._fields.find(name)
+            return self._fields.find(name, expressions=self._request.expressions)
         except SettingsError as error:
             raise SettingsError(f"{option}: {error}") from None
 
     def _find_public(self, name: str) -> Column:
         column = self._find(name, "--by")
-        if self._policy.hides(column.name):
+        if self._policy.hides(column.name) or (column.sql and self._policy.exposed_by(column.sql)):
             raise SettingsError(
                 f"--by: {column.name} is private, so its values cannot be named. Leave it out."
             )

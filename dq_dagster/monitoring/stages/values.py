@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from dq_dagster.explaining.budget import Budget
 from dq_dagster.history import History
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.column import StoredColumn
@@ -42,6 +43,11 @@ class Run:
     macros: Macros
     privacy: Privacy
     order: JudgingOrder = field(default_factory=JudgingOrder)
+
+    @cached_property
+    def budget(self) -> Budget:
+        settings = self.context.project.settings
+        return Budget(settings.explain_queries, settings.explain_timeout)
 
     @cached_property
     def code(self) -> CodeParts:

@@ -235,7 +235,11 @@ class ProjectSettings(Strict):
     )
     test_history_failures_limit: Count = _setting(10, "How many such rows")
     store_table_samples: bool = _setting(False, "Keep 10 rows of each monitored table")
-    explain: bool = _setting(True, "Look for the causes of each finding")
+    explain: bool = _setting(True, "Look for the [causes](causes.md) of each finding")
+    explain_queries: Count = _setting(300, "The most queries that a run sends to look for causes")
+    explain_timeout: Annotated[timedelta, BeforeValidator(_timeout)] = _setting(
+        timedelta(minutes=5), "The most time that a run spends on that, such as `90 seconds`; 0 for no limit"
+    )
     owners_config: dict[str, Any] = _setting(
         {}, "Names, each with its [members](alerts.md#owners) in Slack or by email"
     )

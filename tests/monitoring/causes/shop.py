@@ -1,6 +1,6 @@
 """A table of orders with one fault on each of several days."""
 
-from tests.support.site import day
+from tests.support.site import day, literal
 
 ODD_NAME = "it's \\ <b>"
 #: The days of the faults. The first four weeks have none.
@@ -21,7 +21,7 @@ def build(site):
         with drawn as (
             select d, n, d * 720 + n as id,
                 date '{day(0)}' + d * interval '1 day' + (21600 + (n * 241 + d) % 720 * 90) * interval '1 second' as ts,
-                case n % 4 when 0 then 'DE' when 1 then 'FR' when 2 then '{ODD_NAME.replace("'", "''")}' else 'US' end as country,
+                case n % 4 when 0 then 'DE' when 1 then 'FR' when 2 then {literal(ODD_NAME)} else 'US' end as country,
                 case cast(floor(n / 4.0) as int) % 3 when 0 then 'ios' when 1 then 'web' end as app,
                 cast(floor(n / 12.0) as int) % 5 as store,
                 case when n % 7 < 2 then 'business' else 'retail' end as "Buyer Type",

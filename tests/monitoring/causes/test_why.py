@@ -53,9 +53,13 @@ def test_a_fault_in_one_segment_is_placed_there(orders, offset, metric, column, 
 
 
 def test_the_sql_selects_the_segments_monitored_rows_in_the_window(orders):
-    result = ask(orders, shop.NULLS, "nulls_count", {"where": "store = 1 or store = 2 -- open"}, column="amount")
+    result = ask(
+        orders, shop.NULLS, "nulls_count", {"where": "store = 1 or store = 2 -- open"}, column="amount"
+    )
     [cause] = causes_of(result)
-    [(rows,)] = orders.ask(f"select count(*) from ({cause.sql}) found") if not orders.mirror else [(cause.value,)]
+    [(rows,)] = (
+        orders.ask(f"select count(*) from ({cause.sql}) found") if not orders.mirror else [(cause.value,)]
+    )
     [(damaged,)] = orders.sql("select count(*) from orders where amount is null and store in (1, 2)")
     assert rows == damaged == cause.value > 0
 
@@ -79,7 +83,9 @@ def test_an_ordinary_day_has_no_cause_and_is_not_called_even(on_duckdb):
 
 
 def test_four_earlier_windows_are_enough(on_duckdb):
-    result = ask(on_duckdb, shop.DOLLARS, "avg", {"where": f"ts >= '{day(shop.DOLLARS - 4)}'"}, column="amount")
+    result = ask(
+        on_duckdb, shop.DOLLARS, "avg", {"where": f"ts >= '{day(shop.DOLLARS - 4)}'"}, column="amount"
+    )
     assert [cause.where for cause in causes_of(result)] == [{"store": "3"}]
     assert result.findings[0].message.endswith("in 4 earlier windows")
 
@@ -128,7 +134,17 @@ def test_bad_input_names_its_fix(on_duckdb, options, message):
 
 def test_the_command_shows_before_and_after_and_stores_nothing(on_duckdb):
     on_duckdb.monitor("orders", time_filter="ts")
-    arguments = ["orders", "--window", day(shop.DOLLARS), "--metric", "avg", "--column", "amount", "--by", "store,app"]
+    arguments = [
+        "orders",
+        "--window",
+        day(shop.DOLLARS),
+        "--metric",
+        "avg",
+        "--column",
+        "amount",
+        "--by",
+        "store,app",
+    ]
     printed = on_duckdb.dq("why", *arguments)
     assert printed.returncode == 0
     assert "of the fall is in rows with store = 3" in printed.stdout
