@@ -22,7 +22,7 @@ _PERSONAL_VALUE = re.compile(
             # An email address, a handle, or a password in a URL.
             r"\S@\w|^@\w",
             # A number to call, or that of a card or an account. A date is none.
-            r"^(?!\d{4}-\d\d-\d\d|\d\d[./-]\d\d[./-]\d{4}|-?\d*\.\d+$)\D{0,6}(?:\d[\s().+/-]{0,3}){7}",
+            r"^(?!\d{4}[./-]\d\d?[./-]\d\d?\b|\d\d[./-]\d\d[./-]\d{4}|-?\d*\.\d+$)\D{0,6}(?:\d[\s().+/-]{0,3}){7}",
             r"(?:\d[\s().-]{0,2}){10}",
             # A network address.
             r"\b\d{1,3}(?:\.\d{1,3}){3}\b|(?:[0-9a-fA-F]{1,4}::?){3}[0-9a-fA-F]{1,4}",
@@ -39,14 +39,14 @@ _PERSONAL_VALUE = re.compile(
         )
     )
 )
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_IDENTIFIER = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{7,9}")
 #: Longer values are free text, which may hold anything.
 LONGEST_CATEGORY = 100
 
 
 class _Look(Enum):
     PERSONAL = "personal in any column"
-    UUID = "a UUID"
+    IDENTIFIER = "a UUID or a long number"
     GIVEN_NAME = "a given name alone"
     NAME_SHAPED = "two or three capitalised words that are not known"
 
@@ -72,7 +72,7 @@ def find_personal_values(column: str, rows_by_value: Mapping[str, int]) -> set[s
         return set()
     # Charlotte and Santa Rosa are people only where the column's name does not say what else they are.
     may_be_people = not _names_a_thing(column)
-    certain = {_Look.PERSONAL} if _identifies_a_thing(column) else {_Look.PERSONAL, _Look.UUID}
+    certain = {_Look.PERSONAL} if _identifies_a_thing(column) else {_Look.PERSONAL, _Look.IDENTIFIER}
     likely = {*certain, _Look.GIVEN_NAME} if may_be_people else certain
     possible = {*likely, _Look.NAME_SHAPED} if may_be_people else likely
 
@@ -87,8 +87,8 @@ def find_personal_values(column: str, rows_by_value: Mapping[str, int]) -> set[s
 
 @lru_cache(maxsize=65536)
 def _look_of(value: str) -> _Look | None:
-    if _UUID.fullmatch(value):
-        return _Look.UUID
+    if _IDENTIFIER.fullmatch(value):
+        return _Look.IDENTIFIER
     if len(value) > LONGEST_CATEGORY or _PERSONAL_VALUE.search(value):
         return _Look.PERSONAL
     if _has_given_name(value):
@@ -99,7 +99,7 @@ def _look_of(value: str) -> _Look | None:
 
 
 def _identifies_a_thing(column: str) -> bool:
-    """Whether a column is named like store_id. Any other UUID may stand for a person, or open a session."""
+    """Whether a column is named like store_id. Any other identifier may stand for a person, or open a session."""
     *before, last = _split(column) or [""]
     return last in ("id", "uuid", "guid") and bool(before) and before[-1] not in _read_words("people")
 

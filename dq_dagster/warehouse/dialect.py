@@ -94,6 +94,7 @@ class Dialect:
     # Comparing
     groupable_sql: ByType = {}
     for_exact_equality_sql: ByType = {}
+    for_counting_sql: ByType = {}
     #: For two decimals that no one type holds; {0} is the column's label. None if the engine compares them exactly.
     for_decimal_equality_sql: str | None = None
     as_join_key_sql: Mapping[Kind, str] = {}
@@ -256,6 +257,12 @@ class Dialect:
     def for_exact_equality(self, column: Column) -> str:
         """The column in a form that equals another of its type only where their values are the same."""
         return self._fill(self.for_exact_equality_sql, column) or self.groupable(column)
+
+    def for_counting(self, column: Column) -> str:
+        """Text, a decimal or a float, in a form that groups equal values and goes in a UNION with its like."""
+        is_text = column.kind is Kind.TEXT
+        usual = self.for_exact_equality(column) if is_text else self.as_double(self.sql_of(column))
+        return self._fill(self.for_counting_sql, column) or usual
 
     def in_common_type(self, column: Column, other: Column) -> str:
         """A number or a time, in a type in which it can be compared with the other column."""

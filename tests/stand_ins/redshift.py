@@ -19,7 +19,11 @@ from tests.support.queries import eventually
 
 _KNOWN_AT_START = (b"user", b"database", b"application_name")
 #: Redshift's words, and what Postgres has for them.
-_WORDS = {b"set query_group": b"set application_name", b"approximate count(": b"count("}
+_WORDS = {
+    b"set query_group": b"set application_name",
+    b"approximate count(": b"count(",
+    b"listagg(": b"string_agg(",
+}
 _VERSION = re.compile(rb"S\0\0\0.server_version\0[^\0]*\0", re.DOTALL)
 _AS_REDSHIFT = f"""
     set password_encryption = md5;

@@ -13,11 +13,12 @@ from dq_dagster.project.config.settings import ProjectSettings, TableSettings
 from dq_dagster.project.fields import Fields
 from dq_dagster.project.time_filter import TimeFilter
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.types import TIMES, Column, Columns, Kind
+from dq_dagster.warehouse.types import MOST_DECIMAL_DIGITS, TIMES, Column, Columns, Kind, count_digits
 
 #: A date column is counted in these classes, by their place here.
 DATE_CLASSES = ("ordinary", "placeholder", "before", "after")
 DAY_SECONDS = 86_400
+FRACTIONS = (Kind.FLOAT, Kind.DECIMAL)
 #: As seconds since 1970. Dates outside these stand for "unknown" or "never".
 _YEAR_1901, _YEAR_2100 = -2_177_452_800, 4_102_444_800
 #: An integer with more values is taken for a measure, unless it is named like a code.
@@ -39,7 +40,7 @@ class ProfiledValue:
 
     name: str
     sql: str
-    #: What the SQL gives: text, an integer or a float.
+    #: What the SQL gives: text or a number.
     kind: Kind
     traits: tuple[str, ...]
     #: Its values leave the warehouse only for a window that has at most this many.
@@ -110,14 +111,16 @@ class ProfilePlanner:
             return None
         if column.kind in TIMES:
             return ProfiledValue(name, self._classify_date(sql), Kind.INTEGER, OF_DATES, len(DATE_CLASSES))
-        if column.kind in (Kind.FLOAT, Kind.DECIMAL):
-            return ProfiledValue(name, self.dialect.as_double(sql), Kind.FLOAT, _OF_FRACTIONS)
+        if column.kind in FRACTIONS:
+            return ProfiledValue(name, self.dialect.for_counting(column), column.kind, _OF_FRACTIONS)
         is_shown = may_hold_categories(self.policy, name) and not (column.sql and self.policy.exposed_by(sql))
         most = MOST_VALUES if is_shown else 0
         if column.kind is Kind.TEXT:
-            return ProfiledValue(name, self.dialect.for_exact_equality(column), Kind.TEXT, _OF_TEXT, most)
-        if column.kind is Kind.INTEGER:
-            most = most if _NAMED_LIKE_A_CODE.search(name) else min(most, _MOST_PLAIN_INTEGERS)
+            return ProfiledValue(name, self.dialect.for_counting(column), Kind.TEXT, _OF_TEXT, most)
+        if column.kind is Kind.INTEGER and not _NAMED_LIKE_A_CODE.search(name):
+            most = min(most, _MOST_PLAIN_INTEGERS)
+        # The widest integers have no type in common with the others.
+        if column.kind is Kind.INTEGER and count_digits(column)[0] <= MOST_DECIMAL_DIGITS:
             return ProfiledValue(name, sql, Kind.INTEGER, _OF_CODES, most)
         return ProfiledValue(name, self.dialect.as_text(column), Kind.TEXT, _OF_CODES, most)
 

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 from dq_dagster.model.profile import HOURS_IN_A_DAY
-from dq_dagster.monitoring.metrics.profiling import DAY_SECONDS, FILLED, ProfiledValue, ProfilePlan
+from dq_dagster.monitoring.metrics.profiling import DAY_SECONDS, FILLED, FRACTIONS, ProfiledValue, ProfilePlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.privacy.personal import LONGEST_CATEGORY
 from dq_dagster.warehouse.dialect import Dialect
@@ -83,7 +83,7 @@ class ProfileScan:
     def _stacked(self, values: _ByPlace) -> str:
         """Count all the values at once, with each row repeated for each of them."""
         dialect = self._dialect
-        fractions = {place: f"dq_{place}" for place, value in values.items() if value.kind is Kind.FLOAT}
+        fractions = {place: f"dq_{place}" for place, value in values.items() if value.kind in FRACTIONS}
         texts = {place: f"cast(dq_{place} as {dialect.text})" for place in values if place not in fractions}
         groups = (
             f"select dq_window, dq_place, {_choose(texts, dialect.text)} as dq_value,\n"

@@ -49,7 +49,9 @@ def _fetch(scan: ProfileScan, warehouse: Warehouse) -> list[Row]:
     except Cancelled:
         raise
     except WarehouseError as error:
-        raise WarehouseError(f"The table could not be profiled: {error} {_ADVICE}") from None
+        raise WarehouseError(
+            f"The table could not be profiled: {str(error).rstrip('.')}. {_ADVICE}"
+        ) from None
 
 
 def _make_profile(

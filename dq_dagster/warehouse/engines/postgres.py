@@ -64,6 +64,8 @@ class PostgresDialect(Dialect):
     }
     # CITEXT ignores case.
     for_exact_equality_sql = {Kind.TEXT: "cast({0} as text)"}
+    # Two collations do not mix, and a NUMERIC may be too large for a double.
+    for_counting_sql = {Kind.TEXT: 'cast({0} as text) collate "C"', Kind.DECIMAL: "{0}"}
     canonical_json_sql = "cast({0} as jsonb)"
     # JSONB cannot hold a NUL. Its symbol stands in, with a code point that is reserved for such uses.
     as_canonical_json_sql = {"json": r"replace(cast({0} as text), '\u0000', '\u2400\uffff')"}

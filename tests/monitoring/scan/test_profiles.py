@@ -6,7 +6,7 @@ import pytest
 
 from dq_dagster.model.profile import POOLED, TRAITS, code_of
 from dq_dagster.warehouse.engines.duckdb import DuckDBDialect
-from tests.support.site import day
+from tests.support.site import Site, day
 
 NOON = f"{day(0)} 12:00"
 COLUMNS = "ts timestamp, id bigint, status text, price float8, paid boolean, shipped date"
@@ -76,3 +76,130 @@ def test_hours_are_those_of_the_table_s_zone_on_both_sides_of_a_clock_change(sit
     [table] = site.run(start="2026-03-08", end="2026-03-09").tables
 
     assert table.windows[0].record.profile.hours.nonzero()[0].tolist() == [1, 3, 23]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"time_gradient": "hour"}, {"time_filter": "cast(ts as date)"}, {"time_filter": None}]
+)
+def test_a_window_without_hours_of_the_day_is_still_profiled(duck, settings):
+    duck.table("t", COLUMNS, ROWS)
+    duck.monitor("t", **{"time_filter": "ts", **settings})
+
+    [table] = duck.run(as_of=f"{day(0)}T10:05" if "time_gradient" in settings else day(1)).tables
+
+    profile = table.windows[-1].record.profile
+    assert profile.hours is None
+    assert traits(profile, "id")["filled"] == profile.rows == (20 if "time_gradient" in settings else 40)
+
+
+def test_a_vocabulary_that_explodes_is_counted_but_not_listed(site):
+    site.sql(f"""
+        create table t as select timestamp '{NOON}' + d * interval '1 day' as ts, 'v' || n % (200 + d) as code
+        from generate_series(0, 1) days(d), generate_series(1, 2010) numbers(n)""")
+
+    small, large = profiles(site, days=2)
+
+    assert (len(rows_by_code(small, "code")), len(small.names["code"])) == (200, 200)
+    assert (rows_by_code(large, "code"), large.names, traits(large, "code")["distinct"]) == ({}, {}, 201)
+
+
+def test_fields_of_structs_and_declared_keys_are_profiled(duck):
+    duck.sql(f"""
+        create table t as select timestamp '{NOON}' as ts, n // 2 as order_id, least(n, 37) % 2 as line,
+            {{'city': 'Oslo', 'street': 'Main', 'geo': {{'lat': nullif(n, 0) / 2}}}} as address, [n] as tags
+        from range(40) numbers(n)""")
+    node = {"constraints": [{"type": "primary_key", "columns": ["order_id", "LINE"]}]}
+
+    [profile] = profiles(duck, node=node)
+
+    assert profile.columns[2:] == ("address.city", "address.street", "address.geo.lat", "order_id, line")
+    assert traits(profile, "order_id, line") == {"filled": 40, "distinct": 39}
+    assert traits(profile, "address.geo.lat")["filled"] == 39
+    assert list(profile.names["address.city"].values()) == ["Oslo"]
+    assert not rows_by_code(profile, "address.street")
+
+
+def test_a_table_wider_than_one_query_is_profiled_whole(duck):
+    columns = ", ".join(f"n % {1 + at % 3} as c{at}" for at in range(130))
+    duck.sql(f"create table t as select timestamp '{NOON}' as ts, {columns} from range(6) numbers(n)")
+
+    [profile] = profiles(duck)
+
+    assert [traits(profile, f"c{at}")["distinct"] for at in range(130)] == [1 + at % 3 for at in range(130)]
+
+
+def test_awkward_postgres_types_are_profiled(postgres, tmp_path):
+    site = Site(tmp_path / "shop", postgres)
+    columns = 'ts timestamp, a text collate "C", b text collate "POSIX", n numeric, x float4, d date'
+    site.table(
+        "t", columns, [(NOON, "a", "B", "1e400", "NaN", "infinity"), (NOON, "a", "b", "NaN", 0.5, None)]
+    )
+
+    [profile] = profiles(site)
+
+    assert [traits(profile, column)["distinct"] for column in "abnx"] == [1, 2, 2, 2]
+    assert traits(profile, "d")["placeholder"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"metrics_groups": ["table_metrics", "column_metrics"]}, None),
+        ({"anomaly_detector": "z_score"}, None),
+        ({"profiling": False}, None),
+        ({"profiling": []}, None),
+        ({"columns": ["price", "paid"]}, ("price", "paid")),
+        ({"anomaly_detector": "z_score", "profiling": "STATUS"}, ("status",)),
+        (
+            {"metrics_groups": [], "profiling": True, "profiling_exclude_columns": ["id", "paid", "price"]},
+            ("status", "shipped"),
+        ),
+    ],
+)
+def test_settings_choose_what_is_profiled(duck, settings, expected):
+    duck.table("t", COLUMNS, ROWS)
+
+    [profile] = profiles(duck, **settings)
+
+    assert (profile and profile.columns) == expected
+    assert ("dq_profiled" in "".join(duck.run_day(0, dry_run=True).sql)) == bool(expected)
+
+
+def test_a_misspelt_column_is_an_error(duck):
+    duck.table("t", COLUMNS, ROWS)
+    duck.monitor("t", time_filter="ts", profiling_exclude_columns=["staus"])
+
+    assert "profiling_exclude_columns: unknown column 'staus'" in duck.run_day(0).reason
+
+
+def test_a_profile_that_fails_is_an_error_that_says_how_to_do_without(duck):
+    duck.table("t", COLUMNS, ROWS)
+    duck.monitor("t", time_filter="ts", profiling=["cast(status as int)"])
+
+    table = duck.run_day(0)
+
+    assert table.status == "error"
+    assert "dq_profiling: false" in table.reason
+
+
+def test_the_look_back_is_profiled_once_when_profiling_is_switched_on(duck):
+    duck.daily("t", [20] * 6)
+    duck.monitor("t", time_filter="at", profiling=False)
+    duck.run_day(0, days=4)
+    duck.monitor("t", time_filter="at")
+
+    assert duck.run_day(4, dry_run=True).scan.look_back_windows == 4
+    duck.run_day(4)
+    assert duck.run_day(5, dry_run=True).scan.look_back_windows == 0
+
+
+def test_a_window_that_gains_late_rows_keeps_its_first_profile(duck):
+    duck.daily("t", [20])
+    duck.monitor("t", time_filter="at")
+    seen = []
+    for _ in range(3):
+        record = duck.run_day(0).windows[0].record
+        seen.append((record.profile.rows, record.earlier_profile and record.earlier_profile.rows))
+        duck.daily("t", [1])
+
+    assert seen == [(20, None), (21, 20), (22, 20)]
