@@ -123,11 +123,19 @@ def test_the_settings_are_accepted(duck, place):
     meta |= model.get("config", {}).get("meta", {})
     columns = "ordered_at timestamp, amount float8, email text, comment text, country text, salary int"
     duck.table("orders", columns, [(day(0), 5, "ann@example.com", "", "NZ", 1)])
+    duck.sql("""
+        create or replace table orders as
+        select *, 1 as order_id, 1 as line, 1 as customer_id, 1 as coupon_id, 5 as price, 0 as discount, 5 as paid,
+            ordered_at as shipped_at, date '1990-01-01' as born, {'city': 'Oslo'} as address, '{}'::json as payload
+        from orders""")
+    for other in ("payments", "stg_orders"):
+        duck.monitor(other, time_filter="ordered_at", node={"relation_name": duck.relation("orders")})
     duck.configure(vars=written.get("vars", {}))
     settings = {key.removeprefix("dq_"): value for key, value in meta.items()}
     node = {"columns": {column["name"]: column for column in model.get("columns", ())}}
+    node["constraints"] = [{"type": "foreign_key", "columns": ["customer_id"], "to": "ref('payments')"}]
     duck.monitor("orders", node=node, **{"time_filter": "ordered_at", "dimensions": ["country"], **settings})
-    table = duck.run_day(0)
+    table = duck.run_day(0, select=["orders"])
     assert table.status != "error", table.reason
     assert duck.values(0)[None, "row_count"] == 1
 

@@ -91,6 +91,10 @@ class Fields:
 
     def _evaluate(self, expression: str) -> Column:
         sql = enclosed(expression)
+        if _reads_a_table(sql, self._dialect.name):
+            raise SettingsError(
+                f"'{expression}' may read only its own row. Join the other table in a model, and use that column."
+            )
         try:
             return replace(self._warehouse.column_of(sql, self._source), name=expression, sql=sql)
         except (Cancelled, TimedOut):
@@ -98,6 +102,19 @@ class Fields:
         except WarehouseError as error:
             problem = unknown("column", expression, self._columns.names)
             raise SettingsError(f"{problem} As an SQL expression it fails too: {error}") from None
+
+
+def _reads_a_table(sql: str, engine: str) -> bool:
+    """Whether it may do so. The values would then be out of reach of this table's privacy settings."""
+    if not re.search(r"(?i)\b(select|from|table)\b", sql):
+        return False
+    # It is slow to import, and few expressions need it.
+    import sqlglot
+
+    try:
+        return sqlglot.parse_one(sql, dialect=engine).find(sqlglot.exp.Table) is not None
+    except sqlglot.errors.SqlglotError:
+        return True
 
 
 def _unquote(name: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.model.series import Series
-from dq_dagster.monitoring.metrics.builtin import METRICS
+from dq_dagster.monitoring.metrics.builtin import METRICS, ORPHANS_PERCENT
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import COUNTS_AND_RATES, STATISTICS
 from dq_dagster.project.project import Project
@@ -61,7 +61,7 @@ def shop(tmp_path):
 
 
 def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
-    assert set(METRICS) == COUNTS_AND_RATES | STATISTICS | {"freshness"}
+    assert {*METRICS, ORPHANS_PERCENT.name} == COUNTS_AND_RATES | STATISTICS | {"freshness"}
 
 
 @pytest.mark.parametrize("is_parent_readable", [True, False])

@@ -97,6 +97,7 @@ def test_an_expression_is_a_dimension_or_the_subject_of_a_rule(site):
         ("adress.city", "unknown column 'adress'. Did you mean 'address'?"),
         ("salary.net", "salary is INTEGER, which has no field 'net'."),
         ("lower(salry)", "As an SQL expression it fails too"),
+        ("(select max(salary) from t)", "may read only its own row"),
         ("ts, salary", "Write them as a list: [ts, salary]."),
     ],
 )
@@ -111,6 +112,7 @@ def test_what_names_nothing_is_an_error(duck, written, error):
     [
         ("salary", "address.city", True),
         ("salary", "upper(address.city)", True),
+        ("salary", "extract(year from ts)", True),
         ("address", "address.city", False),
         ("address.geo", "upper(address.city)", False),
         ("salary", "salary > 15", False),

@@ -149,7 +149,7 @@ class Site:
             return {"project_dir": self.folder}
         metadata = {"project_name": "shop", "adapter_type": self.engine}
         manifest = {"metadata": metadata, "nodes": self.nodes, "sources": {}, "macros": self.macros}
-        self.write("manifest.json", json.dumps(manifest))
+        self.write("manifest.json", json.dumps(manifest, default=lambda moment: moment.isoformat()))
         return {"project_dir": self.folder, "manifest": self.folder / "manifest.json"}
 
     def run(self, **options):

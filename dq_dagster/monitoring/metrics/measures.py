@@ -61,11 +61,6 @@ class Measures:
     def find_all(self, names: tuple[str, ...], key: str) -> tuple[Column, ...]:
         return tuple(dict.fromkeys(self.find(name, key) for name in names))
 
-    def is_private(self, column: Column) -> bool:
-        """An expression may also read the private columns of another table."""
-        is_expression = column.sql == enclosed(column.name)
-        return self._policy.hides(column.name) or bool(is_expression and self._policy.exposed_by(column.name))
-
     def has(self, column: Column | None, metric: str) -> bool:
         if column:
             return (column.name, metric) in self._measures
@@ -122,7 +117,7 @@ class Measures:
         if column and column.kind in TIMES:
             metric = METRICS_OF_TIMES.get(metric.name, metric)
         _check_use(metric, column, parameters)
-        if column and self.is_private(column) and not metric.is_count_or_rate:
+        if column and self._policy.hides(column.name) and not metric.is_count_or_rate:
             raise _Private(
                 f"{column.name} is private, so it has only counts and rates, and no {metric.name}."
             )

@@ -39,7 +39,7 @@ def plan_metrics(macros: Macros, table: Table, columns: Columns, policy: TablePo
     links, unlinked = plan_orphans(project, macros.warehouse, table, measures.fields, chosen)
     for link in links:
         measures.add_orphans(link)
-    rules, dimensions = plan_rules(settings, measures, chosen), _find_dimensions(measures, settings)
+    rules, dimensions = plan_rules(settings, measures, chosen), _find_dimensions(measures, settings, policy)
     profile = None
     if is_profiled(settings, project.settings):
         keys = find_keys(project.manifest, table.id, columns)
@@ -78,9 +78,9 @@ def _add_metrics(
             measures.add(request, measures.find(name, "metrics"))
 
 
-def _find_dimensions(measures: Measures, settings: TableSettings) -> tuple[Column, ...]:
+def _find_dimensions(measures: Measures, settings: TableSettings, policy: TablePolicy) -> tuple[Column, ...]:
     dimensions = measures.find_all(settings.dimensions, "dimensions")
-    if private := [column.name for column in dimensions if measures.is_private(column)]:
+    if private := [column.name for column in dimensions if policy.hides(column.name)]:
         raise SettingsError(
             f"dimensions: {private[0]} is private, and its values would become labels. Remove it."
         )

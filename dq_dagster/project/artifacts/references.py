@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies, physical_name
+from dq_dagster.project.artifacts.manifest import Manifest, Node, dependencies
 
 _CALL = re.compile(r"\b(ref|source)\s*\(([^()]*)\)")
 _VERSION = re.compile(r"""\b(?:v|version)\s*=\s*['"]?([\w.]+)['"]?""")
@@ -97,12 +97,12 @@ def _find_parent(manifest: Manifest, declarer: Node, to: str) -> Node | None:
 def _tables_at(manifest: Manifest, relation: str) -> list[Node]:
     """The tables of a name in the warehouse, as dbt writes it into a constraint once the model is compiled."""
     parts = _split(relation.rpartition("}}.")[2])
-    return [
-        node
-        for node in manifest.tables.values()
-        if physical_name(node).lower() == parts[-1]
-        if _split(node.get("relation_name") or "")[-len(parts) :] == parts
-    ]
+
+    def is_there(node: Node) -> bool:
+        return _split(node.get("relation_name") or "")[-len(parts) :] == parts
+
+    # Only a table with an alias needs a search of the whole project.
+    return [*filter(is_there, manifest.named(parts[-1]))] or [*filter(is_there, manifest.tables.values())]
 
 
 def _split(relation: str) -> list[str]:

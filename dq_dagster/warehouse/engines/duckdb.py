@@ -59,7 +59,8 @@ class DuckDBDialect(Dialect):
         Kind.FLOAT: "printf('%.15g', {0} + 0.0)",
         Kind.DECIMAL: r"regexp_replace({text}, '\.0*$|(\.\d*?)0+$', '\1')",
     }
-    struct_members_sql = {r"(?s)STRUCT\(.*\)": "unnest({0})"}
+    # A struct whose fields have no names does not match.
+    struct_members_sql = {r'(?s)STRUCT\((".*"|\w+) .*\)': "unnest({0})"}
     # Without the brackets, a table that is named like the struct would be meant.
     struct_field_sql = "({0}).{1}"
     json_field_sql = {

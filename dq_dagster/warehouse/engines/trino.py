@@ -66,7 +66,8 @@ class TrinoDialect(Dialect):
         Kind.FLOAT: f"regexp_replace({_ROUNDED}, '{TRAILING_ZEROS}', '$1')",
         Kind.DECIMAL: f"regexp_replace({{text}}, '{TRAILING_ZEROS}', '$1')",
     }
-    struct_members_sql = {r"row\(.*": "({0}).*"}
+    # Before `.*` a bare name would be taken for a table's.
+    struct_members_sql = {r"row\(.*": "coalesce({0}, null).*"}
     json_field_sql = {
         **dict.fromkeys(("json", Kind.TEXT), _JSON_FIELD),
         r"map\(.*": _JSON_FIELD.replace("{0}", "cast({0} as json)"),

@@ -1,8 +1,11 @@
 import json
 
+import dagster as dg
 import pytest
 
 import dq_dagster
+from dq_dagster import dq_selection
+from tests.support.dagster import execute, stand_in_definitions
 from tests.support.site import day
 
 SUM = {"metric": "sum", "column": "amount", "matches": {"table": "payments"}}
@@ -142,6 +145,18 @@ def test_a_window_that_was_skipped_is_checked_once_the_other_table_is_there(duck
     duck.sql("alter table later rename to payments")
 
     assert [window.rules.status for window in daily_run(duck, 2).windows] == ["pass"] * 3
+
+
+def test_dagster_checks_a_table_whose_counterpart_is_not_in_the_run(duck, instance):
+    shop(duck, COUNT, days=1).sql("delete from payments where id = 0")
+    execute(
+        stand_in_definitions(duck),
+        instance,
+        dq_selection() & dg.AssetSelection.assets("orders").downstream(),
+        day(0),
+    )
+
+    assert [incident.findings[0].detail.type for incident in incidents(duck)] == ["mismatch"]
 
 
 def test_a_purge_of_the_other_table_is_no_mismatch(duck):
