@@ -57,7 +57,7 @@ class Ranked:
         inwards = self._last >> 2
         return self._at(inwards), self._at(self._last - inwards)
 
-    def quantile(self, share: float) -> Array:
+    def quantile(self, share: float | Array) -> Array:
         position = self._last * share
         below = position.astype(np.int64)
         lower, upper = self._at(below), self._at(np.minimum(below + 1, self._last))
@@ -92,10 +92,11 @@ def peaks(values: Array, stretch: int) -> Array:
     return largest
 
 
-def with_blank(values: Array) -> Array:
-    """Appends a NaN window, which the index -1 then finds."""
-    blank = np.full((*values.shape[:-1], 1), np.nan, dtype=values.dtype)
-    return np.concatenate([values, blank], axis=-1)
+def with_blank(values: Array, axis: int = -1) -> Array:
+    """Appends NaN along an axis, where the index -1 then finds it."""
+    shape = list(values.shape)
+    shape[axis] = 1
+    return np.concatenate([values, np.full(shape, np.nan, dtype=values.dtype)], axis=axis)
 
 
 def distinct(rows: Array) -> tuple[Indices, Indices]:

@@ -1,8 +1,9 @@
 """What every detector takes and gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +43,13 @@ class Timeline:
     whole_table: bool = False
     #: [window, series] What later windows learn from, where that is not what was measured.
     taught: Floats | None = None
+    #: How many of the table's series have been left out of this timeline.
+    left_out: int = 0
+
+    @property
+    def width(self) -> int:
+        """How many series the table has."""
+        return len(self.series) + self.left_out
 
     @property
     def history(self) -> Floats:
@@ -53,6 +61,16 @@ class Timeline:
         arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         cut: dict[str, Any] = {name: array[start:stop] for name, array in arrays.items()}
         return replace(self, **cut)
+
+    def only(self, places: Sequence[int]) -> "Timeline":
+        """Some of the series, starting with the row count. If they are whole columns, their bands stay the same."""
+        return replace(
+            self,
+            series=tuple(self.series[at] for at in places),
+            values=self.values[:, places],
+            taught=self.history[:, places],
+            left_out=self.width - len(places),
+        )
 
 
 class Rhythm(IntEnum):
@@ -70,8 +88,7 @@ class Rhythm(IntEnum):
         return cast(RhythmName, self.name.lower()) if self else None
 
 
-@dataclass(frozen=True)
-class Bands:
+class Bands(NamedTuple):
     """[judged window, series] in each metric's own units. A band never depends on the value that it judges.
 
     A bound is infinite where that side is not watched. All three are NaN where a series is not judged.

@@ -3,21 +3,21 @@
 docs/detection.md explains the method.
 """
 
-from collections.abc import Iterator
-from dataclasses import fields
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dq_dagster.monitoring.detectors.auto.cast import cast_of, without_repeats
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.memory import memory_for
+from dq_dagster.monitoring.detectors.auto.parameters import DEFAULT_THRESHOLD, DEFAULTS, Parameters
 from dq_dagster.monitoring.detectors.auto.table import learn_table
-from dq_dagster.monitoring.detectors.auto.tolerances import DEFAULT_THRESHOLD
-from dq_dagster.monitoring.detectors.timeline import Bands, Floats, Timeline
+from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats, Timeline
 
-__all__ = ["DEFAULT_THRESHOLD", "bands", "default_look_back"]
+__all__ = ["DEFAULT_THRESHOLD", "bands", "bands_of_segments", "default_look_back"]
 
-#: Windows times series (or times the look-back) judged at once, which bounds the memory used.
-_BATCH = 400_000
+#: Segments times windows times series (or times the look-back) judged at once, which bounds the memory used.
+_BATCH = 100_000
 
 
 def default_look_back(grain: str | None) -> int:
@@ -25,31 +25,42 @@ def default_look_back(grain: str | None) -> int:
     return memory_for(grain).span
 
 
-def bands(timeline: Timeline, first: int, look_back: int, thresholds: Floats) -> Bands:
+def bands(
+    timeline: Timeline, first: int, look_back: int, thresholds: Floats, parameters: Parameters = DEFAULTS
+) -> Bands:
     """The usual range of every series in the windows from `first` on, each from its own look-back."""
-    windows, width = timeline.values.shape
-    look_back = max(look_back, 1)
-    memory = memory_for(timeline.grain, look_back)
-    shape = (max(windows - first, 0), width)
-    expected, low, high = (np.full(shape, np.nan) for _ in range(3))
-    found = Bands(
-        expected,
-        low,
-        high,
-        np.zeros(shape, dtype=np.int8),
-        np.zeros(shape, dtype=bool),
-        np.zeros(shape[0], dtype=bool),
-    )
-    step = max(_BATCH // max(width, look_back), 1)
+    has_min_change = np.zeros(len(thresholds), bool)
+    return bands_of_segments([timeline], first, look_back, thresholds, has_min_change, parameters)[0]
+
+
+def bands_of_segments(
+    timelines: Sequence[Timeline],
+    first: int,
+    look_back: int,
+    thresholds: Floats,
+    has_min_change: Flags,
+    parameters: Parameters = DEFAULTS,
+) -> list[Bands]:
+    """The same for several segments of a table at once. A series with a `min_change` gets no floor of the detector's."""
+    series, windows, look_back = timelines[0].series, len(timelines[0].starts), max(look_back, 1)
+    kept = without_repeats(series, has_min_change)
+    cast = cast_of(tuple(series[at] for at in kept.tolist()), parameters)
+    shape = (len(timelines), max(windows - first, 0), len(series))
+    parts = (*np.full((3, *shape), np.nan), np.zeros(shape, np.int8), np.zeros(shape, bool))
+    ready = np.zeros(shape[:2], bool)
+    span = memory_for(timelines[0].grain, look_back).span
     # NaN stands for "unknown" throughout, so numpy need not warn of it. The setting is per thread.
     with np.errstate(all="ignore"):
-        for start, stop in _batches(first, windows, step, look_back, memory.span):
-            oldest = max(start - look_back, 0)
-            frame = Frame.of(timeline.between(oldest, stop), memory, look_back, start - oldest)
-            batch = learn_table(frame, thresholds)
-            for field in fields(Bands):
-                getattr(found, field.name)[start - first : stop - first] = getattr(batch, field.name)
-    return found
+        for start, stop in _batches(first, windows, max(_BATCH // len(kept), look_back), look_back, span):
+            oldest, judged = max(start - look_back, 0), slice(start - first, stop - first)
+            step = max(_BATCH // max((stop - oldest) * len(kept), (stop - start) * look_back), 1)
+            for some in (slice(at, at + step) for at in range(0, len(timelines), step)):
+                cut = [timeline.between(oldest, stop) for timeline in timelines[some]]
+                frame = Frame(cut, kept, look_back, start - oldest, parameters)
+                *learnt, ready[some, judged] = learn_table(frame, cast, thresholds[kept], has_min_change[kept])
+                for part, values in zip(parts, learnt, strict=True):
+                    part[some, judged, kept] = values.swapaxes(1, 2)
+    return list(map(Bands._make, zip(*parts, ready, strict=True)))
 
 
 def _batches(first: int, end: int, step: int, look_back: int, span: int) -> Iterator[tuple[int, int]]:

@@ -1,98 +1,66 @@
 """What all the series of a table have in common: its calendar and its row counts."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 
-from dq_dagster.monitoring.detectors.auto.memory import Memory, same_day_of_month, same_phase
-from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, distinct
-from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Rhythm, Timeline
+from dq_dagster.monitoring.detectors.auto.memory import memory_for, same_day_of_month, same_phase
+from dq_dagster.monitoring.detectors.auto.parameters import Parameters
+from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, total
+from dq_dagster.monitoring.detectors.timeline import Flags, Timeline
 
-_MONTHS = 4
-_REPEATS = (None, "repeated_rows_percent")
 #: The arithmetic is single precision, which sorts four times faster. A larger value than this is ignored.
 _LARGEST = 1e36
+_FEWEST_WINDOWS = 7
 
 
-@dataclass
 class Frame:
-    timeline: Timeline
-    memory: Memory
-    look_back: int
-    #: The first window to judge.
-    first: int
-    #: [window] The row counts that are learnt from.
-    rows: Floats
-    #: [judged window] The rows that each judged window has now.
-    judged_rows: Floats
-    #: [window] Whether the window is a holiday. Longer windows nearly all hold one, and are never marked.
-    holidays: Flags
-    #: [window] The median row count of the windows before.
-    usual_rows: Array = field(init=False)
-    #: [window] How many times noisier a window's metrics are because it has fewer rows than usual; at least 1.
-    noise_factor: Array = field(init=False)
-    #: [judged window] The same for the rows that it has now.
-    judged_noise_factor: Array = field(init=False)
-    #: Each rhythm, with the [window, cycle] earlier windows at the same point of it.
-    phases: tuple[tuple[Rhythm, Indices], ...]
-    #: [way, window, month] Days back to the same day of earlier months; None unless windows are days.
-    month_lags: Indices | None
+    """The timelines of some segments of a table, which have the same windows. Only `series` are read."""
 
-    def __post_init__(self) -> None:
-        self.usual_rows = self._usual(self.rows)
-        self.noise_factor = _noise_factor(self.rows, self.usual_rows)
-        self.judged_noise_factor = _noise_factor(self.judged_rows, self.usual_rows[self.first :])
-
-    @classmethod
-    def of(cls, timeline: Timeline, memory: Memory, look_back: int, first: int) -> "Frame":
+    def __init__(
+        self, timelines: Sequence[Timeline], series: Indices, look_back: int, first: int, parameters: Parameters
+    ) -> None:
+        self.timeline = timeline = timelines[0]
         grain, starts = timeline.grain, timeline.starts
-        return cls(
-            timeline=timeline,
-            memory=memory,
-            look_back=look_back,
-            first=first,
-            rows=timeline.history[:, 0],
-            judged_rows=timeline.values[first:, 0],
-            holidays=timeline.holidays & (grain in ("hour", "day") and not timeline.whole_table),
-            phases=tuple(
-                (season.rhythm, same_phase(grain, starts, season.period, season.cycles, memory.slack))
-                for season in memory.seasons
-            ),
-            month_lags=same_day_of_month(starts, _MONTHS) if grain == "day" else None,
-        )
-
-    @property
-    def chances(self) -> Floats:
-        """[judged window] How many times a day one metric can raise a false alert: once per segment and window."""
-        hours = 24.0 if self.timeline.grain == "hour" else 1.0
-        return hours * np.maximum(self.timeline.segment_counts[self.first :], 1)
-
-    @property
-    def original_rows(self) -> Floats:
-        """[judged window] The rows that are no copy of another, since a copy adds nothing to a sample."""
-        series, rows = self.timeline.series, self.judged_rows
-        if _REPEATS not in series:
-            return rows
-        return rows * (1 - np.fmax(self.timeline.values[self.first :, series.index(_REPEATS)], 0) / 100)
-
-    def teaches(self, values: Array) -> Flags:
-        """Which values a band may be learnt from: those of ordinary windows that hold rows."""
-        return (self.rows > 0) & ~self.holidays & (np.abs(values) < _LARGEST)
+        self.look_back, self.parameters = look_back, parameters
+        self.memory = memory = memory_for(grain, look_back)
+        #: The first window to judge.
+        self.first = first
+        #: [segment, series, window] What is learnt from, and [segment, series, judged window] what is judged.
+        self.history = np.stack([each.history.T[series] for each in timelines])
+        self.values = np.stack([each.values[first:].T[series] for each in timelines])
+        self.rows, self.judged_rows = self.history[:, :1], self.values[:, :1]
+        #: [window] Whether the window is a holiday. Longer windows nearly all hold one, and are never marked.
+        self.holidays = timeline.holidays & (grain in ("hour", "day") and not timeline.whole_table)
+        #: [window] Each window's length over the average length, so that a short February is no anomaly.
+        is_uneven = memory.seconds is not None and not timeline.whole_table
+        self.lengths = timeline.seconds / (memory.seconds if is_uneven else timeline.seconds)
+        #: [segment, 1, window] The median row count of the windows before.
+        self.usual_rows = Ranked.of_earlier(self.teaching(self.rows), memory.level).median()
+        #: For each of the memory's seasons, the [window, cycle] earlier windows at the same point of it.
+        self.phases = [same_phase(grain, starts, s.period, s.cycles, memory.slack) for s in memory.seasons]
+        #: [way, window, month] Days back to the same day of earlier months; None unless windows are days.
+        self.month_lags = same_day_of_month(starts) if grain == "day" else None
+        #: [judged window] How many times a day one metric can raise a false alert: once per segment and window.
+        self.chances = (24.0 if grain == "hour" else 1.0) * np.maximum(timeline.segment_counts[first:], 1)
+        #: A short look-back needs fewer, so that one gap does not send the table back to learning.
+        self.windows_needed = min(memory.ready, max(look_back * 3 // 4, _FEWEST_WINDOWS))
 
     def teaching(self, values: Array) -> Array:
-        """The values that a band may be learnt from, with NaN for the others."""
-        return np.where(self.teaches(values), values, np.nan).astype(np.float32, order="C")
+        """The values that a band may be learnt from, those of ordinary windows with rows, and NaN for the others."""
+        teaches = (self.rows > 0) & ~self.holidays & (np.abs(values) < _LARGEST)
+        return np.where(teaches, values, np.nan).astype(np.float32, order="C")
 
-    def noise_factors_of(self, sample_sizes: Array, judged_sizes: Array) -> tuple[Array, Array]:
-        """`noise_factor` and `judged_noise_factor`, each with an axis for series that see only some of the rows."""
-        originals, copies = distinct(sample_sizes)
-        usual = self._usual(sample_sizes[originals])[copies]
-        return _noise_factor(sample_sizes, usual), _noise_factor(judged_sizes, usual[:, self.first :])
-
-    def _usual(self, sizes: Array) -> Array:
-        return Ranked.of_earlier(self.teaching(sizes), self.memory.level).median()
-
-
-def _noise_factor(sizes: Array, usual: Array) -> Array:
-    noise_factor: Array = np.sqrt(np.fmax(usual / np.maximum(sizes, 1), 1)).astype(np.float32)
-    return noise_factor
+    def find_ready(self) -> Flags:
+        """[segment, 1, judged window] Whether there is enough history to judge the window at all."""
+        first, look_back, is_measured = self.first, self.look_back, ~np.isnan(self.rows)
+        ready = total(is_measured, look_back, first) >= self.windows_needed
+        if self.timeline.grain != "hour" or self.timeline.whole_table:
+            return ready
+        # An hour also needs two days of its kind, working or weekend, or one if all hours are about as busy.
+        working = np.is_busday(self.timeline.starts.astype("datetime64[D]"))
+        by_kind = (total(is_measured & kind, look_back, first) for kind in (working, ~working))
+        quietest, busiest = Ranked.of_earlier(self.rows, min(24, look_back), first).ends()
+        # A day that loses an hour to daylight saving still counts.
+        needed = np.minimum(np.where(busiest < 2 * quietest, 24, 47), look_back // 4)
+        return np.asarray(ready & (np.where(working[first:], *by_kind) >= needed))

@@ -91,7 +91,7 @@ def same_phase(
     return found
 
 
-def same_day_of_month(starts: NDArray[np.datetime64], months: int) -> Indices:
+def same_day_of_month(starts: NDArray[np.datetime64], months: int = 4) -> Indices:
     """[way, day, month] How many days earlier the matching day of each earlier month is.
 
     The first way matches by date, counting a month's last three days from its end. The second also

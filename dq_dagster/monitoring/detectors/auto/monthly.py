@@ -1,34 +1,20 @@
 """The rhythm of the month: a day that stood out in earlier months is expected to stand out again."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, filled, with_blank
 from dq_dagster.monitoring.detectors.timeline import Flags
 
-#: Standard deviations by which a day must have stood out, and the least share of the level.
-_STANDS_OUT, _LEAST_SHIFT = 3.0, 0.03
 
-
-@dataclass(frozen=True)
-class Shift:
-    """[series, judged window] What to add to a forecast and to its two anchors; 0 on ordinary days."""
-
-    expected: Array
-    lowest: Array
-    highest: Array
-
-
-def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, noise: Array) -> Shift:
-    """How a day of the month usually differs from the days around it.
+def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, noise: Array) -> tuple[Array, Array]:
+    """What to add to a forecast, and [side] to its anchors, for the day of the month; 0 on ordinary days.
 
     `level` is the [series, window] forecast from which a day stands out.
     """
     first = frame.first
     lags = lags[:, first:]
-    days = np.where(lags <= frame.memory.errors, np.arange(first, len(frame.rows))[:, None] - lags, -1)
+    days = np.where(lags <= frame.memory.errors, np.arange(first, values.shape[-1])[:, None] - lags, -1)
     days = np.maximum(days, -1)
     # A table's first day had no forecast, so today's stands in.
     then = filled(with_blank(level).take(days, axis=1), level[:, None, first:, None])
@@ -41,7 +27,7 @@ def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, nois
     dates = frame.timeline.starts[first:].astype("datetime64[D]")
     one_day = np.timedelta64(1, "D")
     turn_of_month = (dates - one_day).astype("datetime64[M]") != (dates + one_day).astype("datetime64[M]")
-    limit = np.fmax(_STANDS_OUT * noise, _LEAST_SHIFT * np.abs(level[:, first:]))[:, None]
+    limit = frame.parameters.monthly * noise[:, None]
     agreed = (count >= np.where(turn_of_month, 1, 2)) & ((lower > limit) | (upper < -limit))
 
     def either_way(shift: Array) -> Array:
@@ -50,11 +36,9 @@ def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, nois
     # The ordinary level stops being normal only when every month agrees, and no weekend can move the day.
     required = (agreed & (count >= 3) & (np.sign(lowest) == np.sign(highest)))[:, 0] & np.is_busday(dates)
     lower, upper = either_way(lower), either_way(upper)
-    return Shift(
-        expected=either_way(ranked.median()),
-        lowest=np.where(required & (lower > 0), lower / 2, np.minimum(lower, 0)),
-        highest=np.where(required & (upper < 0), upper / 2, np.maximum(upper, 0)),
-    )
+    below = np.where(required & (lower > 0), lower / 2, np.minimum(lower, 0))
+    above = np.where(required & (upper < 0), upper / 2, np.maximum(upper, 0))
+    return either_way(ranked.median()), np.stack([below, above])
 
 
 def echoes(lags: Indices, values: Array, level: Array, scatter: Array) -> Flags:
