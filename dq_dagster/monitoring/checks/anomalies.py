@@ -1,6 +1,6 @@
 """From the detectors' bands to the findings of a table's total, or of one segment."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,8 @@ from dq_dagster.monitoring.checks.empty_windows import EmptyWindows
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.lasting.follower import ChangeFollower, Labels, Outlier
-from dq_dagster.monitoring.detectors.timeline import Floats, Rhythm
-from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands
+from dq_dagster.monitoring.detectors.timeline import Floats, Rhythm, Timeline
+from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands, learn_bands
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.wording.numbers import Unit
 
@@ -32,28 +32,45 @@ class Detection:
 
 
 def detect(
-    subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
-) -> Iterator[tuple[int, Detection | Outcome | None]]:
-    """Each reported window with what was found, or with why it was not judged. None is for too little history."""
-    return _Anomalies(subject, detectors, expectations).detect()
+    subjects: Sequence[SegmentSeries], detectors: Sequence[Detector], expectations: Sequence[Expectation]
+) -> Iterator[tuple[SegmentSeries, int, Detection | Outcome | None]]:
+    """Each subject's reported windows, with what was found or why there is no verdict. None is for too little history.
+
+    The bands of all the subjects are learnt in one call of the detectors.
+    """
+    if not subjects:
+        return
+    timelines = [each.grid.timeline(each.segment, each.values, expectations) for each in subjects]
+    first = min(subject.reported[0] for subject in subjects)
+    learnt = learn_bands(timelines, first, detectors)
+    for subject, timeline, bands in zip(subjects, timelines, learnt, strict=True):
+        anomalies = _Anomalies(subject, timeline, detectors, expectations)
+        for window, result in anomalies.detect(dict(enumerate(bands, first))):
+            yield subject, window, result
 
 
 class _Anomalies:
     def __init__(
-        self, subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
+        self,
+        subject: SegmentSeries,
+        timeline: Timeline,
+        detectors: Sequence[Detector],
+        expectations: Sequence[Expectation],
     ) -> None:
         self._subject, self._detectors, self._expectations = subject, detectors, expectations
-        self._timeline = subject.grid.timeline(subject.segment, subject.values, expectations)
+        self._timeline = timeline
         self._values = self._timeline.values
         self._empty_windows = EmptyWindows(subject, self._values, detectors[0], expectations)
         units = [measure.unit for measure in subject.grid.plan.measures]
         self._floors = np.array([-np.inf if unit in (Unit.VALUE, Unit.TIME) else 0.0 for unit in units])
         self._ceilings = np.array([100.0 if unit is Unit.PERCENT else np.inf for unit in units])
 
-    def detect(self) -> Iterator[tuple[int, Detection | Outcome | None]]:
+    def detect(
+        self, as_measured: Mapping[int, WindowBands]
+    ) -> Iterator[tuple[int, Detection | Outcome | None]]:
         subject, grid, reported = self._subject, self._subject.grid, set(self._subject.reported)
         labels = Labels(grid.starts, grid.plan.layout.series, subject.segment, grid.is_reported)
-        follower = ChangeFollower(self._timeline, labels, self._detectors, self._expectations)
+        follower = ChangeFollower(self._timeline, labels, self._detectors, self._expectations, as_measured)
         # The findings of the newest window so far that had rows, and of the newest that was empty and had any.
         of_filled: Sequence[Finding] = ()
         of_empty: Sequence[Finding] = ()

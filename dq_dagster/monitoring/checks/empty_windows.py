@@ -18,8 +18,10 @@ from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.wording.numbers import Unit
 
-#: After this many empty windows in a row, `auto` has forgotten how many rows were usual.
+#: A table that has never been seen with rows looks dead after this many empty windows.
 _LONG_OUTAGE = 100
+#: Each empty window is a load to make good, so an outage is news for longer than a lasting change is.
+_NEWS = timedelta(weeks=3)
 _LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
 
@@ -54,7 +56,9 @@ class EmptyWindows:
         # A person's word on the first window or two of an outage does not excuse the rest of it.
         if third <= window and self._was_called_expected(self._grid.starts[third], window):
             return Outcome("skipped", "The table is still empty, which was called expected.")
-        low = self._fewest_rows(bands, rows, filled[-1] + 1)
+        if before is None and self._has_been_ordinary(began, window):
+            return Outcome("skipped", "The table has been silent for long, as it has been before.")
+        low = self._fewest_rows(bands, rows[: filled[-1] + 1], before)
         if not (bands.is_ready and self._detector.enabled and low > 0):
             return None
         # Every other metric of an empty window follows from its being empty, so this is its one finding.
@@ -64,18 +68,25 @@ class EmptyWindows:
             window, 0, self._kind, self._detector.severity, detail, (low, high)
         )
         is_lasting = before is not None and third <= window
-        since = self._subject.to_local(self._grid.starts[began])
-        return replace(finding, lasting_since=since) if is_lasting else finding
+        return self._lasting(finding, window, self._grid.starts[began]) if is_lasting else finding
 
-    def _fewest_rows(self, bands: WindowBands, rows: Floats, silent_from: int) -> float:
+    def _has_been_ordinary(self, began: int, window: int) -> bool:
+        """Whether `auto` has let this silence pass for so long that the like ones before it are leaving the look-back."""
+        passed = self._grid.is_reported[began:window].sum()
+        return self._detector.name == "auto" and passed > self._detector.look_back / 3
+
+    def _fewest_rows(self, bands: WindowBands, rows_before: Floats, before: Finding | None) -> float:
         if bands.fewest_rows > 0:
             return bands.fewest_rows
-        # A classic band reaches below zero for a noisy table, and any band does after a long outage.
-        # Yet if the table was never empty until this outage began, its rows are missing.
-        is_long_outage = (rows[silent_from:] == 0).sum() >= _LONG_OUTAGE
-        return (
-            float(np.nanmin(rows[:silent_from])) if self._detector.name != "auto" or is_long_outage else 0.0
-        )
+        if before and before.is_repeat:
+            # An outage this long does not pause on a day that is often empty.
+            return 1.0
+        # A classic band reaches below zero for a noisy table. Yet if it was never empty, its rows are missing.
+        return 0.0 if self._detector.name == "auto" else float(np.nanmin(rows_before))
+
+    def _lasting(self, finding: Finding, window: int, since: datetime) -> Finding:
+        is_repeat = self._grid.starts[window] - since >= _NEWS
+        return replace(finding, lasting_since=self._subject.to_local(since), is_repeat=is_repeat)
 
     def _judge_dead(self, window: int, empty_before: int, before: Finding | None) -> Finding | Outcome | None:
         """Judge an empty window of a table that has no row in its whole look-back."""
@@ -102,9 +113,8 @@ class EmptyWindows:
         finding = self._subject.make_finding(
             window, 0, self._kind, self._detector.severity, detail, (1, math.inf)
         )
-        return replace(
-            finding, lasting_since=(before.lasting_since or before.window_start) if before else None
-        )
+        since = before and (before.lasting_since or before.window_start)
+        return self._lasting(finding, window, since) if since else finding
 
     def _was_called_expected(self, since: datetime, window: int) -> bool:
         """Whether a person has called it the new normal that there were no rows, in any window since that time."""

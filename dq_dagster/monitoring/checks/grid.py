@@ -55,11 +55,13 @@ class Grid:
             self.is_doubled[1:] = list(map(plan.axis.cannot_hold, windows[:-1]))
         self.is_history &= ~self.is_doubled
         self._columns: dict[int, NDArray[np.intp] | None] = {}
-        self._segments: dict[Segment, list[tuple[int, int]]] = {}
+        self._rows: dict[Segment | None, dict[int, int]] = {
+            None: {at: 0 for at, record in enumerate(self.records) if record}
+        }
         for at, record in enumerate(self.records):
             if record and record.layout.dimensions == plan.layout.dimensions:
                 for row, segment in enumerate(record.segments, start=1):
-                    self._segments.setdefault(segment, []).append((at, row))
+                    self._rows.setdefault(segment, {})[at] = row
 
     def record_of(self, window: int) -> WindowRecord:
         """The record of a window that is known to have been measured."""
@@ -67,11 +69,9 @@ class Grid:
         assert record is not None
         return record
 
-    def places(self, segment: Segment | None) -> list[tuple[int, int]]:
+    def places(self, segment: Segment | None) -> Mapping[int, int]:
         """Each window in which the total or a segment was measured, with its row in that window's values."""
-        if segment is None:
-            return [(at, 0) for at, record in enumerate(self.records) if record]
-        return self._segments[segment]
+        return self._rows[segment]
 
     def earlier(self, window: int, periods: int) -> int | None:
         """The place of the window that many periods back. Explicit windows may overlap, or leave gaps."""
@@ -83,7 +83,7 @@ class Grid:
     def values(self, segment: Segment | None) -> Floats:
         """[window, series] As last measured."""
         values = np.full((len(self.windows), len(self.plan.measures)), np.nan)
-        for at, row in self.places(segment):
+        for at, row in self.places(segment).items():
             record = self.record_of(at)
             values[at] = self._as_planned(record.layout, record.values[row])
         return values
@@ -93,7 +93,7 @@ class Grid:
     ) -> Timeline:
         """The segment's `values` as detectors take them."""
         taught, kind = values.copy(), "missing_window" if segment is None else "anomaly"
-        for at, row in self.places(segment):
+        for at, row in self.places(segment).items():
             record = self.record_of(at)
             if record.earlier_values is not None:
                 taught[at] = self._as_planned(record.layout, record.values_to_learn_from[row])
@@ -111,7 +111,7 @@ class Grid:
             grain=None if self.schedule.span else self.schedule.grain,
             starts=self._local_starts,
             seconds=self._seconds,
-            holidays=self._holidays,
+            holidays=self.holidays,
             segment_counts=np.ones(len(values), np.int64) if segment is None else self._segment_counts,
             series=self._series,
             values=judged,
@@ -165,7 +165,8 @@ class Grid:
         return np.array([max(len(record.segments), 1) if record else 1 for record in self.records], np.int64)
 
     @cached_property
-    def _holidays(self) -> Flags:
+    def holidays(self) -> Flags:
+        """[window] Whether the window holds a holiday."""
         days = self._local_starts.astype("datetime64[D]")
         years = range(self.windows[0].start.year - 1, self.windows[-1].end.year + 2)
         dates = np.array(sorted(holiday_dates(self.plan.table.settings.holidays, years)), "datetime64[D]")

@@ -1,6 +1,6 @@
 """Holding each reported window to the rules and the detectors. A verdict rests on earlier windows only."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -21,6 +21,8 @@ from dq_dagster.project.config.rules import BoundsRule, ChangeRule, MatchRule
 from dq_dagster.wording import counted, listed
 from dq_dagster.wording.series import segment_label
 
+#: Segments times windows times series that are judged together, which bounds the memory used.
+_VALUES_AT_ONCE = 500_000
 _NOT_ENDED = Outcome("skipped", "The window has not ended, so it is held to max rules only.")
 
 
@@ -53,27 +55,50 @@ def judge(
         at: _DraftVerdict(record, np.full((2, *record.values.shape), np.nan))
         for at, record in records.items()
     }
-    segments = dict.fromkeys(segment for record in records.values() for segment in record.segments)
-    for segment in (None, *segments):
-        rows = {at: row for at, row in grid.places(segment) if at in verdicts}
-        subject = SegmentSeries(grid, segment, grid.values(segment), list(rows))
-        for at, result in check_rules(subject, clock):
-            if isinstance(result, SkippedRule):
-                verdicts[at].skipped_rules[result] = None
-            elif result and not any(expectation.covers(result) for expectation in expectations):
-                verdicts[at].broken_rules.append(result)
-        for at, found in _detect(subject, of_total if segment is None else of_segments, expectations):
-            _add_detection(verdicts[at], rows[at], subject, found)
+    for subjects in _in_batches(grid, verdicts):
+        for subject in subjects:
+            _add_rule_results(verdicts, subject, clock, expectations)
+        detectors = of_total if subjects[0].segment is None else of_segments
+        for subject, at, found in _detect(subjects, detectors, expectations):
+            _add_detection(verdicts[at], grid.places(subject.segment)[at], subject, found)
     return [_conclude(grid, at, verdict, of_total) for at, verdict in verdicts.items()]
 
 
+def _in_batches(grid: Grid, reported: Collection[int]) -> Iterator[list[SegmentSeries]]:
+    """The total, and then the segments of the reported windows, as many at a time as memory allows."""
+    segments = list(dict.fromkeys(segment for at in reported for segment in grid.record_of(at).segments))
+    size = max(_VALUES_AT_ONCE // (len(grid.windows) * len(grid.plan.measures)), 1)
+    for batch in ([None], *(segments[start : start + size] for start in range(0, len(segments), size))):
+        yield [
+            SegmentSeries(grid, each, grid.values(each), [at for at in grid.places(each) if at in reported])
+            for each in batch
+        ]
+
+
+def _add_rule_results(
+    verdicts: Mapping[int, _DraftVerdict],
+    subject: SegmentSeries,
+    clock: datetime,
+    expectations: Sequence[Expectation],
+) -> None:
+    for at, result in check_rules(subject, clock):
+        if isinstance(result, SkippedRule):
+            verdicts[at].skipped_rules[result] = None
+        elif result and not any(expectation.covers(result) for expectation in expectations):
+            verdicts[at].broken_rules.append(result)
+
+
 def _detect(
-    subject: SegmentSeries, detectors: Sequence[Detector], expectations: Sequence[Expectation]
-) -> Iterator[tuple[int, Detection | Outcome | None]]:
-    if subject.segment is not None and len(subject.grid.places(subject.segment)) <= MIN_HISTORY:
-        # A table may have thousands of short-lived segments, and none of them is worth a call of the detectors.
-        return ((at, None) for at in subject.reported)
-    return detect(subject, detectors, expectations)
+    subjects: Sequence[SegmentSeries], detectors: Sequence[Detector], expectations: Sequence[Expectation]
+) -> Iterator[tuple[SegmentSeries, int, Detection | Outcome | None]]:
+    established = []
+    for subject in subjects:
+        # A table may have thousands of short-lived segments, and none of them is worth the detectors' time.
+        if subject.segment is not None and len(subject.grid.places(subject.segment)) <= MIN_HISTORY:
+            yield from ((subject, at, None) for at in subject.reported)
+        else:
+            established.append(subject)
+    yield from detect(established, detectors, expectations)
 
 
 def _add_detection(
@@ -149,7 +174,7 @@ def _anomalies_outcome(grid: Grid, at: int, verdict: _DraftVerdict, look_back: i
 def _note_unjudged(grid: Grid, verdict: _DraftVerdict, detectors: Sequence[Detector]) -> Iterator[str]:
     record = verdict.record
     if isinstance(verdict.of_total, Detection) and (
-        young := [*_young_columns(grid, verdict, detectors), *verdict.young_segments]
+        young := [*_young_columns(grid, verdict, detectors), *sorted(verdict.young_segments)]
     ):
         yield f"Still learning, and not judged: {listed(young)}."
     if record.left_out:

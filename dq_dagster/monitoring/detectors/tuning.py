@@ -25,7 +25,8 @@ class Detector:
     name: str
     threshold: float
     direction: str
-    min_change: float
+    #: The smallest change to report, in the metric's units. None leaves that to the detector.
+    min_change: float | None
     severity: str
     look_back: int
     #: False for a series that is measured but not judged.
@@ -53,6 +54,15 @@ class WindowBands(NamedTuple):
             low[series] = max(low[series], bound)
         return self._replace(low=low, high=high)
 
+    def overlaid(self, places: Sequence[int], others: "WindowBands") -> "WindowBands":
+        """The same bands, with `others` for the series at these places."""
+        parts = {
+            name: getattr(self, name).copy() for name in ("expected", "low", "high", "rhythm", "excused")
+        }
+        for name, part in parts.items():
+            part[places] = getattr(others, name)
+        return self._replace(**parts)
+
 
 def detectors_for(
     plan: MetricPlan, schedule: Schedule, look_back_days: int | None, *, of_segments: bool
@@ -68,7 +78,7 @@ def detectors_for(
             name,
             classic.DEFAULT_THRESHOLDS.get(name, auto.DEFAULT_THRESHOLD) if threshold is None else threshold,
             settings.direction or "both",
-            settings.min_change or 0.0,
+            settings.min_change,
             settings.severity or ("error" if table.blocking else "warn"),
             _look_back(name, schedule, look_back_days),
             enabled,
@@ -85,48 +95,41 @@ def detectors_for(
     return detectors
 
 
-def learn_bands(timeline: Timeline, first: int, detectors: Sequence[Detector]) -> list[WindowBands]:
-    """The bands of each window from `first` on."""
-    raw = _combine_detectors(timeline, first, detectors)
-    least = np.array([detector.min_change for detector in detectors])
-    is_judged = np.array([detector.enabled for detector in detectors]) & raw.ready[:, None]
-    low = np.where(is_judged, np.minimum(raw.low, raw.expected - least), np.nan)
-    high = np.where(is_judged, np.maximum(raw.high, raw.expected + least), np.nan)
-    windows = zip(
-        raw.expected,
-        low,
-        high,
-        raw.rhythm,
-        raw.excused,
-        raw.low[:, 0].tolist(),
-        raw.ready.tolist(),
-        strict=True,
-    )
-    return list(map(WindowBands._make, windows))
+def learn_bands(
+    timelines: Sequence[Timeline], first: int, detectors: Sequence[Detector]
+) -> list[list[WindowBands]]:
+    """For each of some segments of a table, the bands of each window from `first` on."""
+    least = np.array([detector.min_change or 0.0 for detector in detectors])
+    is_enabled = np.array([detector.enabled for detector in detectors])
+
+    def by_window(raw: Bands) -> list[WindowBands]:
+        is_judged = is_enabled & raw.ready[:, None]
+        low = np.where(is_judged, np.minimum(raw.low, raw.expected - least), np.nan)
+        high = np.where(is_judged, np.maximum(raw.high, raw.expected + least), np.nan)
+        parts = (raw.expected, low, high, raw.rhythm, raw.excused, raw.low[:, 0].tolist(), raw.ready.tolist())
+        return list(map(WindowBands._make, zip(*parts, strict=True)))
+
+    return list(map(by_window, _combine_detectors(timelines, first, detectors)))
 
 
-def _combine_detectors(timeline: Timeline, first: int, detectors: Sequence[Detector]) -> Bands:
+def _combine_detectors(
+    timelines: Sequence[Timeline], first: int, detectors: Sequence[Detector]
+) -> list[Bands]:
     """Each series' band from its own detector. Whether a window is ready is for row_count's detector to say."""
-    combined = None
+    combined: list[Bands] = []
     for name, look_back in dict.fromkeys((detector.name, detector.look_back) for detector in detectors):
         mine = np.array([detector.name == name for detector in detectors])
         default = classic.DEFAULT_THRESHOLDS.get(name, auto.DEFAULT_THRESHOLD)
         thresholds = np.where(mine, [detector.threshold for detector in detectors], default)
         if name == "auto":
-            bands = auto.bands(timeline, first, look_back, thresholds)
+            has_min_change = np.array([detector.min_change is not None for detector in detectors])
+            learnt = auto.bands_of_segments(timelines, first, look_back, thresholds, has_min_change)
         else:
-            bands = classic.bands(name, timeline, first, look_back, thresholds)
-        if combined is not None:
-            bands = Bands(
-                np.where(mine, bands.expected, combined.expected),
-                np.where(mine, bands.low, combined.low),
-                np.where(mine, bands.high, combined.high),
-                np.where(mine, bands.rhythm, combined.rhythm),
-                np.where(mine, bands.excused, combined.excused),
-                combined.ready,
-            )
-        combined = bands
-    assert combined is not None
+            learnt = [classic.bands(name, timeline, first, look_back, thresholds) for timeline in timelines]
+        for so_far, bands in zip(combined, learnt, strict=False):
+            for part, replacement in zip(so_far[:-1], bands[:-1], strict=True):
+                np.copyto(part, replacement, where=mine)
+        combined = combined or learnt
     return combined
 
 

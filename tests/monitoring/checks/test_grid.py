@@ -57,7 +57,7 @@ def test_a_segment_is_found_in_any_row_but_only_under_the_same_dimensions():
         record(3, [ROWS], [9], [5], [4], dimensions=("site",), segments=((None,), ("a",))),
     )
 
-    assert grid.places(("a",)) == [(1, 1), (3, 2)]
+    assert grid.places(("a",)) == {1: 1, 3: 2}
     np.testing.assert_array_equal(grid.values((None,))[:, 0], [NAN, 2, NAN, 5])
 
 

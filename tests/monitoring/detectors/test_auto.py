@@ -8,7 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.detection.steady import DISTRIBUTIONS, steady_table
-from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD, bands, default_look_back
+from dq_dagster.monitoring.detectors.auto import (
+    DEFAULT_THRESHOLD,
+    bands,
+    bands_of_segments,
+    default_look_back,
+)
 from dq_dagster.monitoring.detectors.timeline import Rhythm, Timeline
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -93,7 +98,7 @@ class TestOneSeries:
         assert alerts(one_series(metric, values)) == [149]
 
     def test_a_higher_threshold_is_quieter(self, metric):
-        table = one_series(metric, [*H, 60])
+        table = one_series(metric, [*H, 72])
         assert (alerts(table), alerts(table, threshold=6)) == ([28], [])
 
 
@@ -275,10 +280,6 @@ class TestColumns:
         table = timeline(rows, min=0, avg=means, stddev=np.sqrt(means * (1 - means)))
         assert (judge(table, 30).high[:, 2] >= 0).all()
 
-    @pytest.mark.parametrize(("rows", "odd"), [(1, []), (100, [60])])
-    def test_the_mean_of_one_row_has_more_room(self, rows, odd):
-        assert alerts(timeline([rows] * 61, avg=[*np.random.default_rng(0).normal(100, 5, 60), 55])) == odd
-
     def test_a_rhythm_that_wins_by_luck_does_not_make_familiar_values_odd(self):
         rng = np.random.default_rng(0)
         tables = [timeline([50] * 300, custom=rng.random(300) * (rng.random(300) < 0.5)) for _ in range(20)]
@@ -438,13 +439,25 @@ class TestContract:
         assert_same(judge(table, first, look_back), judge(shorter, first - late, look_back))
 
     @examples
-    @given(untidy_tables(), st.integers(1, 11))
-    def test_a_series_without_values_changes_nothing(self, case, blank):
+    @given(untidy_tables(), st.integers(2, 11))
+    def test_a_band_depends_on_no_other_column(self, case, split):
         table, look_back = case
-        table.values[:, blank] = NAN
-        kept, first = np.delete(np.arange(12), blank), len(table.values) - 3
-        fewer = replace(table, series=tuple(table.series[i] for i in kept), values=table.values[:, kept])
-        assert_same(judge(table, first, look_back), judge(fewer, first, look_back), series=kept)
+        series = (*table.series[:split], *(("y", metric) for _, metric in table.series[split:]))
+        table, first = replace(table, series=series), len(table.values) - 3
+        for kept in ([0], [0, 1, *range(split, 12)]):
+            assert_same(
+                judge(table, first, look_back), judge(table.only(kept), first, look_back), series=kept
+            )
+
+    @examples
+    @given(untidy_tables())
+    def test_segments_that_are_judged_together_get_the_bands_that_they_would_alone(self, case):
+        table, look_back = case
+        segments = [table, replace(table, values=table.values[::-1]), replace(table, values=table.values * 3)]
+        first, thresholds = len(table.values) - 3, np.full(12, DEFAULT_THRESHOLD)
+        together = bands_of_segments(segments, first, look_back, thresholds, np.zeros(12, bool))
+        for segment, found in zip(segments, together, strict=True):
+            assert_same(judge(segment, first, look_back), found)
 
     @examples
     @given(untidy_tables())

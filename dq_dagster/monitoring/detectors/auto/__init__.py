@@ -57,7 +57,9 @@ def bands_of_segments(
             for some in (slice(at, at + step) for at in range(0, len(timelines), step)):
                 cut = [timeline.between(oldest, stop) for timeline in timelines[some]]
                 frame = Frame(cut, kept, look_back, start - oldest, parameters)
-                *learnt, ready[some, judged] = learn_table(frame, cast, thresholds[kept], has_min_change[kept])
+                *learnt, ready[some, judged] = learn_table(
+                    frame, cast, thresholds[kept], has_min_change[kept]
+                )
                 for part, values in zip(parts, learnt, strict=True):
                     part[some, judged, kept] = values.swapaxes(1, 2)
     return list(map(Bands._make, zip(*parts, ready, strict=True)))

@@ -74,7 +74,9 @@ def learn_forecast(frame: Frame, values: Array, noise_factor: Array, multiplies:
     batches = [originals[start : start + step] for start in range(0, len(originals), step)]
     learnt = (_learn(frame, values[b], noise_factor[b], multiplies[b, 0]) for b in batches)
     places = copies.reshape(shape)
-    return Forecast._make(np.concatenate(part, axis=-2).take(places, -2) for part in zip(*learnt, strict=True))
+    return Forecast._make(
+        np.concatenate(part, axis=-2).take(places, -2) for part in zip(*learnt, strict=True)
+    )
 
 
 def _learn(frame: Frame, values: Array, noise_factor: Array, multiplies: Flags) -> Forecast:
@@ -99,7 +101,9 @@ def _learn(frame: Frame, values: Array, noise_factor: Array, multiplies: Flags) 
     is_proven = is_clear & (cycles[-1:, :, first:] > 2).all(axis=0)
     plausible = np.stack([expected, *_find_rivals(frame, steps, latest, choice, is_proven)])
     anchor = np.stack([np.fmin.reduce(plausible), np.fmax.reduce(plausible)])
-    rhythm = np.array([Rhythm.NONE, *(season.rhythm for season in frame.memory.seasons)], np.int8)[choice >> 1]
+    rhythm = np.array([Rhythm.NONE, *(season.rhythm for season in frame.memory.seasons)], np.int8)[
+        choice >> 1
+    ]
 
     is_monthly = np.zeros(values.shape, dtype=bool)
     if frame.month_lags is not None:

@@ -18,7 +18,12 @@ class Frame:
     """The timelines of some segments of a table, which have the same windows. Only `series` are read."""
 
     def __init__(
-        self, timelines: Sequence[Timeline], series: Indices, look_back: int, first: int, parameters: Parameters
+        self,
+        timelines: Sequence[Timeline],
+        series: Indices,
+        look_back: int,
+        first: int,
+        parameters: Parameters,
     ) -> None:
         self.timeline = timeline = timelines[0]
         grain, starts = timeline.grain, timeline.starts

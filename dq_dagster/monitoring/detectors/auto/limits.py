@@ -3,7 +3,7 @@
 import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.cast import Cast
-from dq_dagster.monitoring.detectors.auto.forecast import BELOW, Forecast
+from dq_dagster.monitoring.detectors.auto.forecast import ABOVE, BELOW, Forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
 from dq_dagster.monitoring.detectors.auto.reach import Reach
 from dq_dagster.monitoring.detectors.rolling import Array, Ranked, earlier
@@ -26,7 +26,7 @@ def find_natural_floor(reach: Reach) -> Array:
     is_limited = (mean - lowest) * threshold < parameters.hard_limit * reach.deviation
     is_whole = (smallest[:2] == np.rint(smallest[:2])).all(axis=0)
     step = np.where(is_whole, 1, 0.01)
-    is_clear = (lowest >= usual) | (smallest[1] > parameters.clear_of_zero * step)
+    is_clear = (lowest >= reach.anchor[ABOVE]) | (smallest[1] > parameters.clear_of_zero * step)
     is_far = usual > parameters.steps * (reach.spread[BELOW] + step) * threshold
     is_never_zero = (smallest[1] > 0) & ((is_limited & is_clear) | is_far)
     # A round bound, far below the lowest value so far.
@@ -43,7 +43,9 @@ def hold_total_breakage(cast: Cast, forecast: Forecast) -> Forecast:
 
     A table's first run has no lasting change to go by, and must not take this for a new level.
     """
-    broken = np.where(cast.is_gap, _ALL_MISSING, np.where(cast.having("repeated_rows_percent"), _ALL_COPIED, np.inf))
+    broken = np.where(
+        cast.is_gap, _ALL_MISSING, np.where(cast.having("repeated_rows_percent"), _ALL_COPIED, np.inf)
+    )
     is_broken = (forecast.recent >= broken) & (forecast.established < broken / 4) & ~forecast.is_rhythmic
     return forecast._replace(
         expected=np.where(is_broken, forecast.established, forecast.expected),

@@ -7,7 +7,9 @@ from dq_dagster.monitoring.detectors.rolling import Array, Indices, Ranked, fill
 from dq_dagster.monitoring.detectors.timeline import Flags
 
 
-def monthly_shift(frame: Frame, lags: Indices, values: Array, level: Array, noise: Array) -> tuple[Array, Array]:
+def monthly_shift(
+    frame: Frame, lags: Indices, values: Array, level: Array, noise: Array
+) -> tuple[Array, Array]:
     """What to add to a forecast, and [side] to its anchors, for the day of the month; 0 on ordinary days.
 
     `level` is the [series, window] forecast from which a day stands out.

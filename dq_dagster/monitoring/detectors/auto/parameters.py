@@ -24,7 +24,7 @@ class Parameters:
     #: False alerts a day, for a whole table whose metrics vary only by chance. All of its series share them.
     budget: float = 0.001
 
-    fewer_rows: Tolerance = Tolerance(0.38, 0.1)
+    fewer_rows: Tolerance = Tolerance(0.35, 0.1)
     more_rows: Tolerance = Tolerance(0.7, 0.4)
     #: The floor is a share of the window's length.
     staler: Tolerance = Tolerance(0.45, 0.05)
@@ -42,7 +42,7 @@ class Parameters:
     other: Tolerance = Tolerance(0.45, 0.15)
 
     #: An error that has recurred in separate weeks counts as a standard deviation of this share of it.
-    record: float = 0.35
+    record: float = 0.38
     #: A spread that rests on few errors is widened, as in Student's t. With this many, it is doubled.
     youth: float = 10.0
     #: Chance is taken to move a series by no more than this many times its own spread.

@@ -1,7 +1,7 @@
 """The one model behind every band: how far a series may go from its forecast, on each side.
 
-A value is odd only if it is beyond all of these: the series' own errors, what chance does with so many rows, the
-smallest change worth reporting, and the values that it has often had. Arrays are [side, segment, series, judged window].
+A value is odd only if it is beyond all of these: the series' own errors, what chance does with so many rows, and
+the smallest change worth reporting. Arrays are [side, segment, series, judged window].
 """
 
 from dataclasses import dataclass
@@ -30,6 +30,12 @@ def find_noise_factor(cast: Cast, sizes: Array, usual: Array) -> Array:
     # The gap after the last row grows in proportion as rows get fewer, and other noise with the square root.
     factor = np.where(cast.family[Family.FRESHNESS], shortage, np.sqrt(shortage))
     return np.where(cast.family[Family.ROWS], 1, factor)
+
+
+def _bound_count(variance: Array, surprise: Array) -> Array:
+    """How far chance may raise a count, close to Bennett's bound. It holds even for events that are very rare."""
+    bound: Array = np.sqrt(2 * surprise * variance) + surprise / np.log(np.e**3 + surprise / variance)
+    return bound
 
 
 @dataclass
@@ -70,14 +76,7 @@ class Reach:
     def find_bounds(self) -> Array:
         """The lowest and highest usual quantity, which is infinite on a side that is not watched."""
         floor = np.where(self.has_min_change, 0, self._least_change())
-        # What has happened in several separate stretches is normal, unless a rhythm says when it happens.
-        familiar = self.furthest[-1] + floor / 2
-        # Any day may be a little like the quietest of the week, as a holiday is.
-        swing = np.minimum(familiar, self.frame.parameters.swing * self.threshold * self.anchor)
-        swing *= ~self.has_min_change & (not self.frame.timeline.whole_table)
-        familiar = np.where(self.forecast.is_rhythmic, 0, familiar)
-        familiar = np.where(self.cast.family[Family.ROWS] | self._is_total, swing, familiar)
-        reach = np.maximum(np.fmax(self._by_own_errors(), self._by_chance()), np.fmax(floor, familiar))
+        reach = np.fmax(np.fmax(self._by_own_errors(), self._by_chance()), floor)
         return self.anchor + SIGN * np.where(self.cast.tail > 0, reach, np.inf)
 
     def find_moved_by_few_rows(self) -> Flags:
@@ -88,7 +87,9 @@ class Reach:
         added = self.cast.sibling(self.now, "stddev") ** 2 - self.deviation**2
         shift = (SIGN * (self.now - self.anchor)).max(axis=0)
         is_explained = shift**2 < self.frame.parameters.wild_rows * added / self.sample
-        return np.asarray(is_explained & self.cast.having("avg") & ~(self._is_total[BELOW] & (self.now < self.expected)))
+        return np.asarray(
+            is_explained & self.cast.having("avg") & ~(self._is_total[BELOW] & (self.now < self.expected))
+        )
 
     @cached_property
     def _is_total(self) -> Flags:
@@ -106,7 +107,10 @@ class Reach:
     def _by_own_errors(self) -> Array:
         forecast, parameters = self.forecast, self.frame.parameters
         tail = np.where(self._is_total, parameters.total.tail, self.cast.tail)
-        deviations = tail * self.surprise * self.threshold * self.noise_factor
+        # As far as chance explains the spread of a row count, its tail is that of a normal distribution.
+        explained = np.where(self.cast.family[Family.ROWS], np.fmin(self.anchor / self.spread**2, 1), 0)
+        deviations = np.sqrt(explained * 2 * self.surprise + (1 - explained) * (tail * self.surprise) ** 2)
+        deviations *= self.threshold * self.noise_factor
         reach = self._distance(deviations * forecast.spread * self.doubt)
         reach = np.maximum(reach, deviations * parameters.record * self._distance(forecast.record))
         # Where single rows have often stood far out, the next may stand much further. The mean is still watched.
@@ -126,8 +130,12 @@ class Reach:
         # A series that has shown itself steadier than chance is no sample: its rows come on a schedule.
         steadiest = frame.parameters.steadiness * self.doubt * self.spread.max(axis=0) * self.noise_factor
         of_mean = np.where(self.cast.having("avg"), self.deviation / np.sqrt(self.sample), 0)
-        deviation = np.where(family[Family.ROWS], np.sqrt(self.anchor / frame.lengths[frame.first :]), of_mean)
-        of_sums = np.sqrt(2 * surprise) * np.minimum(deviation, steadiest)
+        deviation = np.where(
+            family[Family.ROWS], np.sqrt(self.anchor / frame.lengths[frame.first :]), of_mean
+        )
+        variance = np.minimum(deviation, steadiest) ** 2
+        is_skewed = family[Family.ROWS] & ~_IS_BELOW
+        of_sums = np.where(is_skewed, _bound_count(variance, surprise), np.sqrt(2 * surprise * variance))
         # The time after the last row is one gap between rows, and has an exponential tail.
         of_gaps = 1.5 * surprise * np.minimum(frame.timeline.seconds[frame.first :] / rows, steadiest)
         return np.where(
@@ -137,7 +145,6 @@ class Reach:
         )
 
     def _by_chance_in_shares(self, surprise: Array) -> Array:
-        """Bennett's bound on a count, which also holds for events so rare that none has been seen."""
         frame, cast = self.frame, self.cast
         # A copy of a row adds nothing to a sample.
         copies = np.where(cast.having("repeated_rows_percent"), self.now, 0).sum(axis=-2, keepdims=True)
@@ -146,9 +153,10 @@ class Reach:
         seen = np.where(np.isnan(self.taught), 0, frame.rows)
         events = np.fmin(np.rint(np.minimum(self.taught, 1 - self.taught) * seen), 2 * (seen > 0))
         events, seen = total(np.stack([events, seen]), frame.memory.span, frame.first)
-        variance = rows * np.maximum(self.anchor * (1 - self.anchor), (events + 0.5) / (seen + 1)) * self.doubt
-        count = np.sqrt(2 * surprise * variance) + surprise / np.log(np.e**3 + surprise / variance)
-        return np.asarray(count / rows)
+        variance = (
+            rows * np.maximum(self.anchor * (1 - self.anchor), (events + 0.5) / (seen + 1)) * self.doubt
+        )
+        return _bound_count(variance, surprise) / rows
 
     def _least_change(self) -> Array:
         frame, cast, forecast, parameters = self.frame, self.cast, self.forecast, self.frame.parameters
@@ -170,12 +178,20 @@ class Reach:
         of_measures = np.maximum(of_measures, is_whole * parameters.steps)
         # Only another order of size says something about ids, or about a series that is nearly always 0.
         is_leaping = ~_IS_BELOW & (cast.sibling(forecast.is_climbing * 1.0, "avg") > 0) & cast.is_signed
-        is_scattered = cast.having("stddev", "variance") & (cast.sibling(forecast.is_climbing * 1.0, "avg") > 0)
-        is_dormant = (forecast.established == 0) & ~forecast.is_rhythmic & ~(cast.having("min") & (self.deviation > 0))
+        is_scattered = cast.having("stddev", "variance") & (
+            cast.sibling(forecast.is_climbing * 1.0, "avg") > 0
+        )
+        is_dormant = (
+            (forecast.established == 0) & ~forecast.is_rhythmic & ~(cast.having("min") & (self.deviation > 0))
+        )
         is_sizeless = is_dormant | (cast.is_label & ~forecast.is_climbing) | is_leaping
-        largest = np.abs(reached).max(axis=0)
+        largest = np.abs(np.where(is_dormant, self.extremes[1], reached)).max(axis=0)
         unknown = np.where(cast.having("min", "max", "stddev", "variance"), _UNKNOWN_EXTREME, _UNKNOWN_SIZE)
         size = parameters.order_of_size * np.where(largest > 0, largest, unknown)
         of_measures = np.where(is_scattered, np.inf, np.where(is_sizeless, size, of_measures))
         kinds = [family[Family.ROWS], family[Family.FRESHNESS], family[Family.SHARES]]
-        return np.select(kinds, [of_rows, of_freshness, of_shares], of_measures) * self.threshold
+        least = np.select(kinds, [of_rows, of_freshness, of_shares], of_measures)
+        # The volume of any day may be a little like that of the quietest of the week, as a holiday's is.
+        swing = np.minimum(self.furthest[-1] + least / 2, parameters.swing * self.anchor)
+        is_volume = family[Family.ROWS] & (not frame.timeline.whole_table)
+        return np.where(is_volume, np.fmax(least, swing), least) * self.threshold

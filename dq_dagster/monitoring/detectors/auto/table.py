@@ -28,7 +28,10 @@ _FEWEST_ERRORS = 4
 def learn_table(frame: Frame, cast: Cast, thresholds: Floats, has_min_change: Flags) -> Bands:
     """The bands of the frame's judged windows, as arrays of [segment, series, judged window]."""
     first, lengths = frame.first, frame.lengths
-    past, now = as_quantities(cast, frame.history, lengths), as_quantities(cast, frame.values, lengths[first:])
+    past, now = (
+        as_quantities(cast, frame.history, lengths),
+        as_quantities(cast, frame.values, lengths[first:]),
+    )
     taught = frame.teaching(past)
     noise_factor = find_noise_factor(cast, frame.rows, frame.usual_rows).astype(np.float32)
     steady = steadied(cast, taught)
@@ -79,7 +82,7 @@ def _allow_for_empty_windows(reach: Reach, expected: Array, low: Array, high: Ar
     """[expected or low or high, segment, judged window] The band of the row count, and its rhythm."""
     frame, forecast = reach.frame, reach.forecast
     least = reach.anchor[BELOW, :, 0] * frame.lengths[frame.first :]
-    empty = judge_emptiness(frame, least, reach.spread[:, :, 0].mean(axis=0) ** 2 / least, reach.threshold[0])
+    empty = judge_emptiness(frame, least, reach.spread[BELOW, :, 0] ** 2 / least, reach.threshold[0])
     expected = np.where(empty.is_usual, 0, filled(expected, empty.mean_rows))
     low = np.where(empty.is_odd, np.fmax(low, 1), 0)
     high = np.where(forecast.evidence[:, 0] >= _FEWEST_ERRORS, high, np.inf)
@@ -88,7 +91,10 @@ def _allow_for_empty_windows(reach: Reach, expected: Array, low: Array, high: Ar
         # A holiday may have any number of rows up to that of earlier holidays.
         past = earlier(np.where(frame.holidays, frame.rows[:, 0], np.nan), frame.look_back, frame.first)
         busiest = np.fmax.reduce(past, axis=-1) * (1 + frame.parameters.more_rows.floor)
-        low, high = np.where(holiday, np.minimum(low, 1), low), np.where(holiday, np.fmax(high, busiest), high)
+        low, high = (
+            np.where(holiday, np.minimum(low, 1), low),
+            np.where(holiday, np.fmax(high, busiest), high),
+        )
         rhythm = np.where(holiday, Rhythm.HOLIDAY, rhythm)
     return np.stack([expected, low, high]), rhythm
 

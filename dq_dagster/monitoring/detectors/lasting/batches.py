@@ -6,9 +6,7 @@ as that guess holds. A wrong guess costs time, and never changes a band.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-
-import numpy as np
+from functools import cached_property
 
 from dq_dagster.monitoring.detectors.timeline import Floats, Timeline
 from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands, learn_bands
@@ -22,8 +20,8 @@ Guess = Callable[[int, int], Floats]
 _FIRST_BATCH = 8
 
 
-class BandBatches:
-    """The bands of one timeline, asked for in the order of its windows."""
+class _Batches:
+    """The bands of the columns that are taught other values than were measured, asked for in the order of windows."""
 
     def __init__(self, timeline: Timeline, detectors: Sequence[Detector]) -> None:
         self._timeline, self._detectors = timeline, detectors
@@ -31,53 +29,55 @@ class BandBatches:
         self._first = 0
         self._bands: list[WindowBands] = []
         self._guessed: Taught = {}
+        #: The series that the bands are for.
+        self.places: list[int] = []
 
     def at(self, window: int, taught: Taught, guess: Guess) -> WindowBands:
         read = slice(max(window - self._look_back, 0), window)
-        guessed_right = taught.keys() == self._guessed.keys() and all(
-            np.array_equal(values[read], self._guessed[series][read], equal_nan=True)
+        guessed_right = all(
+            series in self._guessed and values[read].tobytes() == self._guessed[series][read].tobytes()
             for series, values in taught.items()
-        )
+        ) and len(taught) == len(self._guessed)
         if not guessed_right or window >= self._first + len(self._bands):
-            end = len(self._timeline.values)
             size = 4 * len(self._bands) if guessed_right else _FIRST_BATCH
-            self._learn(window, min(window + size, end) if taught else end, taught, guess)
+            self._learn(window, min(window + size, len(self._timeline.values)), taught, guess)
         return self._bands[window - self._first]
 
     def _learn(self, first: int, stop: int, taught: Taught, guess: Guess) -> None:
-        oldest = max(first - self._look_back, 0)
-        timeline = self._timeline.between(oldest, stop)
+        oldest, keys = max(first - self._look_back, 0), self._timeline.series
+        # A series' band rests on the others of its column, and on those of the whole table.
+        columns = {None, *(keys[series][0] for series in taught)}
+        self.places = [at for at, (column, _) in enumerate(keys) if column in columns]
         self._first, self._guessed = first, {series: guess(series, stop) for series in taught}
-        history = timeline.history.copy()
+        timeline = self._timeline.between(oldest, stop).only(self.places)
         for series, values in self._guessed.items():
-            history[:, series] = values[oldest:stop]
-        self._bands = learn_bands(replace(timeline, taught=history), first - oldest, self._detectors)
+            timeline.history[:, self.places.index(series)] = values[oldest:stop]
+        [self._bands] = learn_bands([timeline], first - oldest, [self._detectors[at] for at in self.places])
 
 
 class Learner:
     """Bands for a timeline in which some series are taught other values than were measured."""
 
-    def __init__(self, timeline: Timeline, detectors: Sequence[Detector], as_measured: BandBatches) -> None:
-        self._as_measured = as_measured
-        # The other series need the true row counts, as their sample sizes. So the row count is learnt apart.
-        rows = replace(
-            timeline,
-            series=timeline.series[:1],
-            values=timeline.values[:, :1],
-            taught=timeline.history[:, :1],
-        )
-        self._rows, self._others = BandBatches(rows, detectors[:1]), BandBatches(timeline, detectors)
+    def __init__(
+        self, timeline: Timeline, detectors: Sequence[Detector], as_measured: Mapping[int, WindowBands]
+    ) -> None:
+        self._timeline, self._detectors, self._as_measured = timeline, detectors, as_measured
 
     def at(self, window: int, taught: Taught, guess: Guess) -> WindowBands:
-        others = {series: values for series, values in taught.items() if series}
-        bands = (self._others if others else self._as_measured).at(window, others, guess)
-        if 0 not in taught:
-            return bands
-        rows = self._rows.at(window, {0: taught[0]}, guess)
-        return rows._replace(
-            expected=np.concatenate([rows.expected, bands.expected[1:]]),
-            low=np.concatenate([rows.low, bands.low[1:]]),
-            high=np.concatenate([rows.high, bands.high[1:]]),
-            rhythm=np.concatenate([rows.rhythm, bands.rhythm[1:]]),
-            excused=bands.excused,
-        )
+        bands = self._as_measured[window]
+        if others := {series: values for series, values in taught.items() if series}:
+            learnt = self._others.at(window, others, guess)
+            bands = bands.overlaid(self._others.places, learnt)
+        if 0 in taught:
+            rows = self._rows.at(window, {0: taught[0]}, guess)
+            bands = bands.overlaid([0], rows)._replace(fewest_rows=rows.fewest_rows)
+        return bands
+
+    @cached_property
+    def _others(self) -> _Batches:
+        return _Batches(self._timeline, self._detectors)
+
+    @cached_property
+    def _rows(self) -> _Batches:
+        """The other series need the true row counts, as their sample sizes. So the row count is learnt apart."""
+        return _Batches(self._timeline.only([0]), self._detectors[:1])

@@ -1,6 +1,6 @@
 """Following a timeline's series window by window: which leave their bands, and for how long."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +10,7 @@ import numpy as np
 from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.series import Segment, Series
 from dq_dagster.monitoring.detectors.auto.roles import Scale, role_of
-from dq_dagster.monitoring.detectors.lasting.batches import BandBatches, Learner
+from dq_dagster.monitoring.detectors.lasting.batches import Learner
 from dq_dagster.monitoring.detectors.lasting.change import LASTING, Change
 from dq_dagster.monitoring.detectors.lasting.lessons import Lessons
 from dq_dagster.monitoring.detectors.timeline import Flags, Floats, Timeline
@@ -62,6 +62,7 @@ class ChangeFollower:
     """Tracks each series' changes from window to window.
 
     Give it every window in order: to `judge` if this run reports the window, and otherwise to `recall`.
+    `as_measured` has the bands of the windows to judge, learnt as if no series had changed.
     """
 
     def __init__(
@@ -70,11 +71,11 @@ class ChangeFollower:
         labels: Labels,
         detectors: Sequence[Detector],
         expectations: Sequence[Expectation],
+        as_measured: Mapping[int, WindowBands],
     ) -> None:
         self._timeline, self._labels, self._detectors = timeline, labels, detectors
         self._expectations = expectations
-        self._as_measured = BandBatches(timeline, detectors)
-        self._normal, self._at_new_level = (Learner(timeline, detectors, self._as_measured) for _ in range(2))
+        self._normal, self._at_new_level = (Learner(timeline, detectors, as_measured) for _ in range(2))
         self._watches_rises = np.array([detector.direction != "down" for detector in detectors])
         self._watches_falls = np.array([detector.direction != "up" for detector in detectors])
         self._look_back = max(detector.look_back for detector in detectors)
