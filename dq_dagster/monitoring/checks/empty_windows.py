@@ -71,7 +71,7 @@ class EmptyWindows:
         return self._lasting(finding, window, self._grid.starts[began]) if is_lasting else finding
 
     def _has_been_ordinary(self, began: int, window: int) -> bool:
-        """Whether `auto` has let this silence pass for so long that the like ones before it are leaving the look-back."""
+        """Whether `auto` has let this silence pass for so long that earlier ones are leaving the look-back."""
         passed = self._grid.is_reported[began:window].sum()
         return self._detector.name == "auto" and passed > self._detector.look_back / 3
 

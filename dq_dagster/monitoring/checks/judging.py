@@ -9,6 +9,7 @@ import numpy as np
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.results import Outcome, WindowResult, outcome_of
+from dq_dagster.model.series import Segment
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.checks.anomalies import Detection, detect
 from dq_dagster.monitoring.checks.grid import Grid
@@ -68,7 +69,10 @@ def _in_batches(grid: Grid, reported: Collection[int]) -> Iterator[list[SegmentS
     """The total, and then the segments of the reported windows, as many at a time as memory allows."""
     segments = list(dict.fromkeys(segment for at in reported for segment in grid.record_of(at).segments))
     size = max(_VALUES_AT_ONCE // (len(grid.windows) * len(grid.plan.measures)), 1)
-    for batch in ([None], *(segments[start : start + size] for start in range(0, len(segments), size))):
+    batches: list[Sequence[Segment | None]] = [
+        segments[at : at + size] for at in range(0, len(segments), size)
+    ]
+    for batch in [[None], *batches]:
         yield [
             SegmentSeries(grid, each, grid.values(each), [at for at in grid.places(each) if at in reported])
             for each in batch

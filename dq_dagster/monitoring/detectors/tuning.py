@@ -18,6 +18,8 @@ from dq_dagster.project.config.rules import DetectorSettings, TuningRule
 
 CLASSIC_LOOK_BACK = timedelta(days=30)
 CLASSIC_LEAST_WINDOWS = 12
+#: The parts of bands that have a value for each series.
+_BY_SERIES = ("expected", "low", "high", "rhythm", "excused")
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,7 @@ class WindowBands(NamedTuple):
 
     def overlaid(self, places: Sequence[int], others: "WindowBands") -> "WindowBands":
         """The same bands, with `others` for the series at these places."""
-        parts = {
-            name: getattr(self, name).copy() for name in ("expected", "low", "high", "rhythm", "excused")
-        }
+        parts = {name: getattr(self, name).copy() for name in _BY_SERIES}
         for name, part in parts.items():
             part[places] = getattr(others, name)
         return self._replace(**parts)
@@ -127,8 +127,8 @@ def _combine_detectors(
         else:
             learnt = [classic.bands(name, timeline, first, look_back, thresholds) for timeline in timelines]
         for so_far, bands in zip(combined, learnt, strict=False):
-            for part, replacement in zip(so_far[:-1], bands[:-1], strict=True):
-                np.copyto(part, replacement, where=mine)
+            for part in _BY_SERIES:
+                np.copyto(getattr(so_far, part), getattr(bands, part), where=mine)
         combined = combined or learnt
     return combined
 

@@ -41,7 +41,7 @@ def bands_of_segments(
     has_min_change: Flags,
     parameters: Parameters = DEFAULTS,
 ) -> list[Bands]:
-    """The same for several segments of a table at once. A series with a `min_change` gets no floor of the detector's."""
+    """The same for several segments of a table at once. A series with a `min_change` gets no other floor."""
     series, windows, look_back = timelines[0].series, len(timelines[0].starts), max(look_back, 1)
     kept = without_repeats(series, has_min_change)
     cast = cast_of(tuple(series[at] for at in kept.tolist()), parameters)
@@ -61,7 +61,7 @@ def bands_of_segments(
                     frame, cast, thresholds[kept], has_min_change[kept]
                 )
                 for part, values in zip(parts, learnt, strict=True):
-                    part[some, judged, kept] = values.swapaxes(1, 2)
+                    part[some, judged, kept] = np.asarray(values).swapaxes(1, 2)
     return list(map(Bands._make, zip(*parts, ready, strict=True)))
 
 

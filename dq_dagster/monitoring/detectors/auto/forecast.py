@@ -196,7 +196,7 @@ def _record(
     ignored[..., 1:] |= errors[..., :-1] / errors[..., 1:] > 0.5
     onsets = np.where(ignored, 0, errors)
     stretches = _stretches(frame, np.maximum(np.stack([-onsets, onsets]), 0), fill=0)
-    _, second, third, _ = _largest(stretches[(slice(None), *chosen)])
+    _, second, third, _ = _largest(stretches[:, chosen[0], chosen[1], chosen[2]])
     # The largest may have been an incident, and so may the second, the more likely the longer the history.
     record: Array = np.maximum(third, second * np.maximum(1 - evidence / frame.memory.errors, 0.3))
     return record

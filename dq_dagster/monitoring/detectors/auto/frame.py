@@ -38,8 +38,8 @@ class Frame:
         #: [window] Whether the window is a holiday. Longer windows nearly all hold one, and are never marked.
         self.holidays = timeline.holidays & (grain in ("hour", "day") and not timeline.whole_table)
         #: [window] Each window's length over the average length, so that a short February is no anomaly.
-        is_uneven = memory.seconds is not None and not timeline.whole_table
-        self.lengths = timeline.seconds / (memory.seconds if is_uneven else timeline.seconds)
+        average = None if timeline.whole_table else memory.seconds
+        self.lengths = timeline.seconds / average if average else np.ones(len(starts))
         #: [segment, 1, window] The median row count of the windows before.
         self.usual_rows = Ranked.of_earlier(self.teaching(self.rows), memory.level).median()
         #: For each of the memory's seasons, the [window, cycle] earlier windows at the same point of it.

@@ -1,6 +1,5 @@
 """Every number that the detector can be tuned by. `python -m benchmarks.detection.ablation` shows what each buys."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 DEFAULT_THRESHOLD = 3.0
@@ -17,8 +16,7 @@ class Tolerance(NamedTuple):
     floor_in_deviations: float = 0.0
 
 
-@dataclass(frozen=True)
-class Parameters:
+class Parameters(NamedTuple):
     """The detector's parameters, at the default threshold."""
 
     #: False alerts a day, for a whole table whose metrics vary only by chance. All of its series share them.

@@ -77,7 +77,7 @@ class Reach:
         """The lowest and highest usual quantity, which is infinite on a side that is not watched."""
         floor = np.where(self.has_min_change, 0, self._least_change())
         reach = np.fmax(np.fmax(self._by_own_errors(), self._by_chance()), floor)
-        return self.anchor + SIGN * np.where(self.cast.tail > 0, reach, np.inf)
+        return np.asarray(self.anchor + SIGN * np.where(self.cast.tail > 0, reach, np.inf))
 
     def find_moved_by_few_rows(self) -> Flags:
         """Whether a mean is no further out than a few wild rows explain, which the minimum or maximum reports.
@@ -102,7 +102,7 @@ class Reach:
     def _distance(self, error: Array) -> Array:
         """How far from the anchor an error of this size leads, in the quantity's own units."""
         reached = moved(self.forecast.anchor, SIGN * error, self.forecast.knee)
-        return np.abs(unsteadied(self.cast, reached) - self.anchor)
+        return np.asarray(np.abs(unsteadied(self.cast, reached) - self.anchor))
 
     def _by_own_errors(self) -> Array:
         forecast, parameters = self.forecast, self.frame.parameters
@@ -156,7 +156,7 @@ class Reach:
         variance = (
             rows * np.maximum(self.anchor * (1 - self.anchor), (events + 0.5) / (seen + 1)) * self.doubt
         )
-        return _bound_count(variance, surprise) / rows
+        return np.asarray(_bound_count(variance, surprise) / rows)
 
     def _least_change(self) -> Array:
         frame, cast, forecast, parameters = self.frame, self.cast, self.forecast, self.frame.parameters
@@ -194,4 +194,4 @@ class Reach:
         # The volume of any day may be a little like that of the quietest of the week, as a holiday's is.
         swing = np.minimum(self.furthest[-1] + least / 2, parameters.swing * self.anchor)
         is_volume = family[Family.ROWS] & (not frame.timeline.whole_table)
-        return np.where(is_volume, np.fmax(least, swing), least) * self.threshold
+        return np.asarray(np.where(is_volume, np.fmax(least, swing), least) * self.threshold)

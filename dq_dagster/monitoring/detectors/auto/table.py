@@ -75,13 +75,15 @@ def _limit(reach: Reach, past: Array, natural_floor: Array) -> Array:
         ages = cast.family[Family.FRESHNESS][:, 0]
         high[:, ages] = cap_age_of_whole_table(frame, past[:, ages], high[:, ages], reach.threshold[ages])
     smallest, largest = np.where(cast.is_signed, -np.inf, 0), np.where(cast.family[Family.SHARES], 1, np.inf)
-    return np.clip([reach.expected, low, high], smallest, largest)
+    return np.asarray(np.clip([reach.expected, low, high], smallest, largest))
 
 
 def _allow_for_empty_windows(reach: Reach, expected: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """[expected or low or high, segment, judged window] The band of the row count, and its rhythm."""
     frame, forecast = reach.frame, reach.forecast
-    least = reach.anchor[BELOW, :, 0] * frame.lengths[frame.first :]
+    # A rival forecast that is lower only by chance does not make an empty window likelier.
+    least = np.minimum(reach.expected, reach.anchor[BELOW] + reach.spread[BELOW])[:, 0]
+    least *= frame.lengths[frame.first :]
     empty = judge_emptiness(frame, least, reach.spread[BELOW, :, 0] ** 2 / least, reach.threshold[0])
     expected = np.where(empty.is_usual, 0, filled(expected, empty.mean_rows))
     low = np.where(empty.is_odd, np.fmax(low, 1), 0)
