@@ -1,0 +1,1 @@
+"""The Model Context Protocol, through which an agent asks what the command line answers."""
