@@ -171,6 +171,16 @@ def test_a_change_that_only_incremental_runs_see_is_named(shop):
     assert [cause.table for cause in shop.causes(1, "code")] == ["stg"]
 
 
+def test_an_incremental_model_that_reads_itself_is_followed_column_by_column(shop):
+    code = MART + ' {% if is_incremental() %} where "at" > (select max("at") from {{ this }}) {% endif %}'
+    shop.model("mart", code, built=MART, rules=RULES, node={"config": {"materialized": "incremental"}})
+    shop.run(0)
+    shop.model("stg", STAGING.replace("country", "lower(country) as country"))
+    shop.spoil(1)
+
+    assert shop.causes(1, "code") == []
+
+
 def test_one_setting_turns_explaining_off(shop):
     shop.run(0)
     shop.model("stg", IN_CENTS)

@@ -161,7 +161,9 @@ def test_an_entry_that_is_too_large_alone_is_shortened():
 
     assert (entry["name"], entry["values"]["added"]) == ("wide", 1)
     assert len(json.dumps(entry)) <= MOST_CHARACTERS
-    assert cutter.cut == "Left out: part of `values`, part of `code` and the last 1 of 2 models. Ask for less."
+    assert (
+        cutter.cut == "Left out: part of `values`, part of `code` and the last 1 of 2 models. Ask for less."
+    )
 
 
 def test_without_the_sdk_the_error_says_how_to_get_it(monkeypatch):

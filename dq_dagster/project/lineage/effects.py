@@ -7,6 +7,7 @@ from typing import Literal
 
 from dq_dagster.project.artifacts.manifest import Manifest, dependencies, materialization, parents_first
 from dq_dagster.project.lineage.shapes import Shape, shape_of
+from dq_dagster.project.lineage.sql_trees import THIS
 
 #: How a table's own code differs: not at all, in ways that its SQL shows, in its rows, or beyond what SQL shows.
 OwnChange = Literal["none", "sql", "rows", "unknown"]
@@ -143,13 +144,19 @@ class Effects:
         if sql is None:
             return None
         parents = (parent["unique_id"] for parent in manifest.parents(manifest.tables[key]))
-        return shape_of(sql, manifest.engine, {parent: self._inputs(parent, side) for parent in parents})
+        tables = {parent: self._inputs(parent, side) for parent in parents}
+        if THIS in sql:
+            tables[THIS] = {name: name for name in self._columns_in_warehouse(key, side)}
+        return shape_of(sql, manifest.engine, tables)
 
     def _inputs(self, parent: str, side: int) -> dict[str, str]:
         is_ephemeral = materialization(self._manifests[side].tables[parent]) == "ephemeral"
         shape = self.shape(parent, side) if parent in self._affected or is_ephemeral else None
-        found = () if shape else tuple(self._columns_of(parent))
-        # A deferred parent is only in a diff's base.
-        names = list(shape.columns) if shape else [name.lower() for name in found[side] or found[BEFORE]]
+        names = list(shape.columns) if shape else self._columns_in_warehouse(parent, side)
         renames = self.renames(parent) if side == AFTER else {}
         return {name: renames.get(name, name) for name in names}
+
+    def _columns_in_warehouse(self, key: str, side: int) -> list[str]:
+        found = tuple(self._columns_of(key))
+        # A deferred table is only in a diff's base.
+        return [name.lower() for name in found[side] or found[BEFORE]]
