@@ -13,7 +13,7 @@ from dq_dagster.explaining.code_causes import CodeCauses
 from dq_dagster.explaining.code_changes import Dependence
 from dq_dagster.explaining.upstream import UpstreamCauses
 from dq_dagster.history import History
-from dq_dagster.model.cause import Cause, CodeCause
+from dq_dagster.model.cause import Cause, CodeCause, UpstreamCause
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import window_of
 from dq_dagster.model.watch import CodeInUse
@@ -59,10 +59,18 @@ class LineageCauses:
         def explain(finding: Finding) -> Finding:
             origin = self._upstream.find(finding, of_ancestors) if of_ancestors else None
             in_rows = (cause for cause in finding.causes if cause.kind in ("segment", "hours"))
-            causes: list[Cause] = [*in_rows, *find_code_causes(finding), *([origin] if origin else [])]
-            return replace(finding, causes=tuple(causes))
+            return replace(finding, causes=(*in_rows, *self._rank(find_code_causes(finding), origin)))
 
         return [explain(finding) if finding.window_start else finding for finding in findings]
+
+    def _rank(self, changes: Sequence[CodeCause], origin: UpstreamCause | None) -> list[Cause]:
+        """A change downstream of where the trouble starts cannot have started it, so it comes last."""
+        if origin is None:
+            return list(changes)
+        manifest = self._project.manifest
+        above = {origin.table_id, *upstream_of(manifest, manifest.tables[origin.table_id])}
+        ranked: list[CodeCause | UpstreamCause] = [*changes, origin]
+        return sorted(ranked, key=lambda cause: cause.table_id not in above)
 
     def _prepare_code_causes(
         self, table: Table, baseline: Baseline, span: Window, first: Window
