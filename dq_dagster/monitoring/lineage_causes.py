@@ -13,7 +13,7 @@ from dq_dagster.explaining.code_causes import CodeCauses
 from dq_dagster.explaining.code_changes import Dependence
 from dq_dagster.explaining.upstream import UpstreamCauses
 from dq_dagster.history import History
-from dq_dagster.model.cause import Cause, CodeCause, UpstreamCause
+from dq_dagster.model.cause import CodeCause, UpstreamCause
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import window_of
 from dq_dagster.model.watch import CodeInUse
@@ -63,7 +63,9 @@ class LineageCauses:
 
         return [explain(finding) if finding.window_start else finding for finding in findings]
 
-    def _rank(self, changes: Sequence[CodeCause], origin: UpstreamCause | None) -> list[Cause]:
+    def _rank(
+        self, changes: Sequence[CodeCause], origin: UpstreamCause | None
+    ) -> Sequence[CodeCause | UpstreamCause]:
         """A change downstream of where the trouble starts cannot have started it, so it comes last."""
         if origin is None:
             return list(changes)

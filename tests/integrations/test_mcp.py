@@ -62,7 +62,7 @@ def shop(tmp_path_factory):
     branch = Branch(Site(tmp_path_factory.mktemp("mcp") / "shop"))
     rows = f"""
         select timestamp '{day(0)}' + to_days((n // 120)::int) + to_minutes(n % 120 * 12) as "at", n as id,
-            ['DE', 'US', 'NZ'][1 + n % 3] as country, '{SECRET}' as email, AMOUNT as amount
+            ['DE', 'US', 'NZ'][1 + n % 3] as country, reverse('{SECRET[::-1]}') as email, AMOUNT as amount
         from range(1800) numbers(n)"""
     faulty = "case when n < 1680 or n % 3 > 0 then 5 end"
     branch.build("orders", rows.replace("AMOUNT", "5"), rows.replace("AMOUNT", faulty), diff_key="id", **META)

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -36,5 +36,7 @@ def mcp(
     from dq_dagster.integrations.mcp.server import DqServer
     from dq_dagster.integrations.mcp.tools import Tools
 
-    tools = Tools(ProjectOptions(**options), BaseOptions(base, base_target, base_warehouse, allow_download))
+    tools = Tools(
+        cast(ProjectOptions, options), BaseOptions(base, base_target, base_warehouse, allow_download)
+    )
     DqServer(tools, allow_write=allow_write).run()

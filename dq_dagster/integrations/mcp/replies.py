@@ -148,11 +148,12 @@ class Cutter:
 
     def _shrink(self, entry: Entry) -> Entry:
         """Halve an entry's largest field until the entry fits."""
-        entry, halved = dict(entry), {}
+        entry, halved = dict(entry), []
         while _size(entry) > MOST_CHARACTERS:
             name = max(entry, key=lambda key: _size(entry[key]))
-            entry[name], halved[name] = _halve(entry[name]), None
-        self._left_out += (f"part of `{name}`" for name in halved)
+            entry[name] = _halve(entry[name])
+            halved.append(name)
+        self._left_out += (f"part of `{name}`" for name in dict.fromkeys(halved))
         return entry
 
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from itertools import count
 from threading import Event
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from dq_dagster.api import diffs as diff_api
 from dq_dagster.api.incidents import acknowledge_incidents, expect_incidents, read_incidents
 from dq_dagster.api.metrics import stream_metrics
-from dq_dagster.api.options import ProjectOptions, context_in_project
+from dq_dagster.api.options import ProjectOptions
 from dq_dagster.api.states import NamedState, read_states
 from dq_dagster.api.why import why as explain_window
 from dq_dagster.diffing.columns.top_k import DEFAULT_K
