@@ -85,6 +85,20 @@ def backfill(bench: Bench) -> str:
     )
 
 
+def profile(bench: Bench) -> str:
+    """What the profile adds to a backfill, in processor time and in the size of the history."""
+    command = bench.dq("--start", bench.day(BACKFILL_DAYS), "--end", bench.day(0))
+    seconds, megabytes = [], []
+    for switch in ("false", "true"):
+        contender = Contender([*command, "--vars", f"{{'dq:profiling': {switch}}}"], reset=bench.forget)
+        seconds.append(race({"dq": contender}, bench.rounds)["dq"].cpu_seconds)
+        megabytes.append((bench.project / ".dq" / "history.db").stat().st_size / 2**20)
+    return (
+        f"{seconds[0]:.2f} CPU seconds and a history of {megabytes[0]:.1f} MB without it, "
+        f"{seconds[1]:.2f} and {megabytes[1]:.1f} MB with it: {megabytes[1] / megabytes[0]:.2f}x the history"
+    )
+
+
 def dagster(bench: Bench) -> str:
     """Beside Postgres, Dagster's own storage and our history are on Postgres too, as teams deploy them."""
     home = bench.project / "dagster-home"
@@ -121,7 +135,12 @@ def dagster(bench: Bench) -> str:
     return f"dq {ours.seconds:.1f} s, idle assets {idle.seconds:.1f} s: {ours.seconds / idle.seconds:.2f}x their time"
 
 
-PARTS: dict[str, Callable[[Bench], str]] = {"daily": daily, "backfill": backfill, "dagster": dagster}
+PARTS: dict[str, Callable[[Bench], str]] = {
+    "daily": daily,
+    "backfill": backfill,
+    "profile": profile,
+    "dagster": dagster,
+}
 
 
 @contextmanager
