@@ -1,54 +1,56 @@
-"""A window's profile as bytes, and back.
+"""A window's profiles as bytes, and back. A run reads months of them for every table, so reading is kept quick.
 
-The bytes are compressed. They hold a line of JSON for the columns, one for the names, and then 64-bit integers:
-the rows, the number of traits, the hours, the traits of each column, and the values.
+Each is compressed by itself. It holds a line of JSON for the columns and one for the names. Then come the rows, the
+hours and the traits as doubles, and the values as 64-bit integers.
 """
 
 import json
+import math
 import zlib
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from dq_dagster.model.profile import HOURS_IN_A_DAY, TRAITS, Profile
+from dq_dagster.model.profile import HOURS_IN_A_DAY, NO_PROFILE, TRAITS, Profile, code_of
 
-_NOT_MEASURED = -1
+_TRAITS_START = 1 + HOURS_IN_A_DAY
 
 
 def pack_profiles(profiles: Iterable[Profile]) -> bytes:
-    return b"".join(map(_pack, profiles))
+    return b"".join(_NOTHING if profile is NO_PROFILE else _pack(profile) for profile in profiles)
 
 
 def unpack_profiles(packed: bytes | None) -> Iterator[Profile]:
+    if packed == _NOTHING:
+        yield NO_PROFILE
+        return
     while packed:
         stream = zlib.decompressobj()
         yield _unpack(stream.decompress(packed))
         packed = stream.unused_data
 
 
-@lru_cache(maxsize=1)
 def _pack(profile: Profile) -> bytes:
-    """It is cached, as all the windows before a table's first row share one profile."""
     hours = np.full(HOURS_IN_A_DAY, np.nan) if profile.hours is None else profile.hours
-    numbers = np.concatenate([[profile.rows, len(TRAITS)], hours, profile.counts, profile.values], axis=None)
-    whole = np.where(np.isnan(numbers), _NOT_MEASURED, numbers).astype("<i8")
-    lines = f"{json.dumps(profile.columns)}\n{json.dumps(profile.names)}\n".encode()
-    # All the first bytes come first, then all the second ones, and so on: most are zero, and compress to nothing.
-    return zlib.compress(lines + whole.view(np.uint8).reshape(-1, 8).T.tobytes(), 1)
+    numbers = np.concatenate([[profile.rows], hours, profile.counts], axis=None, dtype="<f8")
+    names = {column: list(named.values()) for column, named in profile.names.items()}
+    lines = f"{json.dumps(profile.columns)}\n{json.dumps(names, separators=(',', ':'))}\n".encode()
+    return zlib.compress(lines + numbers.tobytes() + profile.values.astype("<i8").tobytes(), 1)
 
 
 def _unpack(text: bytes) -> Profile:
-    columns_line, names_line, planes = text.split(b"\n", 2)
+    columns_line, names_line, arrays = text.split(b"\n", 2)
     columns = _decode_columns(columns_line)
-    whole = np.frombuffer(planes, np.uint8).reshape(8, -1).T.copy().view("<i8").ravel()
-    rows, traits = whole[:2].tolist()
-    end = 2 + HOURS_IN_A_DAY + len(columns) * traits
-    numbers = np.where(whole[2:end] == _NOT_MEASURED, np.nan, whole[2:end])
-    counts = np.full((len(columns), len(TRAITS)), np.nan)
-    counts[:, :traits] = numbers[HOURS_IN_A_DAY:].reshape(-1, traits)
-    hours = None if whole[2] == _NOT_MEASURED else numbers[:HOURS_IN_A_DAY]
-    return Profile(rows, columns, counts, whole[end:].reshape(3, -1).copy(), _decode_names(names_line), hours)
+    numbers = np.frombuffer(arrays, "<f8", _TRAITS_START + len(columns) * len(TRAITS))
+    return Profile(
+        rows=int(numbers[0]),
+        columns=columns,
+        counts=numbers[_TRAITS_START:].reshape(-1, len(TRAITS)),
+        values=np.frombuffer(arrays, "<i8", offset=numbers.nbytes).reshape(3, -1),
+        names=_StoredNames(names_line),
+        hours=None if math.isnan(numbers[1]) else numbers[1:_TRAITS_START],
+    )
 
 
 @lru_cache(maxsize=64)
@@ -56,7 +58,26 @@ def _decode_columns(line: bytes) -> tuple[str, ...]:
     return tuple(json.loads(line))
 
 
-@lru_cache(maxsize=64)
-def _decode_names(line: bytes) -> dict[str, dict[int, str]]:
-    stored = json.loads(line)
-    return {column: {int(code): name for code, name in names.items()} for column, names in stored.items()}
+class _StoredNames(Mapping[str, Mapping[int, str]]):
+    """Only a finding needs names, so they are decoded when they are first asked for."""
+
+    def __init__(self, line: bytes) -> None:
+        self._line = line
+
+    @cached_property
+    def _decoded(self) -> dict[str, dict[int, str]]:
+        stored = json.loads(self._line)
+        return {column: {code_of(name): name for name in names} for column, names in stored.items()}
+
+    def __getitem__(self, column: str) -> Mapping[int, str]:
+        return self._decoded[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._decoded)
+
+    def __len__(self) -> int:
+        return len(self._decoded)
+
+
+#: Most of a young table's look-back lies before its first row.
+_NOTHING = _pack(NO_PROFILE)

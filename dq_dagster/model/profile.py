@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-#: What may be counted of a column. Stored profiles know a trait by its place, so add new ones at the end.
+#: What may be counted of a column. Stored profiles know a trait by its place, so a change needs a migration.
 TRAITS = (
     # Rows with a value, different values, and the rows of the commonest value.
     *("filled", "distinct", "commonest"),

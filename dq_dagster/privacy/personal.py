@@ -15,7 +15,10 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _CAPITALISED = r"[A-ZÀ-ÞĀ-ЯΑ-Ω](?:[^\W\d_]|['’-])*\.?"  # noqa: RUF001
 _PARTICLE = "van|von|de[nrl]?|d[aiu]|l[ae]|bin|al"
 _NAME_SHAPE = re.compile(rf"{_CAPITALISED},?(?: (?:(?:{_PARTICLE}) )*{_CAPITALISED}){{1,2}}")
-_STREET = "st|street|rd|road|ave?|avenue|ln|lane|dr|drive|blvd|boulevard|way|ct|court|pl|place|sq|terrace"
+_STREET = (
+    "st|street|rd|road|ave?|avenue|ln|lane|dr|drive|blvd|boulevard|way|court|pl|place|square|terrace|close|crescent"
+    "|gardens|grove|hill|row|mews|walk|alley|circle|trail|loop|plaza|parkway|pkwy|highway|hwy"
+)
 _PERSONAL_VALUE = re.compile(
     "|".join(
         (
@@ -29,7 +32,7 @@ _PERSONAL_VALUE = re.compile(
             # A postal address, or a British postcode.
             rf"(?i:\b\d+[a-z]?,? (?:\S+ ){{1,4}}(?:{_STREET})\b|\bp\.? ?o\.? box\b|\b(?:apt|suite)\.? \d)",
             r"(?i:(?:stra(?:ss|ß)e|str\.|weg|gasse|straat|laan|gatan) \d|\b(?:rue|calle|rua|via|ul\.) .*\d)",
-            r"^\d+[a-zA-Z]?,? (?:[A-Z][a-z]+ [A-Z][a-z]+|(?i:rue|avenue) )|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
+            r"^\d{3,},? [A-Z][a-z]+ [A-Z][a-z]+|^\d+,? (?i:rue|avenue) |\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
             # A secret: a well-known prefix, or a long run in which letters and digits alternate.
             r"\b(?:[spr]k[_-](?:live|test|proj)|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|eyJ|whsec_)",
             r"-----BEGIN|^\$2[aby]\$|(?i:\bbearer \S|(?:password|secret|token|api_?key)\s*[=:])",

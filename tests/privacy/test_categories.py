@@ -36,6 +36,7 @@ def named(column, *values, rows=50):
         ("cohort", ["2026-01-05", "05/01/2026"]),
         ("sku", ["SKU-1042", "AB-12-XL"]),
         ("store_id", ["17", "10023456", STORE]),
+        ("household", ["2 Adults No Kids"]),
         ("is_mobile", ["true"]),
     ],
 )
