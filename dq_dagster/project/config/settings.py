@@ -151,11 +151,15 @@ class TableSettings(Strict):
     time_zone: Zone = _setting("UTC", "The zone in which windows are cut")
     column_time_zone: Zone = _setting("UTC", "The zone of a timestamp that carries none")
     where: str | None = _setting(None, "An SQL filter on the rows")
-    dimensions: Names = _setting((), "Columns to [measure by](rules.md#dimensions), beside the total")
+    dimensions: Names = _setting(
+        (), "Columns, fields or expressions to [measure by](rules.md#dimensions), beside the total"
+    )
     max_dimension_values: Annotated[int, Field(ge=1, le=1000)] = _setting(
         100, "How many dimension values a window keeps, largest first; at most 1,000"
     )
-    rules: Rules = _setting((), "[Fixed limits](rules.md), and tuning for single metrics")
+    rules: Rules = _setting(
+        (), "[Fixed limits](rules.md), comparisons with other tables, and tuning for single metrics"
+    )
     holidays: Annotated[tuple[str, ...], BeforeValidator(_holiday_entries)] = _setting(
         (), "Country codes (`US`, `DE-BY`) and dates on which `auto` expects a quiet day"
     )
