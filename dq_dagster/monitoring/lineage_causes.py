@@ -3,12 +3,13 @@
 They read no rows. The warehouse is asked only for the columns of the models on the way.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
-from dq_dagster.errors import WarehouseError
+from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.explaining.code_causes import CodeCauses
 from dq_dagster.explaining.code_changes import Dependence
 from dq_dagster.explaining.upstream import UpstreamCauses
@@ -46,9 +47,27 @@ class LineageCauses:
         self._history, self._warehouse, self._judged_now = history, warehouse, judged_now
         self._columns_of = cache(self._read_columns)
         self._compare_with = cache(self._read_code_causes)
+        self._seconds_spent = 0.0
 
     def add_to(self, table: Table, baseline: Baseline, findings: Sequence[Finding]) -> list[Finding]:
-        """A table's findings with their code and upstream causes, in place of any that they had."""
+        """A table's findings with their code and upstream causes.
+
+        Raises:
+            DqError: Earlier tables have used up the time for reading SQL, or the history cannot be read.
+        """
+        limit = self._project.settings.explain_timeout.total_seconds()
+        if limit and self._seconds_spent > limit:
+            raise DqError(
+                f"a run reads models' SQL for at most {limit:g} seconds. "
+                "Ask `dq why`, or raise the var dq:explain_timeout."
+            )
+        # Waiting for a table upstream does not count.
+        begun = time.thread_time()
+        explained = self._explain(table, baseline, findings)
+        self._seconds_spent += time.thread_time() - begun
+        return explained
+
+    def _explain(self, table: Table, baseline: Baseline, findings: Sequence[Finding]) -> list[Finding]:
         windows = list(filter(None, map(window_of, findings)))
         if not windows:
             return list(findings)
@@ -58,6 +77,8 @@ class LineageCauses:
 
         def explain(finding: Finding) -> Finding:
             origin = self._upstream.find(finding, of_ancestors) if of_ancestors else None
+            # The table upstream may have been mended since the finding was stored.
+            origin = origin or next((cause for cause in finding.causes if cause.kind == "upstream"), None)
             in_rows = (cause for cause in finding.causes if cause.kind in ("segment", "hours"))
             return replace(finding, causes=(*in_rows, *self._rank(find_code_causes(finding), origin)))
 
@@ -151,7 +172,9 @@ def _find_last_good_code(
     def is_good(windows: WindowFindings, each: Window) -> bool:
         return each in windows and all(other.column != finding.column for other in windows[each])
 
-    for each in sorted((each for each in {*stored, *judged_now} if each <= window), reverse=True):
+    earlier = {each for each in (*stored, *judged_now) if each < window}
+    # A window that passed before its table was rebuilt is its own last good one. A comparison is with earlier ones.
+    for each in sorted(earlier if finding.kind == "comparison" else {*earlier, window}, reverse=True):
         if is_good(stored, each):
             return next(
                 (code for code in reversed(in_use) if not code.since or code.since <= each.start), None

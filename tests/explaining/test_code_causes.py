@@ -1,7 +1,10 @@
 """A change of code is named if it came after the last good window and can reach the finding."""
 
+from itertools import count
+
 import pytest
 
+import dq_dagster
 from dq_dagster.monitoring.lineage_causes import LineageCauses
 from tests.support.lineage import MART, RULES, STAGING, Pipeline
 from tests.support.site import day
@@ -179,6 +182,29 @@ def test_an_incremental_model_that_reads_itself_is_followed_column_by_column(sho
     shop.spoil(1)
 
     assert shop.causes(1, "code") == []
+
+
+def test_why_names_the_code_behind_a_move_that_no_run_has_seen(shop):
+    shop.run(0, 5)
+    shop.model("stg", STAGING.replace("amount as", f"""amount * (1 + ("at" >= '{day(5)}')::int) as"""))
+
+    def changed_tables(offset):
+        why = dq_dagster.why("mart", window=day(offset), metric="avg", column="total", **shop.site.options())
+        return [cause.table for cause in why.findings[0].causes if cause.kind == "code"]
+
+    assert (changed_tables(5), changed_tables(4)) == (["stg"], [])
+
+
+def test_reading_sql_ends_when_its_time_is_used_up(shop, monkeypatch):
+    monkeypatch.setattr("time.thread_time", count(step=3600).__next__)
+    shop.watch("raw", [{"metric": "max", "column": "amount", "max": 100}])
+    shop.spoil(0)
+    mart, raw = sorted(
+        shop.site.run(start=day(0), end=day(1), threads=1).tables, key=lambda table: table.name
+    )
+
+    assert (raw.status, mart.status) == ("fail", "fail")
+    assert any("raise the var dq:explain_timeout" in note for note in mart.notes)
 
 
 def test_one_setting_turns_explaining_off(shop):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import dq_dagster
 from tests.support.lineage import Pipeline
 from tests.support.site import day
 
@@ -43,6 +44,15 @@ def test_the_furthest_table_is_named_though_an_earlier_run_measured_it(shop):
     assert named(shop.causes(0, "upstream", select=["stg", "mart"])) == [("raw", "amount")]
 
 
+def test_why_names_a_table_that_was_measured_later(shop):
+    shop.spoil(0)
+    assert shop.causes(0, "upstream", select=["mart"]) == []
+    shop.run(0, select=["raw"])
+    [finding] = dq_dagster.why("mart", **shop.site.options()).findings
+
+    assert named(cause for cause in finding.causes if cause.kind == "upstream") == [("raw", "amount")]
+
+
 @pytest.mark.parametrize(
     "trouble",
     [
@@ -55,7 +65,7 @@ def test_the_furthest_table_is_named_though_an_earlier_run_measured_it(shop):
 def test_other_trouble_upstream_is_not_named(shop, pager, web, trouble):
     pager()
     code = 'select "at", id, cents as total from {{ ref("stg") }}'
-    built = 'select "at", id, case when "at"::date = \'%s\' then 1000 else 1 end as total from stg' % day(1)
+    built = f"""select "at", id, case when "at"::date = '{day(1)}' then 1000 else 1 end as total from stg"""
     shop.model("mart", code, built=built, rules=[{**AT_MOST_100, "column": "total"}])
     shop.site.sql(trouble)
 

@@ -9,15 +9,17 @@ from functools import partial
 
 import numpy as np
 
-from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.errors import DqError, SettingsError, unknown
 from dq_dagster.explaining.answers import MOST_ASKED_VALUES, MOST_COLUMNS, Answer
 from dq_dagster.explaining.columns import FEWEST_PEERS
+from dq_dagster.history import History
 from dq_dagster.model.finding import Compared, Finding
 from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.why import Explanation, WhyResult
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.causes.questions import Asker, describe_rows
 from dq_dagster.monitoring.causes.row_causes import ROW_CAUSES, answer_findings, with_answer
+from dq_dagster.monitoring.lineage_causes import LineageCauses
 from dq_dagster.monitoring.metrics.builtin import METRICS
 from dq_dagster.monitoring.metrics.plan import Measure, definition_of
 from dq_dagster.monitoring.metrics.planner import plan_metrics
@@ -27,6 +29,7 @@ from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.privacy.screened_history import ScreenedHistory
+from dq_dagster.project.artifacts.code_parts import CodeParts
 from dq_dagster.project.config.settings import MetricRequest
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.context import RunContext
@@ -69,7 +72,29 @@ def explain_window(context: RunContext, table: Table, request: WhyRequest) -> Wh
         privacy = Privacy.in_warehouse(context.project, warehouse, history)
         macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
         inquiry = _Inquiry(context, macros, table, privacy.of(table.id), request)
-        return inquiry.explain(*_read_stored(history, table, window, request, context.clock))
+        result = inquiry.explain(*_read_stored(history, table, window, request, context.clock))
+        return _add_lineage_causes(context, warehouse, table, result)
+
+
+def _add_lineage_causes(
+    context: RunContext, warehouse: Warehouse, table: Table, result: WhyResult
+) -> WhyResult:
+    """A table upstream may have been measured after this one was. A usual value needs no such cause."""
+    moved = [f for f in result.findings if not isinstance(f.detail, Compared) or f.detail.is_unusual]
+    baseline = Baseline(table.id, table.settings.time_gradient, definition_of(table))
+    try:
+        # These causes hold names and no values, so they need no screened history.
+        with History.open(context, create=False) as history:
+            explained = LineageCauses(CodeParts(context.project), history, warehouse).add_to(
+                table, baseline, moved
+            )
+    except DqError as error:
+        return replace(result, notes=(*result.notes, f"Causes may be missing: {error}"))
+    renewed = dict(zip(moved, explained, strict=True))
+    explanations = (
+        replace(each, finding=renewed.get(each.finding, each.finding)) for each in result.explanations
+    )
+    return replace(result, explanations=tuple(explanations))
 
 
 def _read_window(table: Table, start: Moment, clock: datetime) -> Window:
