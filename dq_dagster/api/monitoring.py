@@ -176,7 +176,7 @@ def _test_results(project: Project, given: PathLike | Sequence[PathLike] | None)
 
     if given:
         paths = dict.fromkeys(map(Path, [given] if isinstance(given, str | os.PathLike) else given))
-        return [result for path in paths for result in read_run_results(project, path)]
+        return [result for path in paths for result in read_run_results(project, path, is_given=True)]
     try:
         return read_run_results(
             project, last_build, default_target=project.with_options(target=None).target_name

@@ -34,10 +34,13 @@ _COUNTING = re.compile(r"count\([^()]*\)|((sum|coalesce)\()+(n_records|diff_coun
 DbtResult = DbtTestResult | DbtOutcome
 
 
-def read_run_results(project: Project, path: Path, *, default_target: str | None = None) -> list[DbtResult]:
+def read_run_results(
+    project: Project, path: Path, *, default_target: str | None = None, is_given: bool = False
+) -> list[DbtResult]:
     """What a run_results.json or a sources.json says of the project's data tests, builds and sources.
 
     With the profile's `default_target`, the file counts only if dbt ran with the project's own target.
+    A file that a user has given is refused if it can say nothing of the project.
     """
     try:
         document = json.loads(path.read_bytes())
@@ -57,6 +60,8 @@ def read_run_results(project: Project, path: Path, *, default_target: str | None
             *([result_of] if command in _TESTING_COMMANDS else []),
             *([_outcome_of] if command in BUILDING_COMMANDS else []),
         ]
+        if is_given:
+            _refuse_unread(path, project, document["results"], None if readers else command)
         found = [
             (entry, result)
             for entry in document["results"]
@@ -75,6 +80,21 @@ def read_run_results(project: Project, path: Path, *, default_target: str | None
             "Name the target that dbt ran with in --target."
         )
     return [result for _, result in found]
+
+
+def _refuse_unread(
+    path: Path, project: Project, entries: Sequence[Mapping[str, Any]], idle_command: str | None
+) -> None:
+    if idle_command:
+        raise ProjectError(
+            f"{path} was written by dbt's command '{idle_command}', which neither builds nor tests. "
+            "Each command replaces the file, so give the one that dbt build, run or test left."
+        )
+    packages = {entry["unique_id"].partition(".")[2].partition(".")[0] for entry in entries}
+    if packages and not any(map(project.has_package, packages)):
+        raise ProjectError(
+            f"{path} names nothing that this project has. Give the file of this project's run."
+        )
 
 
 def _outcome_of(

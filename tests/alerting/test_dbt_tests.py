@@ -229,6 +229,25 @@ def test_what_a_test_calculates_is_kept_only_if_it_is_a_count(duck, fail_calc, k
     assert (finding.value, [result.failures_count for result in history(duck).values()]) == (kept, [kept])
 
 
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"args": {"which": "generate"}}, "neither builds nor tests"),
+        (
+            {"results": [{"unique_id": "model.other.t", "status": "error"}]},
+            "names nothing that this project has",
+        ),
+    ],
+)
+def test_a_given_file_that_says_nothing_of_the_project_is_refused(duck, changes, complaint):
+    ruled(duck, "t", [9])
+    file = failed_test(duck, "t", day(1))
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+    with pytest.raises(ProjectError, match=complaint):
+        duck.run(run_results=file)
+
+
 def test_a_tests_own_owner_is_told_too_with_its_description(duck, web, mailbox, send_to):
     teams = {
         "billing": [{"type": "slack", "identifier": "#billing"}, {"type": "email", "identifier": "b@x.io"}]

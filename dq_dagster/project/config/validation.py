@@ -49,7 +49,7 @@ def _known_zone(name: str) -> str:
 
 def duration(value: Any) -> Any:
     """A number and a unit, such as `90 minutes` or `2h`. A bare number is hours."""
-    if match := re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", str(value).strip().lower()):
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower()):
         for unit, spellings in _DURATION_UNITS.items():
             if re.fullmatch(spellings, match[2]):
                 with suppress(OverflowError):
