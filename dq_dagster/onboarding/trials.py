@@ -101,6 +101,8 @@ def choose_by_trial(
     chosen = {key: options[0] for key, options in choices.items()}
     for key in triable[MOST_TABLES:]:
         chosen[key] = _add_remark(chosen[key], "not tried on the past, which --select would do")
+    # The causes of a trial's findings would cost queries, and nobody reads them.
+    context = replace(context, project=context.project.with_settings(explain=False))
     searches = {key: _Search(choices[key]) for key in triable[:MOST_TABLES]}
     while due := {key: search.next_choice for key, search in searches.items() if search.next_choice}:
         for key, trial in _run_trials(context, due, end):

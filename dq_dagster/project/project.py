@@ -157,6 +157,11 @@ class Project:
             self.directory, run_started_at=self.run_started_at, home=self.home, **options | changes
         )
 
+    def with_settings(self, **settings: Any) -> "Project":
+        """The same project and manifest, with some of our vars set as if on the command line."""
+        overrides = {**self._overrides, **{f"dq:{key}": value for key, value in settings.items()}}
+        return self.with_options(vars=overrides).seen_through(self.manifest)
+
     @property
     def manifest_path(self) -> Path:
         """The manifest that was given, or else the one that dbt's last command left."""

@@ -18,7 +18,8 @@ def dated_lines(text):
 
 def test_a_daily_run_tells_what_is_new_and_sums_up_the_rest(duck):
     duck.daily("t", [*H, 10, 100, 100, 20, 100, 100, 100, 100, 100, 100, 40, 100, 400, 400])
-    duck.monitor("t", time_filter="at", metrics_groups=["table_metrics"])
+    rules = [{"metric": "row_count", "min": 50, "max": 200}]
+    duck.monitor("t", time_filter="at", rules=rules, anomaly_detector={"name": "z_score", "min_change": 1000})
     days = {offset: printed(duck, offset) for offset in range(29, 33)}
     dq_dagster.resolve_incidents("t", **duck.options())
     days |= {offset: printed(duck, offset) for offset in range(33, 43)}
