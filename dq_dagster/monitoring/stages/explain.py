@@ -25,7 +25,8 @@ def explain_table(run: Run, judgement: Judgement) -> Judgement:
     plan, settings = judgement.plan, run.context.project.settings
     if plan is None:
         return judgement
-    steps = [_add_lineage_causes, _note_code_in_use] if settings.explain else []
+    explains = settings.explain and run.context.may_explain
+    steps = [_add_row_causes, _add_lineage_causes, _note_code_in_use] if explains else []
     for step in steps:
         judgement = _attempt(partial(step, run, plan), judgement)
     return _add_sample(run, plan, judgement) if settings.store_table_samples else judgement
@@ -41,6 +42,17 @@ def _attempt(step: Callable[[Judgement], Judgement], judgement: Judgement) -> Ju
         logger.exception("Unexpected failure in explaining %s", judgement.result.name)
         reason = f"an unexpected {type(error).__name__}; see the log."
     return _with_note(judgement, f"Causes may be missing: {reason}")
+
+
+def _add_row_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+    if not (findings := _findings_of_windows(judgement.result)):
+        return judgement
+    # It imports sqlglot, which a run without findings never needs.
+    from dq_dagster.monitoring.causes.row_causes import add_row_causes
+
+    findings, failure = add_row_causes(run, plan, judgement, findings)
+    judgement = _with_findings(judgement, findings)
+    return _with_note(judgement, f"Causes may be missing: {failure}") if failure else judgement
 
 
 def _add_lineage_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
