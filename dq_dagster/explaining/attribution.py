@@ -8,9 +8,12 @@ import numpy as np
 from dq_dagster.explaining.cells import Candidates, Floats, Mask, OneSet, Summand, Tally
 from dq_dagster.explaining.contrast import Contrast
 from dq_dagster.explaining.question import Quantity, Question
-from dq_dagster.explaining.search import LEAST_SHARE, search
+from dq_dagster.explaining.search import search
 from dq_dagster.explaining.tallies import Key, Sums
 from dq_dagster.model.cause import Deviation
+
+#: Culprits are named only if they have this much of the metric's deviation between them.
+_LEAST_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -27,37 +30,47 @@ class Culprit:
 
 def find_culprits(question: Question, sums: Sums[Key], candidates: Candidates) -> list[Culprit]:
     """The candidates that account for the deviation, by the first view of the rows in which any stands out."""
-    quantity, direction = question.quantity, question.direction
+    quantity = question.quantity
     for view in sums.views(quantity):
-        is_by_rows = view.summand is Summand.ROWS and quantity.summand is not Summand.ROWS
-        is_indirect = is_by_rows or view.summand is Summand.LOGARITHMS
-        if is_by_rows and quantity.is_ratio and not direction:
-            continue
-        blamed = search(view, candidates, 0 if is_indirect else direction)
-        if not blamed:
-            continue
-        effects = _tally_effects(quantity, sums, is_by_rows=is_by_rows) if is_indirect else view
-        excesses, shares = _share_out(effects, [blame.cells for blame in blamed])
-        if is_indirect and (
-            min(excesses * (direction or excesses[0])) <= 0 or (direction and shares.sum() < LEAST_SHARE)
-        ):
-            continue
-        return [
-            Culprit(
-                blame.candidate,
-                round(float(share), 4),
-                name_deviation(quantity, excess),
-                *compare(quantity, sums, candidates.cells_of(blame.candidate), is_by_rows=is_by_rows),
-                gain=float(blame.contrast.gain[0]),
-            )
-            for blame, excess, share in zip(blamed, excesses, shares, strict=True)
-        ]
+        if culprits := _find_in_view(question, sums, view, candidates):
+            return culprits
     if question.breaks_limit and len(sums.rows) > 1 and sums.tally(quantity).summand is Summand.EVENTS:
         return find_culprits(question, sums.in_windows([-1]), candidates)
     return []
 
 
-def name_deviation(quantity: Quantity, excess: float) -> Deviation:
+def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: Candidates) -> list[Culprit]:
+    quantity, direction, tally = question.quantity, question.direction, sums.tally(question.quantity)
+    is_by_rows = view.summand is Summand.ROWS and tally.summand is not Summand.ROWS
+    if is_by_rows and quantity.is_ratio and not direction:
+        return []
+    is_direct = view.summand is tally.summand
+    if not (blamed := search(view, candidates, direction if is_direct else 0)):
+        return []
+    effects = _tally_effects(quantity, tally, is_by_rows=is_by_rows)
+    excesses, shares = _share_out(effects, [blame.cells for blame in blamed])
+    # What stands out in a view may have had little to do with the metric's move.
+    if min(excesses * (direction or excesses[0])) <= 0:
+        return []
+    if direction and not (is_direct and quantity.summand is Summand.ROWS) and shares.sum() < _LEAST_SHARE:
+        return []
+    if is_by_rows:
+        by_rate = Contrast(tally, OneSet(np.any([blame.cells for blame in blamed], axis=0))).excess[0]
+        if by_rate / excesses.sum() > 1 / 2:
+            return []
+    return [
+        Culprit(
+            blame.candidate,
+            round(float(share), 4),
+            _name_deviation(quantity, excess),
+            *compare(quantity, sums, candidates.cells_of(blame.candidate), is_by_rows=is_by_rows),
+            gain=float(blame.contrast.gain[0]),
+        )
+        for blame, excess, share in zip(blamed, excesses, shares, strict=True)
+    ]
+
+
+def _name_deviation(quantity: Quantity, excess: float) -> Deviation:
     if quantity.summand is Summand.ROWS:
         return "extra_rows" if excess > 0 else "missing_rows"
     return quantity.deviation or ("rise" if excess > 0 else "fall")
@@ -80,13 +93,12 @@ def compare(
     return value, expected if len(tally.amounts) > 1 else None
 
 
-def _tally_effects(quantity: Quantity, sums: Sums[Key], *, is_by_rows: bool) -> Tally:
+def _tally_effects(quantity: Quantity, tally: Tally, *, is_by_rows: bool) -> Tally:
     """A tally in which a cell's excess is its effect on the metric."""
-    tally = sums.tally(quantity)
-    if not is_by_rows:
-        return tally
     if not quantity.is_ratio:
         return Tally.of_rows(tally.amounts)
+    if not is_by_rows:
+        return tally
     # Rows that come or go move a ratio by as much as their own ratio differs from the usual one.
     usual = np.median(tally.amounts[:-1].sum(axis=1) / np.maximum(tally.weights[:-1].sum(axis=1), 1e-12))
     return Tally.of_rows(tally.amounts - usual * tally.weights)

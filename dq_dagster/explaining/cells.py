@@ -55,9 +55,10 @@ class Tally:
     def is_counted(self) -> bool:
         return self.summand in (Summand.ROWS, Summand.EVENTS)
 
-    def in_windows(self, windows: Sequence[int]) -> "Tally":
-        at = list(windows)
-        return replace(self, amounts=self.amounts[at], weights=self.weights[at], squares=self.squares[at])
+    @property
+    def marks_rows(self) -> bool:
+        """Whether each row's amount is 0 or 1."""
+        return bool((self.squares == self.amounts).all())
 
     def without(self, cells: Mask) -> "Tally":
         kept = ~cells
@@ -135,7 +136,8 @@ class Stretches:
         spans = [(start, start + length) for length in range(1, cells) for start in range(cells - length + 1)]
         self.starts, self.ends = np.array(spans).T
         self.families = self.ends - self.starts
-        self.costs = np.full(len(spans), 2 * np.log(len(spans)))
+        # Stretches overlap so much that they are worth only about two separate tries for each cell.
+        self.costs = np.full(len(spans), 2 * np.log(2 * cells))
 
     def add_up(self, by_cell: Floats) -> Floats:
         running = np.cumsum(np.pad(by_cell, ((0, 0), (1, 0))), axis=1)

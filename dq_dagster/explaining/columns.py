@@ -19,6 +19,8 @@ from dq_dagster.wording.numbers import Unit
 
 #: The most suspect columns are then searched together, with as many of their values as give this many cells.
 _MOST_COLUMNS, _MOST_CELLS = 5, 4000
+#: A view whose best value scores less than this has found nothing.
+_TELLING_SCORE = 20.0
 _MOST_LEADERS = 5
 #: In a smaller group of earlier windows one faulty window could not be told from the sound ones.
 FEWEST_PEERS = 3
@@ -70,7 +72,7 @@ def choose_earlier(groups: Sequence[Sequence[int]], splits: Sequence[Split]) -> 
 
 def choose_values(question: Question, splits: Sequence[Split]) -> Kept:
     """The columns and values that are worth searching together, with the columns in their own order."""
-    suspects = {split.column: _rank_values(question, split) for split in splits}
+    suspects = _rank_values(question, splits) if splits else {}
     columns = sorted(suspects, key=lambda column: -suspects[column][0][0])[:_MOST_COLUMNS]
     kept = {column: [suspects[column][0][1]] for column in suspects if column in columns}
     others = [(score, column, value) for column in kept for score, value in suspects[column][1:]]
@@ -118,13 +120,22 @@ def is_spread_evenly(question: Question, split: Split) -> bool:
     return False
 
 
-def _rank_values(question: Question, split: Split) -> list[tuple[float, str | None]]:
-    """The values that may be named, each with the evidence against it, the most suspect first."""
-    contrasts = [split.contrast(view) for view in split.sums.views(question.quantity)]
-    scores = np.max([contrast.gain / np.median(contrast.dispersion) for contrast in contrasts], axis=0)
-    scores -= 2 * np.log(len(scores))
-    ranked = [(float(scores[at]), split.sums.cells[at]) for at in np.argsort(-scores, kind="stable")]
-    return [(score, value) for score, value in ranked if value in split.nameable]
+def _rank_values(question: Question, splits: Sequence[Split]) -> dict[Column, list[tuple[float, str | None]]]:
+    """For each column the values that may be named, each with a score, the most suspect first."""
+
+    def score(split: Split, view: Tally) -> Floats:
+        contrast = split.contrast(view)
+        return np.asarray(contrast.gain / np.median(contrast.dispersion) - 2 * np.log(len(contrast.gain)))
+
+    #: For each column, [view, value]
+    scores = [np.array([score(s, view) for view in s.sums.views(question.quantity)]) for s in splits]
+    # Each view is scaled to its own best, or a noisy one would crowd out what another has found.
+    best = np.max([each.max(axis=1, keepdims=True, initial=_TELLING_SCORE) for each in scores], axis=0)
+    ranked = {}
+    for split, by_view in zip(splits, scores, strict=True):
+        pairs = zip((by_view / best).max(axis=0).tolist(), split.sums.cells, strict=True)
+        ranked[split.column] = sorted((p for p in pairs if p[1] in split.nameable), key=lambda p: -p[0])
+    return ranked
 
 
 def _follows_the_calendar(rows: Floats) -> bool:

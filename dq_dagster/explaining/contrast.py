@@ -9,6 +9,8 @@ from dq_dagster.explaining.cells import Candidates, Floats, Mask, Summand, Tally
 
 #: A window this many standard deviations from the usual is not ordinary.
 _UNUSUAL = 3.0
+#: A move of this many would probably be noticed.
+_VISIBLE = 1.5
 _SIGMAS_IN_A_MAD = 1.4826
 #: A candidate's family counts for as much as this many windows of its own.
 _FAMILY_WINDOWS = 4
@@ -70,6 +72,10 @@ class Contrast:
     @property
     def is_outside_usual(self) -> Mask:
         return np.asarray(np.abs(self.excess_outside) <= _UNUSUAL * self.noise_outside)
+
+    @property
+    def has_vanished(self) -> Mask:
+        return np.asarray((self._tally.summand is Summand.ROWS) & (self.inside.amounts[-1] == 0))
 
     @cached_property
     def gain(self) -> Floats:
@@ -137,9 +143,12 @@ class Contrast:
             return [scaled]
         if self._tally.summand is Summand.LOGARITHMS:
             return [added]
+        if self._tally.marks_rows and (self.excess + self.excess_outside).max() > 0:
+            # A row that is NULL already cannot lose its value.
+            added = np.maximum(added[0] - scaled[0], 0), np.maximum(added[1] - scaled[1], 0)
         # Where the outside usually has next to nothing, it cannot show that it was multiplied too.
         factor = _divide(self.excess + self.excess_outside, scaled[0][-1] + scaled[1][-1])
-        would_show = (np.abs(factor * scaled[1][-1]) > _UNUSUAL * self.noise_outside) & (
+        would_show = (np.abs(factor * scaled[1][-1]) > _VISIBLE * self.noise_outside) & (
             np.abs(scaled[1][-1]) >= 1
         )
         return [added, (np.where(would_show, scaled[0], added[0]), np.where(would_show, scaled[1], added[1]))]

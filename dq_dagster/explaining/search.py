@@ -14,7 +14,9 @@ _LEAST_EVIDENCE = 6.0
 #: The blamed rows must be hit this many times harder than the others.
 _LEAST_CONCENTRATION = 3.0
 #: Unless the other rows are as usual, the blamed ones must have this much of the deviation.
-LEAST_SHARE = 0.5
+_LEAST_SHARE = 0.5
+#: With this much evidence, a segment that has no rows left is named whatever the other rows did.
+_EVIDENCE_OF_A_STOP = 25.0
 #: A further cause must have this much of the first one's excess.
 _LEAST_FURTHER_SHARE = 0.25
 #: A condition is not named if the rows that it would leave out have this much of the others' lift.
@@ -75,6 +77,10 @@ def search(tally: Tally, candidates: Candidates, direction: int) -> list[Blame]:
     """
     if not len(candidates.costs):
         return []
+    if not direction and tally.summand is Summand.ROWS:
+        # A burst of rows is common enough, so one is blamed only if nothing is missing and the total is up.
+        is_up = tally.amounts[-1].sum() > np.median(tally.amounts.sum(axis=1))
+        return search(tally, candidates, -1) or (search(tally, candidates, 1) if is_up else [])
     found: list[int] = []
     while len(found) < MOST_CAUSES:
         left = Contrast(tally.without(_cells_of(found, tally, candidates)), candidates)
@@ -134,8 +140,9 @@ def _accounts_for_deviation(blamed: Sequence[Blame]) -> bool:
     """Whether the last of the blamed is hit far harder than the rows that are left, and little is left to explain."""
     last, explained = blamed[-1].contrast, sum(each.excess for each in blamed)
     left = float(last.excess_outside[0]) * np.sign(explained)
-    has_most = abs(explained) >= LEAST_SHARE * (abs(explained) + left)
-    return bool(last.concentration[0] >= _LEAST_CONCENTRATION and (has_most or last.is_outside_usual[0]))
+    has_most = abs(explained) >= _LEAST_SHARE * (abs(explained) + left)
+    is_concentrated = last.concentration[0] >= _LEAST_CONCENTRATION and (has_most or last.is_outside_usual[0])
+    return bool(is_concentrated or (last.has_vanished[0] and last.evidence[0] >= _EVIDENCE_OF_A_STOP))
 
 
 def _cells_of(found: Sequence[int], tally: Tally, candidates: Candidates) -> Mask:
