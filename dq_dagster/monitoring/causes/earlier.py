@@ -18,24 +18,24 @@ _SPARES = 7
 def find_earlier(
     window: Window,
     calendar: Calendar,
-    *,
+    rows_in: Callable[[Window], int | None],
     before: datetime | None = None,
-    is_usable: Callable[[Window], bool] = lambda window: True,
-    rows: int = 0,
 ) -> tuple[tuple[Window, ...], ...]:
     """Groups of earlier windows, the most alike first: the same weekday, the same hour, and simply the newest.
 
     Args:
         window: The window to explain.
         calendar: The table's.
+        rows_in: How many rows a window has, or None if that is not known. It is 0 for one that is of no use.
         before: Only windows that end by then are taken, if the trouble began before the window.
-        is_usable: Rejects the windows that are known to be empty or faulty.
-        rows: How many rows the window has. For a large one, only one small group is given.
+
+    Returns:
+        The groups, each newest first. A large window gets fewer and smaller ones.
     """
 
     def take(steps: Iterator[Window], most: int) -> tuple[Window, ...]:
         in_time = (each for each in steps if each.end <= (before or window.start))
-        return tuple(islice(filter(is_usable, islice(in_time, most + _SPARES)), most))
+        return tuple(islice((each for each in islice(in_time, most + _SPARES) if rows_in(each) != 0), most))
 
     def days_back(days: int) -> Iterator[Window]:
         local = window.start.astimezone(calendar.zone)
@@ -44,10 +44,10 @@ def find_earlier(
     if window != calendar.window_at(window.start):
         length = window.end - window.start
         return (take((Window(*(edge - step * length for edge in window)) for step in count(1)), _OTHERS),)
-    is_large = rows >= _MANY_ROWS
+    is_large = (rows_in(window) or 0) >= _MANY_ROWS
     weeks, others = (_WEEKS_IF_LARGE, _OTHERS_IF_LARGE) if is_large else (_WEEKS, _OTHERS)
     weekly = take(days_back(7), weeks) if calendar.grain in ("hour", "day") else ()
-    if is_large and len(weekly) == weeks:
+    if is_large and len(weekly) == weeks and all(map(rows_in, weekly)):
         return (weekly,)
     daily = take(days_back(1), others) if calendar.grain == "hour" else ()
     newest = take((calendar.window_at(calendar.shift(window.start, -step)) for step in count(1)), others)

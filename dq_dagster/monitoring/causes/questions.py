@@ -66,19 +66,13 @@ class Asker:
         if self._plan.axis.is_whole:
             return ()
 
-        def is_usable(earlier: Window) -> bool:
-            if (record := self._records.get(earlier)) is None:
-                return not self._plan.axis.cannot_hold(earlier)
-            alike = (
-                finding and (f.column, f.metric) == (finding.column, finding.metric) for f in record.findings
-            )
-            return record.rows_left > 0 and not any(alike)
+        def sound_rows_in(each: Window) -> int | None:
+            if (record := self._records.get(each)) is None:
+                return 0 if self._plan.axis.cannot_hold(each) else None
+            series = {(other.column, other.metric) for other in record.findings if each != window}
+            return 0 if finding and (finding.column, finding.metric) in series else record.rows_left
 
-        record = self._records.get(window)
-        before = finding.lasting_since if finding else None
-        return find_earlier(
-            window, self._calendar, before=before, is_usable=is_usable, rows=record.rows if record else 0
-        )
+        return find_earlier(window, self._calendar, sound_rows_in, finding.lasting_since if finding else None)
 
     def _read(self, finding: Finding, earlier: Sequence[Window]) -> tuple[Quantity | None, int]:
         """The quantity whose deviation the finding reports, and its direction."""
