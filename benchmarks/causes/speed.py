@@ -24,6 +24,7 @@ def report(rows: int, days: int, rounds: int) -> None:
     in_time = " or ".join(
         f"(ts >= '{last - timedelta(back)}' and ts < '{last - timedelta(back - 1)}')" for back in needed
     )
+    # Hashing makes the engine read every value, which its statistics would spare it for a count or a maximum.
     with holding(_make_rows(rows, days)) as options:
         why = [
             PROGRAMS / "dq",
@@ -36,9 +37,7 @@ def report(rows: int, days: int, rounds: int) -> None:
         timings = race(
             {
                 "start-up of the scan": Contender([*scan, "select 1"]),
-                "bare scan": Contender(
-                    [*scan, f"select min(columns(*)), max(columns(*)) from events where {in_time}"]
-                ),
+                "bare scan": Contender([*scan, f"select sum(hash(columns(*))) from events where {in_time}"]),
                 "start-up": Contender([*why, "--metric=row_count", f"--window={_FIRST_DAY - timedelta(1)}"]),
                 "row_count": Contender([*why, "--metric=row_count", f"--window={last}"]),
                 "avg": Contender([*why, "--metric=avg", "--column=m0", f"--window={last}"]),

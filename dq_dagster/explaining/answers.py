@@ -69,35 +69,42 @@ def answer(rows: MonitoredRows, questions: Sequence[Question], fetch: Fetch) -> 
     Example:
         [found] = answer(rows, [question], lambda sql: warehouse.query(sql).rows)
     """
-    columns, size = _choose_columns(rows, questions, fetch), rows.dialect.max_unions
+    if not questions:
+        return
+    columns, size = _choose_columns(rows, questions[0], fetch), rows.dialect.max_unions
     for first in range(0, len(questions), size):
         surveys = _survey(rows, questions[first : first + size], columns, fetch)
         for survey, segments in zip(surveys, _search_together(rows, surveys, fetch), strict=True):
-            yield _conclude(survey, segments)
+            yield _conclude(rows, survey, segments)
 
 
-def _choose_columns(rows: MonitoredRows, questions: Sequence[Question], fetch: Fetch) -> list[Column]:
+def _choose_columns(rows: MonitoredRows, question: Question, fetch: Fetch) -> dict[Column, int]:
+    """The columns to search, each with the number of its values in a sample."""
     unasked = [
         column
         for kind in _KINDS_OF_CATEGORIES
         for column in rows.unasked
         if column.kind is kind and column not in rows.asked and may_hold_categories(rows.policy, column.name)
-    ][: rows.dialect.max_select_items]
-    if not unasked or not questions:
-        return list(rows.asked)
-    [counts] = fetch(count_values(rows, unasked, questions[0].windows))
-    few = {column: count for column, count in zip(unasked, counts, strict=True) if count <= MOST_VALUES}
-    fewest = sorted(few, key=lambda column: (few[column] < 2, few[column]))[: MOST_COLUMNS - len(rows.asked)]
-    return [*rows.asked, *(column for column in few if column in fewest)]
+    ]
+    if not (columns := [*rows.asked, *unasked][: rows.dialect.max_select_items]):
+        return {}
+    [counts] = fetch(count_values(rows, columns, question.windows))
+    sizes = {
+        c: count for c, count in zip(columns, counts, strict=True) if count <= MOST_VALUES or c in rows.asked
+    }
+    chosen = sorted(sizes, key=lambda c: (c not in rows.asked, sizes[c] < 2, sizes[c]))[:MOST_COLUMNS]
+    # NULL is a value too.
+    return {column: size + 1 for column, size in sizes.items() if column in chosen}
 
 
 def _survey(
-    rows: MonitoredRows, questions: Sequence[Question], columns: Sequence[Column], fetch: Fetch
+    rows: MonitoredRows, questions: Sequence[Question], sizes: Mapping[Column, int], fetch: Fetch
 ) -> list[_Survey]:
+    columns = list(sizes)
     breakdown = Breakdown(rows, questions, columns)
     found: list[dict[int, list[Any]]] = [defaultdict(list) for _ in questions]
     places = [{window: at for at, window in enumerate(question.windows)} for question in questions]
-    sql = breakdown.by_each_column(MOST_ASKED_VALUES if rows.asked else MOST_VALUES + 1)
+    sql = breakdown.by_each_column(list(sizes.values()), MOST_ASKED_VALUES if rows.asked else MOST_VALUES + 1)
     for number, window, column, value, hour, *sums in fetch(sql):
         place = places[number][breakdown.windows[int(window)]]
         found[number][column].append((place, value if column >= 0 else int(hour), sums))
@@ -181,12 +188,16 @@ def _find_segments(
     return [(as_cause(culprit), culprit.gain) for culprit in find_culprits(question, sums, segments)]
 
 
-def _conclude(survey: _Survey, segments: Sequence[tuple[SegmentCause, float]]) -> Answer:
+def _conclude(rows: MonitoredRows, survey: _Survey, segments: Sequence[tuple[SegmentCause, float]]) -> Answer:
     question, splits = survey.question, survey.splits
     kinds = sorted(filter(None, (segments, survey.hours)), key=lambda kind: -kind[0][1])
     causes = [
         cause for kind in kinds if kind[0][1] >= _LEAST_RELATIVE_GAIN * kinds[0][0][1] for cause, _ in kind
     ]
     searched = tuple(split.column.name for split in splits)
+    # Whole numbers may be quantities or keys, and to call a deviation even over those would puzzle a reader.
+    labels = tuple(
+        s.column.name for s in splits if s.column.kind is not Kind.INTEGER or s.column in rows.asked
+    )
     is_even = not causes and all(is_spread_evenly(question, split) for split in splits)
-    return Answer(tuple(causes), searched if is_even else (), tuple(find_leaders(question, splits)), searched)
+    return Answer(tuple(causes), labels if is_even else (), tuple(find_leaders(question, splits)), searched)

@@ -1,7 +1,7 @@
 """Rows that are grouped into cells, what was added up in each, and the sets of cells that could be blamed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import combinations
 from typing import Final, Protocol

@@ -19,6 +19,8 @@ from dq_dagster.wording.numbers import Unit
 
 #: The most suspect columns are then searched together, with as many of their values as give this many cells.
 _MOST_COLUMNS, _MOST_CELLS = 5, 4000
+#: Among this many rows, any segment that matters shows in each of its columns alone.
+_MANY_ROWS = 100_000
 #: A view whose best value scores less than this has found nothing.
 _TELLING_SCORE = 20.0
 _MOST_LEADERS = 5
@@ -73,6 +75,10 @@ def choose_earlier(groups: Sequence[Sequence[int]], splits: Sequence[Split]) -> 
 def choose_values(question: Question, splits: Sequence[Split]) -> Kept:
     """The columns and values that are worth searching together, with the columns in their own order."""
     suspects = _rank_values(question, splits) if splits else {}
+    if splits and splits[0].sums.rows[-1].sum() >= _MANY_ROWS:
+        suspects = {
+            c: suspect for c, ranked in suspects.items() if (suspect := [p for p in ranked if p[0] > 0])
+        }
     columns = sorted(suspects, key=lambda column: -suspects[column][0][0])[:_MOST_COLUMNS]
     kept = {column: [suspects[column][0][1]] for column in suspects if column in columns}
     others = [(score, column, value) for column in kept for score, value in suspects[column][1:]]

@@ -1,5 +1,6 @@
 """The SQL of explaining. One statement serves many questions, and reads their windows once."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -11,8 +12,9 @@ from dq_dagster.project.time_filter import TimeFilter
 from dq_dagster.warehouse.types import Column, Kind
 
 #: How many rows are looked at to tell which columns have few values.
-SAMPLE_ROWS = 20_000
-HOUR_SECONDS = 3600
+_SAMPLE_ROWS = 20_000
+_HOUR_SECONDS, _HOURS_IN_A_DAY = 3600, 24
+_MOST_IN_A_BUNDLE = 1000
 #: For one question, the values of each chosen column that are kept apart.
 Kept = Mapping[Column, Sequence[str | None]]
 #: What is added up in each cell. A `size` is the logarithm of the size of the quantity's `number`.
@@ -32,7 +34,7 @@ def count_values(rows: MonitoredRows, columns: Sequence[Column], windows: Sequen
     items = [f"{rows.dialect.groupable(column)} as dq_by_{at}" for at, column in enumerate(columns)]
     sample = f"select {', '.join(items)} {rows.from_clause(rows.time and rows.time.within(windows))}"
     counts = ", ".join(f"count(distinct dq_by_{at})" for at in range(len(columns)))
-    return f"select {counts} from ({sample} limit {SAMPLE_ROWS}) dq_sample"
+    return f"select {counts} from ({sample} limit {_SAMPLE_ROWS}) dq_sample"
 
 
 def select_segment(rows: MonitoredRows, window: Window, segment: Mapping[Column, str | None]) -> str:
@@ -55,30 +57,33 @@ class Breakdown:
         if any(question.quantity.number for question in questions):
             self.sums += ["size_weights", "sizes", "size_squares"]
 
-    def by_each_column(self, most_values: int) -> str:
+    def by_each_column(self, sizes: Sequence[int], most_values: int) -> str:
         """Each row has a question, a window, a column's place or -1, its value or an hour, and the sums.
 
-        A column is left out of a window in which it has more than `most_values`.
+        `sizes` are about how many values each column has. One with more than `most_values` in a window is left out.
         """
-        names = [f"dq_by_{at}" for at in range(len(self._columns))]
-        places = " ".join(f"when grouping({name}) = 0 then {at}" for at, name in enumerate(names))
-        sets = ", ".join(f"(dq_question, dq_window, {name})" for name in ["dq_hour", *names])
-        keys = [
-            "dq_question",
-            "dq_window",
-            f"case {places} else -1 end as dq_column" if names else "-1 as dq_column",
-        ]
-        grouped = (
-            f"select {', '.join([*keys, 'dq_hour', *names, *self._aggregates])}\n"
-            f"from {self._rows_by_question(['dq_hour', *names])}\ngroup by grouping sets ({sets})"
+        names = ["dq_hour", *(f"dq_by_{at}" for at in range(len(self._columns)))]
+        # Each grouping set costs a pass over the rows, so columns with few values share one, and are parted later.
+        bundles = _bundle(dict(zip(names, [_HOURS_IN_A_DAY, *sizes], strict=True)))
+        bundled = _group(bundles, "dq_bundle", self._aggregates, self._rows_by_question(names), [])
+        totals = [f"sum(dq_{name}) as dq_{name}" for name in self.sums]
+        parted = _group(
+            [[name] for name in names], "dq_set", totals, f"(\n{bundled}\n) dq_bundled", ["dq_bundle"]
         )
-        texts = " ".join(f"when {at} then {self._text_of(column)}" for at, column in enumerate(self._columns))
-        value = f"case dq_column {texts} end" if texts else "null"
-        counted = "count(*) over (partition by dq_question, dq_window, dq_column) as dq_values"
+        homes = " ".join(
+            f"when {names.index(n)} then {at}" for at, bundle in enumerate(bundles) for n in bundle
+        )
+        texts = " ".join(
+            f"when {at} then {self._text_of(column)}" for at, column in enumerate(self._columns, 1)
+        )
+        value = f"case dq_set {texts} end" if texts else "null"
+        counted = (
+            "select *, count(*) over (partition by dq_question, dq_window, dq_set) as dq_values\n"
+            f"from (\n{parted}\n) dq_parted\nwhere dq_bundle = case dq_set {homes} end"
+        )
         return (
-            f"select dq_question, dq_window, dq_column, {value} as dq_value, dq_hour, {self._sum_names}\n"
-            f"from (select *, {counted} from (\n{grouped}\n) dq_grouped) dq_counted\n"
-            f"where dq_column = -1 or dq_values <= {most_values}"
+            f"select dq_question, dq_window, dq_set - 1 as dq_column, {value} as dq_value, dq_hour, {self._sum_names}\n"
+            f"from (\n{counted}\n) dq_counted\nwhere dq_set = 0 or dq_values <= {most_values}"
         )
 
     def by_columns_together(self, kept: Sequence[Kept]) -> str:
@@ -92,7 +97,7 @@ class Breakdown:
     def start_of_hour(self, hour: int) -> datetime:
         """When an hour of `by_each_column` began, in the table's time zone."""
         assert self._rows.time
-        seconds = self._rows.time.instant(hour * HOUR_SECONDS + self._past_the_hour(self._rows.time))
+        seconds = self._rows.time.instant(hour * _HOUR_SECONDS + self._past_the_hour(self._rows.time))
         return datetime.fromtimestamp(seconds, self._rows.zone)
 
     def _rows_by_question(self, keys: Sequence[str]) -> str:
@@ -170,7 +175,7 @@ class Breakdown:
         time = self._rows.time
         if time is None:
             return "0 as dq_hour"
-        hours = f"({self._dialect.epoch(time.sql)} - {self._past_the_hour(time)}) / {HOUR_SECONDS}"
+        hours = f"({self._dialect.epoch(time.sql)} - {self._past_the_hour(time)}) / {_HOUR_SECONDS}"
         return f"{self._dialect.floor(hours)} as dq_hour"
 
     def _past_the_hour(self, time: TimeFilter) -> int:
@@ -184,6 +189,29 @@ class Breakdown:
     @property
     def _sum_names(self) -> str:
         return ", ".join(f"dq_{name}" for name in self.sums)
+
+
+def _bundle(sizes: Mapping[str, int]) -> list[list[str]]:
+    """Pack names into few bundles, none of which has many combinations of values."""
+    bundles: list[list[str]] = []
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        has_room = (b for b in bundles if math.prod(sizes[each] for each in (*b, name)) <= _MOST_IN_A_BUNDLE)
+        if bundle := next(has_room, None):
+            bundle.append(name)
+        else:
+            bundles.append([name])
+    return bundles
+
+
+def _group(
+    sets: Sequence[Sequence[str]], label: str, sums: Sequence[str], source: str, keys: Sequence[str]
+) -> str:
+    """Group by question, window, these keys and each set in turn. `label` tells the place of a row's set."""
+    common = ["dq_question", "dq_window", *keys]
+    places = " ".join(f"when grouping({names[0]}) = 0 then {at}" for at, names in enumerate(sets))
+    items = [*common, f"case {places} end as {label}", *(name for names in sets for name in names), *sums]
+    groups = ", ".join(f"({', '.join([*common, *names])})" for names in sets)
+    return f"select {', '.join(items)}\nfrom {source}\ngroup by grouping sets ({groups})"
 
 
 def _having(rows: MonitoredRows, segment: Mapping[Column, str | None]) -> list[str]:

@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from dq_dagster.explaining.question import ROW_COUNT, MonitoredRows, Quantity, Question
-from dq_dagster.model.finding import BeyondBound, ChangedTooMuch, Compared, Finding, NotFinite, Restated
+from dq_dagster.model.finding import (
+    BeyondBound,
+    ChangedTooMuch,
+    Compared,
+    Finding,
+    Mismatch,
+    NotFinite,
+    Restated,
+)
 from dq_dagster.model.incident import window_of
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.causes.earlier import find_earlier
@@ -46,7 +54,10 @@ class Asker:
         window = window_of(finding)
         if window is None or not (finding.dimension or {}).keys() <= self._dimensions.keys():
             return None
-        if (record := self._records.get(window)) and not record.rows:
+        # A mismatch is a difference from another table, of which this table's past says nothing.
+        if isinstance(finding.detail, Mismatch) or (
+            (record := self._records.get(window)) and not record.rows
+        ):
             return None
         earlier = self.find_earlier(window, finding)
         quantity, direction = self._read(finding, [each for group in earlier for each in group])

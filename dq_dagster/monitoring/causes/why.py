@@ -249,13 +249,17 @@ class _Inquiry:
         self, wanted: Measure, window: Window, stored: Mapping[Window, WindowRecord]
     ) -> dict[Window, WindowRecord]:
         """The metric in the window and in those that it may be compared with, each with its stored findings."""
-        earlier = {each for group in Asker(self._plan, {}).find_earlier(window) for each in group}
         average = (wanted.series.column, "avg")
         measures = [
             m for at, m in enumerate(self._plan.measures) if not at or m is wanted or m.series[:2] == average
         ]
         plan = replace(self._plan, measures=tuple(measures), dimensions=())
-        records = measure(Scan(plan, [*sorted(earlier), window]), self._warehouse, self._clock)
+        # The window's size decides how many earlier ones it needs.
+        records = measure(Scan(plan, [window]), self._warehouse, self._clock)
+        if earlier := {
+            each for group in Asker(plan, {window: records[0]}).find_earlier(window) for each in group
+        }:
+            records += measure(Scan(plan, sorted(earlier)), self._warehouse, self._clock)
         return {
             r.window: replace(r, findings=stored[r.window].findings if r.window in stored else ())
             for r in records
