@@ -120,6 +120,8 @@ class MonitorCheck:
     #: How many windows were judged, and how many of them have a finding that the base lacks.
     windows: int = 0
     tripped_windows: int = 0
+    #: How many of the branch's findings are left out, because the base raises them too.
+    known_findings: int = 0
     #: Whether production's stored history gave the baselines. Otherwise the base's table did.
     has_history: bool = False
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Table, select
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, Table, select
 from dq_dagster.history import schema
 from dq_dagster.history.history import History
 from dq_dagster.history.ownership import KnownWarehouse, Ownership
+from dq_dagster.history.section import from_seconds
 from dq_dagster.history.store import Store
 from dq_dagster.model.window import Baseline
 
@@ -49,7 +51,12 @@ class Excerpt:
                     if location is None or _was_measured_in(location, store, Ownership(connection, name))
                     if (rows := _read_rows(connection, name, baseline))
                 ]
-        return cls(max(found, key=lambda rows: rows[schema.windows][0]["window_start"], default=None))
+        return cls(max(found, key=lambda rows: rows[schema.windows][0]["window_end"], default=None))
+
+    @property
+    def end(self) -> datetime | None:
+        """The end of its newest window."""
+        return from_seconds(self.rows[schema.windows][0]["window_end"]) if self.rows else None
 
     def open(self, table_id: str) -> History:
         """A history in memory that holds these rows under a table's id, which may be a newer one."""

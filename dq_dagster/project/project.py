@@ -178,6 +178,12 @@ class Project:
         other.mistakes = Mistakes(manifest, self.file, self.directory)
         return other
 
+    def as_of(self, moment: datetime) -> Self:
+        """The same project, for a run that takes another time for now."""
+        other = copy.copy(self)
+        other.run_started_at = moment
+        return other
+
     def jinja_context(self) -> dict[str, Any]:
         target = {"name": self.target_name}
         # Where definitions are loaded, the target's environment variables may be unset, and are seldom needed.

@@ -66,9 +66,11 @@ def test_the_branch_is_held_to_productions_rules_but_not_blamed_for_its_faults(d
     changed = orders("case when id = 1500 then null else price end")
     duck_branch.build("t", orders(), changed, **WATCHED, rules=[NO_NULLS, already_broken])
     duck_branch.current["model.shop.t"]["config"]["meta"] = {"dq_diff_key": "id"}
-    rules = [finding for finding in duck_branch.diff()["t"].monitors if finding.kind == "rule"]
+    model = duck_branch.diff()["t"]
+    rules = [finding for finding in model.monitors if finding.kind == "rule"]
 
     assert [(each.metric, each.window_start.date()) for each in rules] == [("nulls_count", day(37))]
+    assert "14 findings that the base raises too" in said(model)
 
 
 def test_a_segment_that_stops_trips_and_markdown_names_it_only_with_samples(duck_branch):
@@ -187,6 +189,17 @@ def test_productions_history_gives_a_past_that_its_table_has_lost(duck_branch, n
     assert ("anomaly", "price", "avg") in tripped(model)
     assert {finding.table for finding in model.monitors} == {name}
     assert store.read_bytes() == before
+
+
+def test_a_table_that_is_measured_whole_is_judged_by_its_history_however_old(duck_branch):
+    duck_branch.build("t", orders(), orders("price * 100"), monitored=True)
+    project = duck_branch.options()["project_dir"]
+    for offset in range(15):
+        dq_dagster.monitor(
+            project_dir=project, manifest=project / "target-base/manifest.json", as_of=day(offset)
+        )
+
+    assert ("anomaly", "price", "avg") in tripped(duck_branch.diff()["t"])
 
 
 def test_a_store_of_an_earlier_format_is_neither_read_nor_upgraded(duck_branch, monkeypatch):

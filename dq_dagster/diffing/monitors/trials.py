@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -55,9 +56,13 @@ class BranchTrials:
             lambda side: Table(key, name, side.tables[key]["relation_name"], settings)
         )
         excerpt = self._read_history(tables)
+        clock = self._context.clock
+        if settings.whole_table and excerpt.end:
+            # The table has no past of its own, so it is judged where its history ends, however long ago that is.
+            clock = min(clock, excerpt.end)
         try:
             with excerpt.open(key) as history:
-                trials = run_trial(*self._entrants(tables, pair, history))
+                trials = run_trial(*self._entrants(tables, pair, history, clock))
             reason = _why_unjudged(trials)
         except (TrialFailed, NotCompared) as failure:
             trials, reason = [], str(failure)
@@ -68,6 +73,7 @@ class BranchTrials:
             grain=None if settings.whole_table else settings.time_gradient,
             windows=sum(trial.verdict.status in _JUDGED or bool(trial.new_findings) for trial in trials),
             tripped_windows=sum(bool(trial.new_findings) for trial in trials),
+            known_findings=sum(len(trial.verdict.findings) - len(trial.new_findings) for trial in trials),
             has_history=excerpt.rows is not None,
         )
         return self._comparison.privacy.screen(tuple(findings)), check
@@ -90,13 +96,15 @@ class BranchTrials:
                 logger.warning("%s is judged by its past in the base's table alone. %s", base.name, error)
         return Excerpt()
 
-    def _entrants(self, tables: Both[Table], pair: TablePair, history: History) -> Iterator[Entrant]:
+    def _entrants(
+        self, tables: Both[Table], pair: TablePair, history: History, clock: datetime
+    ) -> Iterator[Entrant]:
         connections, privacy = self._comparison.connections, self._comparison.privacy
-        request = self._choose_windows(tables.base, pair)
+        request = self._choose_windows(tables.base, pair, clock)
         warehouses = (connections.base, connections.current)
         for table, project, warehouse in zip(tables, self._projects, warehouses, strict=True):
             macros = Macros(project, warehouse, partial(privacy.query_public, warehouse))
-            context = replace(self._context, project=project)
+            context = replace(self._context, project=project.as_of(clock))
             yield Entrant(Run(context, request, history, warehouse, macros, privacy), table, pair.cut_off_at)
 
     @cached_property
@@ -114,12 +122,12 @@ class BranchTrials:
         project = comparison.builds.base.project
         return Both(project, project.seen_through(base.with_nodes(moved)))
 
-    def _choose_windows(self, table: Table, pair: TablePair) -> WindowRequest:
+    def _choose_windows(self, table: Table, pair: TablePair, clock: datetime) -> WindowRequest:
         """The newest windows in which the base has rows that are compared, wherever its data ends."""
         if table.settings.whole_table:
-            return WindowRequest(partitions=[self._context.clock])
+            return WindowRequest(partitions=[clock])
         calendar = calendar_of(table.settings)
-        span = span_of_rows(pair.sides.base, table.settings, calendar.shift(self._context.clock, 1))
+        span = span_of_rows(pair.sides.base, table.settings, calendar.shift(clock, 1))
         if span is None:
             raise NotCompared("no row of the base has a time up to now")
         oldest, newest = span

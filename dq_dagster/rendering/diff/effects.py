@@ -71,6 +71,8 @@ def _word_check(check: MonitorCheck) -> str:
     extent = f"the newest {counted(check.windows, check.grain)}" if check.grain else "the table as it stands"
     source = "production's history" if check.has_history else "the base's table"
     basis = f"judged by production's rules, with baselines from {source}"
+    if check.known_findings:
+        basis += f", and apart from {counted(check.known_findings, 'finding')} that the base raises too"
     if check.status == "passed":
         return (
             f"none would trip in {extent}, {basis}"
