@@ -113,11 +113,13 @@ def _on_models(
         reason = "the branch neither affects nor builds it" if models else "it selects no model"
         return replace(heading, reason=reason, models=tuple(models))
     result = _judged(replace(heading, models=tuple(models)), judged, check.expect)
-    if expects_monitors and result.status == "passed" and not any(model.monitor_check for model in judged):
-        # A model that was named should have monitors. Of a whole branch, none may happen to be affected.
-        reason = f"production does not monitor {listed([model.name for model in judged])}"
-        return replace(result, status="failed" if check.params.names else "skipped", reason=reason)
-    return result
+    if not (expects_monitors and result.status == "passed"):
+        return result
+    if monitored := [model.name for model in judged if model.monitor_check]:
+        return replace(result, reason=f"no monitor of {listed(monitored)} would trip")
+    # A model that was named should have monitors. A branch may well affect none that has.
+    reason = f"production does not monitor {listed([model.name for model in judged])}"
+    return replace(result, status="failed" if check.params.names else "skipped", reason=reason)
 
 
 def _on_query(

@@ -42,8 +42,7 @@ def monitor_lines(model: ModelDiff, *, names_values: bool) -> Iterator[tuple[str
         yield TRIPS, _word_story(story, check, names_values)
     if len(stories) > _MOST_STORIES:
         yield TRIPS, f"and {len(stories) - _MOST_STORIES:,} more; --json has them all"
-    if summary := _word_check(check):
-        yield "monitors", summary
+    yield "monitors", _word_check(check)
 
 
 def _word_story(story: Story, check: MonitorCheck, names_values: bool) -> str:
@@ -66,20 +65,24 @@ def _may_name_a_value(finding: Finding) -> bool:
 
 
 def _word_check(check: MonitorCheck) -> str:
-    if check.status == "not_checked":
-        return f"not checked: {check.reason}"
-    extent = f"the newest {counted(check.windows, check.grain)}" if check.grain else "the table as it stands"
-    source = "production's history" if check.has_history else "the base's table"
-    basis = f"judged by production's rules, with baselines from {source}"
-    if check.known_findings:
-        basis += f", and apart from {counted(check.known_findings, 'finding')} that the base raises too"
-    if check.status == "passed":
-        return (
-            f"none would trip in {extent}, {basis}"
-            if check.windows
-            else "none would trip, as the rows are the same"
-        )
+    if check.reason:
+        return f"{'not all were checked' if check.status == 'tripped' else 'not checked'}: {check.reason}"
+    if not check.windows:
+        return "none would trip, as the rows are the same"
+    extent = f"the newest {counted(check.windows, check.grain)}" if check.grain else "the whole table"
     if not check.tripped_windows:
-        return f"not all were checked: {check.reason}" if check.reason else ""
-    share = f"{check.tripped_windows:,} of " if check.grain else ""
-    return f"they would trip in {share}{extent}, {basis}" + (f"; {check.reason}" if check.reason else "")
+        outcome = f"{'no other' if check.status == 'tripped' else 'none'} would trip in {extent}"
+    else:
+        amount = "each" if check.tripped_windows == check.windows else f"{check.tripped_windows:,}"
+        outcome = (
+            f"they would trip in {amount} of {extent}"
+            if check.windows > 1
+            else f"they would trip in {extent}"
+        )
+    source = "production's history" if check.has_history else "the base's own past"
+    known = (
+        f", apart from {counted(check.known_findings, 'finding')} that the base raises too"
+        if check.known_findings
+        else ""
+    )
+    return f"{outcome}, by production's rules and {source}{known}"
