@@ -67,6 +67,14 @@ class LineageCauses:
         self._seconds_spent += time.thread_time() - begun
         return explained
 
+    def find_changes_to(self, table_id: str, column: str, since: CodeInUse) -> tuple[CodeCause, ...]:
+        """The changes of code that can have added, removed or retyped a column."""
+        causes = self._compare_with(since.revision)
+        found = (
+            causes.find(Dependence(table_id, column, reads_any_column=False, row_filter="")) if causes else []
+        )
+        return tuple(cause for cause in found if cause.column)
+
     def _explain(self, table: Table, baseline: Baseline, findings: Sequence[Finding]) -> list[Finding]:
         windows = list(filter(None, map(window_of, findings)))
         if not windows:

@@ -207,6 +207,18 @@ def test_reading_sql_ends_when_its_time_is_used_up(shop, monkeypatch):
     assert any("raise the var dq:explain_timeout" in note for note in mart.notes)
 
 
+def test_a_schema_change_names_the_model_that_dropped_the_column(shop):
+    passes_all = 'select *, cents as total from {{ ref("stg") }}'
+    shop.model("mart", passes_all, rules=RULES)
+    shop.run(0)
+    shop.model("stg", STAGING.replace(", country", ""))
+    shop.model("mart", passes_all, rules=RULES)
+
+    [finding] = shop.run(1)
+    assert (finding.kind, finding.column) == ("schema_change", "country")
+    assert [cause.table for cause in finding.causes] == ["stg"]
+
+
 def test_one_setting_turns_explaining_off(shop):
     shop.run(0)
     shop.model("stg", IN_CENTS)

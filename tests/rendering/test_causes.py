@@ -91,3 +91,25 @@ def test_a_failed_check_in_dagster_has_the_causes(changed, instance):
     failed = [evaluation for evaluation in result.get_asset_check_evaluations() if not evaluation.passed]
 
     assert {SUBJECT in evaluation.metadata["causes"].value for evaluation in failed} == {True}
+
+
+def test_a_segment_goes_from_all_that_is_stored_once_its_column_is_private(duck, pager, web):
+    duck.daily("orders", [60] * 15)
+    duck.sql("update orders set country = 'Narnia' where id % 2 = 0")
+    duck.sql(f"""update orders set amount = null where country = 'Narnia' and "at" >= '{day(14)}'""")
+    settings = {"time_filter": "at", "rules": [{"metric": "nulls_count", "column": "amount", "max": 0}]}
+    duck.monitor("orders", **settings)
+    duck.run(start=day(0), end=day(15))
+    [incident] = incidents(duck)
+    assert incident.findings[0].causes[0].where == {"country": "Narnia"}
+
+    duck.monitor("orders", **settings, private_columns=["country"])
+    [incident] = incidents(duck)
+    assert pager() == [[("orders", "opened")]]
+    assert incident.findings[0].value == 30
+    for shown in (
+        json.dumps(incident.to_dict()),
+        json.dumps(web.pages),
+        Report(duck, as_of=evening(15)).text,
+    ):
+        assert "Narnia" not in shown

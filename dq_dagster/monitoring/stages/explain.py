@@ -11,6 +11,7 @@ from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import TableResult, WindowResult
 from dq_dagster.model.sample import Sample
 from dq_dagster.model.watch import CodeInUse
+from dq_dagster.monitoring.checks.schema_changes import changes_between
 from dq_dagster.monitoring.scan.samples import fetch_newest_rows
 from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan
 
@@ -26,7 +27,9 @@ def explain_table(run: Run, judgement: Judgement) -> Judgement:
     if plan is None:
         return judgement
     explains = settings.explain and run.context.may_explain
-    steps = [_add_row_causes, _add_lineage_causes, _note_code_in_use] if explains else []
+    steps = (
+        [_add_row_causes, _add_lineage_causes, _explain_schema_changes, _note_code_in_use] if explains else []
+    )
     for step in steps:
         judgement = _attempt(partial(step, run, plan), judgement)
     return _add_sample(run, plan, judgement) if settings.store_table_samples else judgement
@@ -59,6 +62,20 @@ def _add_lineage_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judg
     if findings := _findings_of_windows(judgement.result):
         findings = run.lineage_causes.add_to(plan.table, plan.windows.bookmark.baseline, findings)
     return _with_findings(judgement, findings)
+
+
+def _explain_schema_changes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+    """Their findings are made only when the table is stored, so the causes wait for them in the judgement."""
+    table_id, in_use = plan.table.id, plan.windows.bookmark.watch.code_in_use
+    if not in_use or in_use[-1].digest == run.code.digest(table_id):
+        return judgement
+    with run.history.reading() as tx:
+        changes = changes_between(tx.columns.read(table_id) or (), plan.shape.columns or ())
+    causes = {
+        change.column: run.lineage_causes.find_changes_to(table_id, change.column, in_use[-1])
+        for change in changes
+    }
+    return replace(judgement, column_causes=causes)
 
 
 def _note_code_in_use(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:

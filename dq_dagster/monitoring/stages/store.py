@@ -21,7 +21,7 @@ def store_table(tx: Transaction, judgement: Judgement, clock: datetime) -> Table
         tx.samples.write(result.sample)
     if shape.clearance:
         tx.clearances.write(result.id, shape.clearance)
-    return _store_columns(tx, result, shape.columns, clock) if shape.columns else result
+    return _store_columns(tx, judgement, shape.columns, clock) if shape.columns else result
 
 
 def _store_windows(tx: Transaction, plan: TablePlan, judgement: Judgement) -> None:
@@ -39,8 +39,9 @@ def _store_windows(tx: Transaction, plan: TablePlan, judgement: Judgement) -> No
 
 
 def _store_columns(
-    tx: Transaction, result: TableResult, columns: Sequence[StoredColumn], clock: datetime
+    tx: Transaction, judgement: Judgement, columns: Sequence[StoredColumn], clock: datetime
 ) -> TableResult:
+    result = judgement.result
     # They are compared under the write lock, so that of two runs at once only one reports a change.
     previous = tx.columns.read(result.id)
     if columns == previous:
@@ -50,7 +51,12 @@ def _store_columns(
     newest = next((window for window in reversed(result.windows) if window.record), None)
     start, end = (newest.start, newest.end) if newest else (None, None)
     findings = [
-        replace(report_change(result.id, result.name, change), window_start=start, window_end=end)
+        replace(
+            report_change(result.id, result.name, change),
+            window_start=start,
+            window_end=end,
+            causes=judgement.column_causes.get(change.column, ()),
+        )
         for change in changes
     ]
     return replace(result, table_findings=(*result.table_findings, *findings))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dq_dagster.explaining.budget import Budget
 from dq_dagster.history import History
+from dq_dagster.model.cause import CodeCause
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.level import Expectation
@@ -179,3 +180,5 @@ class Judgement:
     #: How many rows are left in each window that a purge has reached since the last run.
     purged: Mapping[Window, int] = field(default_factory=dict)
     watch: Watch | None = None
+    #: By column, the changes of code that may explain why it was added, removed or retyped.
+    column_causes: Mapping[str, tuple[CodeCause, ...]] = field(default_factory=dict)
