@@ -119,7 +119,7 @@ def _read_survey(
     columns: Sequence[Column],
 ) -> _Survey:
     windows, filled = question.windows, {place for place, _, _ in found[-1]}
-    splits = []
+    splits: list[Split] = []
     for at, column in enumerate(columns):
         # A column that has too many values is missing from some window.
         if {place for place, _, _ in found[at]} == filled:
@@ -190,9 +190,13 @@ def _find_segments(
 
 def _conclude(rows: MonitoredRows, survey: _Survey, segments: Sequence[tuple[SegmentCause, float]]) -> Answer:
     question, splits = survey.question, survey.splits
-    kinds = sorted(filter(None, (segments, survey.hours)), key=lambda kind: -kind[0][1])
+    kinds: list[Sequence[tuple[SegmentCause | HoursCause, float]]] = [segments, survey.hours]
+    gains = [max((gain for _, gain in kind), default=0.0) for kind in kinds]
     causes = [
-        cause for kind in kinds if kind[0][1] >= _LEAST_RELATIVE_GAIN * kinds[0][0][1] for cause, _ in kind
+        cause
+        for gain, kind in sorted(zip(gains, kinds, strict=True), key=lambda pair: -pair[0])
+        if gain >= _LEAST_RELATIVE_GAIN * max(gains)
+        for cause, _ in kind
     ]
     searched = tuple(split.column.name for split in splits)
     # Whole numbers may be quantities or keys, and to call a deviation even over those would puzzle a reader.

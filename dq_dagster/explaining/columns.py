@@ -131,7 +131,7 @@ def _rank_values(question: Question, splits: Sequence[Split]) -> dict[Column, li
 
     def score(split: Split, view: Tally) -> Floats:
         contrast = split.contrast(view)
-        return np.asarray(contrast.gain / np.median(contrast.dispersion) - 2 * np.log(len(contrast.gain)))
+        return np.asarray(contrast.gain / contrast.typical_dispersion - 2 * np.log(len(contrast.gain)))
 
     #: For each column, [view, value]
     scores = [np.array([score(s, view) for view in s.sums.views(question.quantity)]) for s in splits]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dq_dagster.explaining.cells import Candidates, Floats, Mask, Summand, Tally
 
@@ -16,6 +17,8 @@ _SIGMAS_IN_A_MAD = 1.4826
 _FAMILY_WINDOWS = 4
 #: However alike its values are, one row is at most this much evidence.
 _MOST_EVIDENCE_IN_A_ROW = 4.0
+#: Rows are taken to be steadier than chance below the first dispersion, but never steadier than the second.
+_STEADY, _LEAST_DISPERSION = 0.25, 0.01
 _NEARLY_ALL = 0.8
 _FEW_ROWS = 10
 _TINY = 1e-12
@@ -67,7 +70,7 @@ class Contrast:
         misses = (self.outside.amounts - self._expected_outside)[:-1]
         seen = _divide((misses**2 * self._is_ordinary).sum(axis=0), self._is_ordinary.sum(axis=0))
         by_chance = self._expected_outside[-1] if self._tally.is_counted else self.outside.variances[-1]
-        return np.sqrt(np.maximum(seen, by_chance))
+        return np.asarray(np.sqrt(np.maximum(seen, by_chance)))
 
     @property
     def is_outside_usual(self) -> Mask:
@@ -99,11 +102,15 @@ class Contrast:
     @cached_property
     def dispersion(self) -> Floats:
         """How many times more the ordinary windows vary than independent rows would, as when rows come in batches."""
-        misfits = (self._misfit(*self._even_spreads[0])[:-1] * self._is_ordinary).sum(axis=0)
-        windows = (self._is_ordinary * (self._expected_inside[:-1] != 0)).sum(axis=0)
-        in_family = _divide(np.bincount(self._families, misfits), np.bincount(self._families, windows))
-        own = (misfits + _FAMILY_WINDOWS * in_family[self._families]) / (windows + _FAMILY_WINDOWS)
-        return np.maximum(own, 1.0)
+        return np.asarray(np.maximum(self._seen_dispersion, 1.0))
+
+    @cached_property
+    def typical_dispersion(self) -> float:
+        """It is below 1 only where rows are far steadier than chance, as when each is a region's total."""
+        seen = self._seen_dispersion[(self._is_ordinary.sum(axis=0) > 2) & (np.abs(self.expected) >= 1)]
+        if self._tally.summand is Summand.EVENTS or not len(seen) or np.median(seen) > _STEADY:
+            return float(np.median(self.dispersion))
+        return max(float(np.median(seen)) / _STEADY, _LEAST_DISPERSION)
 
     @cached_property
     def evidence(self) -> Floats:
@@ -113,14 +120,14 @@ class Contrast:
         holds_nearly_all = (
             np.abs(self.excess) * (1 - _NEARLY_ALL) >= np.abs(self.excess_outside) * _NEARLY_ALL
         )
-        typical = np.where(holds_nearly_all, np.median(self.dispersion), np.inf)
+        typical = np.where(holds_nearly_all, self.typical_dispersion, np.inf)
         evidence: Floats = least_gain / np.minimum(self.dispersion, typical)
-        if self._tally.is_counted:
+        if self._tally.is_counted or self.typical_dispersion < 1:
             return evidence
         # One wild row must not convict its segment, so the segment's rows have to agree with each other.
         rows = self.inside.weights[-1]
         agreement = np.log1p(_divide(self.excess**2, rows * np.maximum(self.inside.variances[-1], _TINY)))
-        return np.minimum(evidence, rows * np.minimum(agreement, _MOST_EVIDENCE_IN_A_ROW))
+        return np.asarray(np.minimum(evidence, rows * np.minimum(agreement, _MOST_EVIDENCE_IN_A_ROW)))
 
     @cached_property
     def concentration(self) -> Floats:
@@ -130,6 +137,15 @@ class Contrast:
             for inside, outside in self._even_spreads
         ]
         return np.asarray(np.min(ratios, axis=0))
+
+    @cached_property
+    def _seen_dispersion(self) -> Floats:
+        misfits = (self._misfit(*self._even_spreads[0])[:-1] * self._is_ordinary).sum(axis=0)
+        windows = (self._is_ordinary * (self._expected_inside[:-1] != 0)).sum(axis=0)
+        in_family = _divide(np.bincount(self._families, misfits), np.bincount(self._families, windows))
+        return np.asarray(
+            (misfits + _FAMILY_WINDOWS * in_family[self._families]) / (windows + _FAMILY_WINDOWS)
+        )
 
     @cached_property
     def _even_spreads(self) -> list[tuple[Floats, Floats]]:
@@ -205,10 +221,10 @@ def compare_with_median(rows: Floats) -> Floats:
     return np.asarray(_deviance(rows[-1], expected)[rows[-1] + expected >= _FEW_ROWS])
 
 
-def _divide(numerator: Floats | float, denominator: Floats) -> Floats:
+def _divide(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """The quotient, and 0 where the denominator is 0."""
     quotient = np.zeros(np.broadcast(numerator, denominator).shape)
-    return np.asarray(np.divide(numerator, denominator, out=quotient, where=denominator != 0))
+    return np.asarray(np.divide(numerator, denominator, out=quotient, where=np.not_equal(denominator, 0)))
 
 
 def _median(values: Floats, is_known: Mask) -> Floats:

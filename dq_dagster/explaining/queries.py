@@ -32,15 +32,14 @@ SUMS = {
 def count_values(rows: MonitoredRows, columns: Sequence[Column], windows: Sequence[Window]) -> str:
     """How many values each column has among some of the windows' rows."""
     items = [f"{rows.dialect.groupable(column)} as dq_by_{at}" for at, column in enumerate(columns)]
-    sample = f"select {', '.join(items)} {rows.from_clause(rows.time and rows.time.within(windows))}"
+    sample = f"select {', '.join(items)} {rows.in_windows(windows)}"
     counts = ", ".join(f"count(distinct dq_by_{at})" for at in range(len(columns)))
     return f"select {counts} from ({sample} limit {_SAMPLE_ROWS}) dq_sample"
 
 
 def select_segment(rows: MonitoredRows, window: Window, segment: Mapping[Column, str | None]) -> str:
     """A query for a person to run, which gives the segment's rows in the window."""
-    conditions = [rows.time.within([window])] if rows.time else []
-    return f"select * {rows.from_clause(' and '.join([*conditions, *_having(rows, segment)]))}"
+    return f"select * {rows.in_windows([window], *_having(rows, segment))}"
 
 
 class Breakdown:
@@ -124,7 +123,7 @@ class Breakdown:
         filters = [name(one_if(" and ".join(["true", *_having(self._rows, q.within)]))) for q in questions]
         labels = [f"{dialect.groupable(column)} as dq_by_{at}" for at, column in enumerate(self._columns)]
         inner = ",\n  ".join([*(f"{sql} as {alias}" for sql, alias in inputs.items()), self._hour, *labels])
-        source = self._rows.from_clause(time and time.within(self.windows))
+        source = self._rows.in_windows(self.windows)
         wanted, is_wanted = self._windows_by_question()
         return (
             f"(\nselect dq_question, dq_window, {', '.join([*keys, *items])}\n"

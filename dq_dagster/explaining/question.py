@@ -30,6 +30,11 @@ class MonitoredRows:
     #: Of these, only true categories may be named.
     unasked: Sequence[Column] = ()
 
+    def in_windows(self, windows: Sequence[Window], *conditions: str) -> str:
+        """FROM and WHERE for the rows of these windows that meet all the conditions."""
+        in_time = [self.time.within(windows)] if self.time else []
+        return self.from_clause(" and ".join([*in_time, *conditions]) or None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Quantity:

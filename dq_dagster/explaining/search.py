@@ -103,7 +103,7 @@ def _find_best(contrast: Contrast, candidates: Candidates, direction: int) -> in
     )
     if not is_eligible.any():
         return None
-    scores = contrast.gain - np.median(contrast.dispersion) * candidates.costs
+    scores = contrast.gain - contrast.typical_dispersion * candidates.costs
     return int(np.where(is_eligible, scores, -np.inf).argmax())
 
 

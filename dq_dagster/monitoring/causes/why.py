@@ -1,36 +1,29 @@
 """Explaining one window of one table on demand. Nothing is stored."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-import numpy as np
-
-from dq_dagster.errors import DqError, SettingsError, unknown
+from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.explaining.answers import MOST_ASKED_VALUES, MOST_COLUMNS, Answer
-from dq_dagster.explaining.columns import FEWEST_PEERS
 from dq_dagster.history import History
 from dq_dagster.model.finding import Compared, Finding
 from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.why import Explanation, WhyResult
 from dq_dagster.model.window import Baseline, Window, WindowRecord
+from dq_dagster.monitoring.causes.comparing import compare_with_earlier, find_measure, measure_with_earlier
 from dq_dagster.monitoring.causes.questions import Asker, describe_rows
 from dq_dagster.monitoring.causes.row_causes import ROW_CAUSES, answer_findings, with_answer
 from dq_dagster.monitoring.lineage_causes import LineageCauses
-from dq_dagster.monitoring.metrics.builtin import METRICS
 from dq_dagster.monitoring.metrics.plan import Measure, definition_of
 from dq_dagster.monitoring.metrics.planner import plan_metrics
-from dq_dagster.monitoring.scan.measuring import measure
-from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.windows.schedule import calendar_of, periods_windows
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.project.artifacts.code_parts import CodeParts
-from dq_dagster.project.config.settings import MetricRequest
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.fields import Fields
@@ -46,8 +39,6 @@ from dq_dagster.wording.windows import window_label
 #: How many windows of the history are read, to know which earlier ones had findings of their own.
 _STORED_WINDOWS = {"hour": 24 * 7 * 13, "day": 7 * 13}
 _DEFAULT_STORED_WINDOWS = 14
-#: A value has clearly moved if it is this many times further from the usual one than the earlier ones mostly are.
-_CLEAR_MOVE = 4.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,13 +127,15 @@ class _Inquiry:
         self._warehouse: Warehouse = macros.warehouse
         columns = self._warehouse.columns(str(table.relation))
         self._fields = Fields(self._warehouse, str(table.relation), columns)
-        self._plan_for = partial(plan_metrics, macros, columns=columns, policy=policy)
-        self._plan = self._plan_for(table)
+        plan_for = partial(plan_metrics, macros, columns=columns, policy=policy)
+        self._plan = plan_for(table)
         self._column = self._find(request.column, "--column").name if request.column else None
         self._by = list(dict.fromkeys(map(self._find_public, request.by)))
         if len(self._by) > MOST_COLUMNS:
             raise SettingsError(f"--by takes at most {MOST_COLUMNS} columns.")
-        self._measure = self._plan_measure(request.metric) if request.metric else None
+        self._measure: Measure | None = None
+        if request.metric:
+            self._plan, self._measure = find_measure(self._plan, plan_for, request.metric, self._column)
 
     def explain(self, window: Window | None, stored: Mapping[Window, WindowRecord]) -> WhyResult:
         name, advice = self._table.name, "To explain a metric without a finding, give --metric."
@@ -156,8 +149,9 @@ class _Inquiry:
                 raise SettingsError(
                     f"{name} is measured whole, so only its present can be explained. Leave out --window."
                 )
-            stored = self._measure_again(self._measure, window, stored)
-            findings = findings[:1] or [self._compare(self._measure, window, stored)]
+            measured = measure_with_earlier(self._plan, self._measure, window, self._warehouse, self._clock)
+            stored = {w: replace(r, findings=stored.get(w, r).findings) for w, r in measured.items()}
+            findings = findings[:1] or [compare_with_earlier(self._plan, self._measure, window, stored)]
         if not findings:
             label = window_label(
                 *(edge.astimezone(calendar_of(self._table.settings).zone) for edge in window)
@@ -216,83 +210,3 @@ class _Inquiry:
                 f"--by: {column.name} is private, so its values cannot be named. Leave it out."
             )
         return column
-
-    def _plan_measure(self, metric: str) -> Measure:
-        """The series that is asked for. If the table's settings do not measure it, it is added to the plan."""
-        planned = [m for m in self._plan.measures if m.series.metric == metric]
-        if self._column is None and len(planned) == 1:
-            return planned[0]
-        if self._column is None and (planned or (metric in METRICS and METRICS[metric].kinds)):
-            raise SettingsError(f"--metric {metric} is a metric of a column. Name the column with --column.")
-        if found := [m for m in planned if m.series.column == self._column]:
-            return found[0]
-        if planned and planned[0].series.column is None:
-            raise SettingsError(f"--metric {metric} is a metric of the whole table. Leave out --column.")
-        if metric not in METRICS:
-            known = [
-                *METRICS,
-                *(m.series.metric for m in self._plan.measures if m.series.column in (None, self._column)),
-            ]
-            raise SettingsError(f"--metric: {unknown('metric', metric, known)}")
-        settings, request = self._table.settings, (MetricRequest(name=metric),)
-        more = {"column": {self._column: request}} if self._column else {"table": request}
-        settings = settings.model_copy(
-            update={"metrics": settings.metrics.model_copy(update=more), "rules": ()}
-        )
-        known_series = set(self._plan.layout.series)
-        self._plan = self._plan_for(replace(self._table, settings=settings))
-        return next(
-            m for m in self._plan.measures if m.series not in known_series and m.series.column == self._column
-        )
-
-    def _measure_again(
-        self, wanted: Measure, window: Window, stored: Mapping[Window, WindowRecord]
-    ) -> dict[Window, WindowRecord]:
-        """The metric in the window and in those that it may be compared with, each with its stored findings."""
-        average = (wanted.series.column, "avg")
-        measures = [
-            m for at, m in enumerate(self._plan.measures) if not at or m is wanted or m.series[:2] == average
-        ]
-        plan = replace(self._plan, measures=tuple(measures), dimensions=())
-        # The window's size decides how many earlier ones it needs.
-        records = measure(Scan(plan, [window]), self._warehouse, self._clock)
-        if earlier := {
-            each for group in Asker(plan, {window: records[0]}).find_earlier(window) for each in group
-        }:
-            records += measure(Scan(plan, sorted(earlier)), self._warehouse, self._clock)
-        return {
-            r.window: replace(r, findings=stored[r.window].findings if r.window in stored else ())
-            for r in records
-        }
-
-    def _compare(self, wanted: Measure, window: Window, records: Mapping[Window, WindowRecord]) -> Finding:
-        zone, (column, metric, definition) = calendar_of(self._table.settings).zone, wanted.series
-        values = {
-            each: float(r.values[0, r.layout.series.index(wanted.series)]) for each, r in records.items()
-        }
-        value, unit = values[window], wanted.unit if wanted.metric else None
-        finding = Finding(
-            table=self._table.name,
-            table_id=self._table.id,
-            kind="comparison",
-            severity="info",
-            window_start=window.start.astimezone(zone),
-            window_end=window.end.astimezone(zone),
-            column=column,
-            metric=metric,
-            value=value if math.isfinite(value) else None,
-            detail=Compared(unit=unit),
-            series_definition=definition,
-        )
-        groups = [
-            [values[each] for each in group if math.isfinite(values.get(each, math.nan))]
-            for group in Asker(self._plan, records).find_earlier(window, finding)
-        ]
-        earlier = np.array(max(groups, key=lambda group: min(len(group), FEWEST_PEERS), default=[]))
-        if not len(earlier):
-            return finding
-        usual = float(np.median(earlier))
-        is_unusual = bool(abs(value - usual) > _CLEAR_MOVE * np.median(np.abs(earlier - usual)))
-        return replace(
-            finding, detail=Compared(unit=unit, usual=usual, windows=len(earlier), is_unusual=is_unusual)
-        )
