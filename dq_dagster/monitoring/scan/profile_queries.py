@@ -22,6 +22,8 @@ COUNTED = (
 _VALUES_IN_A_QUERY = 100
 #: From this many rows on, a column in which few values repeat is a key or free text, and is not listed.
 _ROWS_TO_TELL, _MOST_DISTINCT_SHARE = 30, 0.8
+#: An engine sets memory aside for each list of top values, however short it stays.
+_MOST_TOP_LISTS = 10_000
 _QUARTER_HOUR = timedelta(minutes=15)
 
 _ByPlace = Mapping[int, ProfiledValue]
@@ -104,7 +106,7 @@ class ProfileScan:
         most = _choose({place: str(limit) for place, limit in limits.items()}, "integer")
         if not limits:
             listed = f"cast(null as {dialect.text})"
-        elif dialect.join_top_sql:
+        elif dialect.join_top_sql and len(limits) * len(self.scan.windows) <= _MOST_TOP_LISTS:
             entry = _entry(dialect, "dq_pair[1]", "dq_pair[2]")
             top = dialect.join_top_sql.format(entry, "dq_value", "dq_rows", max(limits.values()))
             listed = f"case when {_is_vocabulary('count(*)', 'sum(dq_rows)', most)} then {top} end"
