@@ -38,5 +38,5 @@ def compare() -> None:
     ratios = [total / own for own, total in runs]
     print(f"\nBytes that a daily run reads, at BigQuery's sizes, over {RUNS} days")
     print(
-        f"its own window: {runs[-1][0]:,}; with the watch: {min(ratios):.2f} to {max(ratios):.2f} times that"
+        f"its own window: {runs[-1][0]:,}; with the profile and the watch: {min(ratios):.2f} to {max(ratios):.2f} times that"
     )

@@ -64,7 +64,7 @@ def explain() -> None:
             read = [str(len(set(re.findall(r" on (t_\d+)", "\n".join(plan))))) for plan in plans]
             print(f"{name}: {' + '.join(read)}")
             if name == "a daily run":
-                print("\n".join(f"    {line}" for line in plans[-1]))
+                print("\n".join(f"    {line}" for line in plans[-2]))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.model.profile import HOURS_IN_A_DAY, NO_PROFILE, POOLED, TRAITS, Profile, code_of
-from dq_dagster.model.window import WindowRecord
+from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, OF_DATES
 from dq_dagster.monitoring.scan.profile_queries import COUNTED, ProfileScan, read_list
@@ -22,7 +22,7 @@ _ADVICE = (
 
 def measure_profiles(
     scan: ProfileScan, warehouse: Warehouse, records: Sequence[WindowRecord]
-) -> list[Profile]:
+) -> dict[Window, Profile]:
     """A profile for each of the scan's windows, whose records tell which of them are before the table's first row."""
     rows, windows = _fetch(scan, warehouse), len(scan.scan.windows)
     numbers = np.array([row[:-1] for row in rows], dtype=float).reshape(len(rows), 2 + len(COUNTED))
@@ -36,10 +36,10 @@ def measure_profiles(
         if row[-1]:
             lists[row[0]][row[1]] = row[-1]
     columns = tuple(value.name for value in scan.plan.values)
-    return [
-        _make_profile(scan, columns, counts[at], lists[at]) if record.begun else NO_PROFILE
+    return {
+        record.window: _make_profile(scan, columns, counts[at], lists[at]) if record.begun else NO_PROFILE
         for at, record in enumerate(records)
-    ]
+    }
 
 
 def _fetch(scan: ProfileScan, warehouse: Warehouse) -> list[Row]:

@@ -173,14 +173,14 @@ def _scan(run: Run, plan: TablePlan, windows: Iterable[Window]) -> dict[Window, 
     scan = _scan_of(plan, windows)
     fresh = measure(scan, run.warehouse, run.context.clock)
     profile_scan = _profile_scan_of(plan, scan)
-    profiles = measure_profiles(profile_scan, run.warehouse, fresh) if profile_scan else [None] * len(fresh)
+    profiles = measure_profiles(profile_scan, run.warehouse, fresh) if profile_scan else {}
     if plan.metrics.dimensions:
         stored = list(plan.windows.stored.values())
         fresh = add_absent_segments(plan.metrics, plan.schedule.grain, stored, fresh, measure_only)
     is_settled = plan.habits(run.context.clock).is_settled
     return {
-        record.window: replace(record, is_settled=is_settled(record.window), profile=profile)
-        for record, profile in zip(fresh, profiles, strict=True)
+        window: replace(record, is_settled=is_settled(window), profile=profiles.get(window))
+        for window, record in zip(scan.windows, fresh, strict=True)
     }
 
 
