@@ -10,6 +10,9 @@ Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+#: numpy sorts one cell at a time, which is slow for no more samples than this.
+_FEW_SAMPLES = 7
+
 
 def earlier(values: NDArray[Scalar], size: int, first: int = 0, fill: float = np.nan) -> NDArray[Scalar]:
     """[..., window from `first` on, size] A view of the values before each window, oldest first."""
@@ -35,10 +38,13 @@ class Ranked:
     """Quantiles along the last axis of `samples`, where `count` says how many of them are not NaN."""
 
     def __init__(self, samples: Array, count: NDArray[np.int64]) -> None:
-        ordered = np.array(samples, order="C")
-        ordered.sort()
-        self._flat = ordered.reshape(-1)
-        self._origin = np.arange(0, ordered.size, ordered.shape[-1]).reshape(count.shape)
+        size, cells = samples.shape[-1], np.arange(count.size).reshape(count.shape)
+        if size <= _FEW_SAMPLES:
+            self._flat, self._origin, self._stride = _sort_few(samples).reshape(-1), cells, count.size
+        else:
+            ordered = np.array(samples, order="C")
+            ordered.sort()
+            self._flat, self._origin, self._stride = ordered.reshape(-1), cells * size, 1
         self._last = np.maximum(count - 1, 0)
 
     @classmethod
@@ -65,7 +71,18 @@ class Ranked:
         return between
 
     def _at(self, rank: NDArray[np.int64]) -> Array:
-        return self._flat.take(self._origin + rank)
+        return self._flat.take(self._origin + rank * self._stride)
+
+
+def _sort_few(samples: Array) -> Array:
+    """[rank, ...] The last axis sorted, NaN last, by swapping neighbours in all cells at once."""
+    ordered = np.moveaxis(samples, -1, 0).copy()
+    for turn in range(len(ordered)):
+        left, right = ordered[turn % 2 : -1 : 2], ordered[turn % 2 + 1 :: 2]
+        smaller = np.fmin(left, right)
+        np.maximum(left, right, out=right)
+        left[...] = smaller
+    return ordered
 
 
 def filled(values: Array, fallback: Array | float) -> Array:

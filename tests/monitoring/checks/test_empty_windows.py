@@ -16,6 +16,21 @@ def test_every_window_of_an_outage_is_reported_however_long_it_lasts(settings):
     assert results[-1].findings[0].message.startswith("the table looks dead: it has had no rows for")
 
 
+def test_an_outage_is_news_for_three_weeks_and_fails_to_its_end_even_at_weekends():
+    results = Measured([100, 103, 98, 101, 97, 0, 0] * 4 + [0] * 40).judge(28)
+    news = [at for at, result in enumerate(results) if any(not f.is_repeat for f in result.findings)]
+
+    assert news == [at for at in range(19) if at % 7 < 5]
+    assert {result.status for result in results[21:]} == {"warn"}
+
+
+def test_a_table_with_seasons_is_not_faulty_in_a_long_one_and_does_not_pass_for_ever():
+    results = Measured((H[:14] + [0] * 10) * 3 + H + [0] * 180).judge(100)
+
+    assert not any(result.findings for result in results[:174])
+    assert [results[at].status for at in (20, 100, 179)] == ["pass", "skipped", "warn"]
+
+
 def test_a_backfill_reports_all_15_days_of_a_hole(duck):
     duck.daily("t", [*H, *[0] * 15, *H[:5]])
     duck.monitor("t", time_filter="at")

@@ -47,6 +47,14 @@ def timeline(rows, grain="day", start=MONDAY, **metrics):
     )
 
 
+def of_amounts(amounts, **metrics):
+    """`amounts` is [window, row]."""
+    days, rows = amounts.shape
+    statistics = {"min": np.nanmin, "max": np.nanmax, "avg": np.nanmean, "stddev": np.nanstd}
+    measured = {name: statistic(amounts, axis=1) for name, statistic in statistics.items()}
+    return timeline([rows] * days, **measured, **metrics)
+
+
 def judge(table, first=0, look_back=None, threshold=DEFAULT_THRESHOLD):
     thresholds = np.broadcast_to(threshold, len(table.series)).astype(float)
     return bands(table, first, look_back or default_look_back(table.grain), thresholds)
@@ -182,6 +190,9 @@ class TestEmptyWindows:
         rows = [*np.random.default_rng(0).poisson(1.5, 120), *[0] * 40]
         assert set(alerts(timeline(rows))) >= set(range(140, 160))
 
+    def test_a_table_that_has_been_silent_for_weeks_twice_may_be_again(self):
+        assert alerts(timeline((H + [0] * 9) * 2 + H * 2 + [0] * 30))[-1] < 74
+
     def test_a_repaired_outage_is_quiet_and_does_not_excuse_the_next(self):
         assert alerts(timeline(H + [0] * 16 + H + [0])) == [*range(28, 44), 72]
 
@@ -288,6 +299,20 @@ class TestColumns:
     def test_one_stray_null_is_not_worth_an_alert(self):
         assert alerts(one_series("nulls_percent", [0] * 28 + [1])) == []
 
+    @pytest.mark.parametrize(("rows", "nulls"), [(200, 15), (1500, 15), (1500, 135), (100_000, 1000)])
+    def test_the_first_nulls_in_a_column_are_flagged(self, rows, nulls):
+        assert alerts(timeline([rows] * 21, nulls_percent=[0] * 20 + [100 * nulls / rows])) == [20]
+
+    @pytest.mark.parametrize("share", [0.04, 0.1, 0.25])
+    @pytest.mark.parametrize(("factor", "metric"), [(NAN, "nulls_percent"), (100, "avg")])
+    def test_a_fault_in_one_segment_is_flagged(self, share, factor, metric):
+        rng = np.random.default_rng(0)
+        amounts = np.where(rng.random((60, 800)) < 0.005, NAN, rng.lognormal(3, 0.8, (60, 800)))
+        amounts[-1, : int(800 * share)] *= factor
+        table = of_amounts(amounts, nulls_percent=100 * np.isnan(amounts).mean(axis=1))
+        assert alerts(table) == [59]
+        assert metric in odd_at_end(table)
+
     def test_zeros_in_a_column_that_is_never_zero(self):
         assert odd_at_end(timeline([80] * 61, min=[1] * 60 + [0], avg=2.4, stddev=2, max=12)) == {"min"}
 
@@ -339,6 +364,27 @@ class TestColumns:
     def test_twenty_steady_tables_raise_at_most_one_alert_in_sixty_days(self, distribution, rows_a_day):
         rng = np.random.default_rng(rows_a_day)
         assert sum(len(alerts(steady_table(rng, distribution, rows_a_day, 74))) for _ in range(20)) <= 1
+
+
+class TestTotals:
+    @staticmethod
+    def revenue(stores):
+        """[day, store] Stores of very different sizes, which are quieter at weekends."""
+        rng = np.random.default_rng(stores)
+        days = np.resize([1, 1, 1, 1.05, 1.2, 0.9, 0.7], 59) * rng.normal(1, 0.03, 59)
+        return days[:, None] * rng.lognormal(7, 0.8, stores) * rng.normal(1, 0.02, (59, stores))
+
+    @pytest.mark.parametrize("stores", [1, 3, 12, 400])
+    @pytest.mark.parametrize(("kept", "odd"), [(0.9, []), (0.67, [58]), (0.3, [58])])
+    def test_a_mart_that_loses_a_third_of_its_revenue_is_flagged(self, stores, kept, odd):
+        revenue = self.revenue(stores)
+        revenue[-1] *= kept
+        assert alerts(of_amounts(revenue)) == odd
+
+    def test_so_is_one_whose_largest_stores_have_sent_next_to_nothing(self):
+        revenue = np.sort(self.revenue(12))
+        revenue[-1, -2:] *= 0.1
+        assert "avg" in odd_at_end(of_amounts(revenue))
 
 
 class TestWholeTables:

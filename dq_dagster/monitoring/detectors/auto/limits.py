@@ -5,7 +5,7 @@ import numpy as np
 from dq_dagster.monitoring.detectors.auto.cast import Cast
 from dq_dagster.monitoring.detectors.auto.forecast import ABOVE, BELOW, Forecast
 from dq_dagster.monitoring.detectors.auto.frame import Frame
-from dq_dagster.monitoring.detectors.auto.reach import Reach
+from dq_dagster.monitoring.detectors.auto.outlook import Outlook
 from dq_dagster.monitoring.detectors.rolling import Array, Ranked, earlier
 
 #: Loads that a whole table must have had before their pace is known.
@@ -14,20 +14,20 @@ _FEWEST_LOADS = 3
 _ALL_MISSING, _ALL_COPIED = np.arcsin(np.sqrt([0.99, 0.49]))
 
 
-def find_natural_floor(reach: Reach) -> Array:
+def find_natural_floor(outlook: Outlook) -> Array:
     """The lower bound for the minimum and mean of a column that is never negative, or never zero; otherwise NaN."""
-    cast, parameters, threshold = reach.cast, reach.frame.parameters, reach.threshold
-    usual, evidence, smallest = reach.anchor[BELOW], reach.forecast.evidence, reach.extremes[:, BELOW]
+    cast, parameters, threshold = outlook.cast, outlook.frame.parameters, outlook.threshold
+    usual, evidence, smallest = outlook.anchor[BELOW], outlook.forecast.evidence, outlook.extremes[:, BELOW]
     # The longer the history, the more of its lowest values may have been incidents.
     lowest = np.choose(np.minimum(evidence // 50, 2), smallest[:3])
     is_positive = (evidence >= parameters.sign_known) & (lowest >= 0) & (usual >= 0)
-    mean = np.abs(cast.sibling(reach.expected, "avg"))
+    mean = np.abs(cast.sibling(outlook.expected, "avg"))
     # Normally distributed values would have gone lower by now, so something stops these.
-    is_limited = (mean - lowest) * threshold < parameters.hard_limit * reach.deviation
+    is_limited = (mean - lowest) * threshold < parameters.hard_limit * outlook.deviation
     is_whole = (smallest[:2] == np.rint(smallest[:2])).all(axis=0)
     step = np.where(is_whole, 1, 0.01)
-    is_clear = (lowest >= reach.anchor[ABOVE]) | (smallest[1] > parameters.clear_of_zero * step)
-    is_far = usual > parameters.steps * (reach.spread[BELOW] + step) * threshold
+    is_clear = (lowest >= outlook.anchor[ABOVE]) | (smallest[1] > parameters.clear_of_zero * step)
+    is_far = usual > parameters.steps * (outlook.spread[BELOW] + step) * threshold
     is_never_zero = (smallest[1] > 0) & ((is_limited & is_clear) | is_far)
     # A round bound, far below the lowest value so far.
     above_zero = np.where(is_whole, 0.5, np.minimum(10 ** np.floor(np.log10(smallest[1] / 100)), step))

@@ -29,10 +29,11 @@ class Parameters(NamedTuple):
     #: The floors of shares are angles: 0.07 leads from none to 0.5%, and from 50% to 57%.
     share: Tolerance = Tolerance(0.4, 0.07)
     repeats: Tolerance = Tolerance(0.15, 0.2)
-    fewer_gaps: Tolerance = Tolerance(0.7, 0.5)
+    #: The floor is a share of the window's rows.
+    fewer_gaps: Tolerance = Tolerance(0.7, 0.3)
     mean: Tolerance = Tolerance(0.5, 0.1, 0.5)
     #: A fall in the mean of rows that are themselves totals, such as one for each store and day.
-    total: Tolerance = Tolerance(0.3, 0.25)
+    total: Tolerance = Tolerance(0.3, 0.2)
     extreme: Tolerance = Tolerance(0.7, 0.5, 1.8)
     scatter: Tolerance = Tolerance(0.9, 2.0)
     mean_length: Tolerance = Tolerance(0.4, 0.3)
@@ -52,7 +53,7 @@ class Parameters(NamedTuple):
     #: A number is of another order of size once it is this many times as large.
     order_of_size: float = 10.0
     #: So many rows can share a quirk by accident, unless they are more than `burst_share` of their window.
-    burst: float = 5.0
+    burst: float = 4.0
     burst_share: float = 0.07
     #: Whole numbers, such as small counts and lengths, may always move by this much.
     steps: float = 4.0

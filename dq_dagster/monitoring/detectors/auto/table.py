@@ -12,8 +12,9 @@ from dq_dagster.monitoring.detectors.auto.limits import (
     follow_running_total,
     hold_total_breakage,
 )
+from dq_dagster.monitoring.detectors.auto.outlook import Outlook, find_noise_factor
 from dq_dagster.monitoring.detectors.auto.parameters import DEFAULT_THRESHOLD
-from dq_dagster.monitoring.detectors.auto.reach import Reach, find_noise_factor
+from dq_dagster.monitoring.detectors.auto.reach import find_bounds, find_moved_by_few_rows
 from dq_dagster.monitoring.detectors.auto.roles import Family, Scale
 from dq_dagster.monitoring.detectors.auto.scales import as_measured, as_quantities, steadied
 from dq_dagster.monitoring.detectors.rolling import Array, earlier, filled, total
@@ -42,12 +43,13 @@ def learn_table(frame: Frame, cast: Cast, thresholds: Floats, has_min_change: Fl
         forecast = follow_running_total(frame, steady[:, 0], forecast)
     room = np.where(frame.holidays[first:] & ~cast.is_table_wide, frame.parameters.holiday_room, 1)
     threshold = thresholds[:, None] / DEFAULT_THRESHOLD * room
-    reach = Reach(frame, cast, forecast, taught, now, threshold, has_min_change[:, None])
+    outlook = Outlook(frame, cast, forecast, taught, now, threshold)
 
-    natural_floor = find_natural_floor(reach)
-    bands = as_measured(cast, _limit(reach, past, natural_floor), frame.judged_rows, lengths[first:])
+    natural_floor = find_natural_floor(outlook)
+    quantities = _limit(outlook, find_bounds(outlook, has_min_change), past, natural_floor)
+    bands = as_measured(cast, quantities, frame.judged_rows, lengths[first:])
     rhythm = forecast.rhythm
-    bands[:, :, 0], rhythm[:, 0] = _allow_for_empty_windows(reach, *bands[:, :, 0])
+    bands[:, :, 0], rhythm[:, 0] = _allow_for_empty_windows(outlook, *bands[:, :, 0])
     expected, low, high = _stretch_with_rows(frame, cast, bands)
 
     ready = frame.find_ready()
@@ -56,16 +58,16 @@ def learn_table(frame: Frame, cast: Cast, thresholds: Floats, has_min_change: Fl
     has_value = np.isfinite(now) | (frame.judged_rows > 0)
     judged = ready & ~np.isnan(expected) & (cast.family[Family.ROWS] | (is_known & has_value))
     expected, low, high = np.where(judged, [np.clip(expected, low, high), low, high], np.nan)
-    excused = reach.find_moved_by_few_rows() & ~(now < natural_floor)
+    excused = find_moved_by_few_rows(outlook) & ~(now < natural_floor)
     return Bands(expected, low, high, rhythm * judged, excused & judged, ready[:, 0])
 
 
-def _limit(reach: Reach, past: Array, natural_floor: Array) -> Array:
+def _limit(outlook: Outlook, bounds: Array, past: Array, natural_floor: Array) -> Array:
     """[expected or low or high] The model's bands, within what each kind of quantity can be and can say."""
-    frame, cast = reach.frame, reach.cast
-    low, high = reach.find_bounds()
+    frame, cast = outlook.frame, outlook.cast
+    low, high = bounds
     # An extreme moves inwards whenever a window is small. If it matters, the mean moves too.
-    has_mean = ~np.isnan(cast.sibling(reach.expected, "avg", "avg_length"))
+    has_mean = ~np.isnan(cast.sibling(outlook.expected, "avg", "avg_length"))
     low = np.fmax(np.where(cast.having("max") & has_mean, -np.inf, filled(low, -np.inf)), natural_floor)
     # Whether a window may be empty, or end early on a holiday, is for the row count to say.
     is_unwatched = cast.family[Family.FRESHNESS] & ((frame.judged_rows == 0) | frame.holidays[frame.first :])
@@ -73,18 +75,20 @@ def _limit(reach: Reach, past: Array, natural_floor: Array) -> Array:
     high = np.where(is_unwatched, np.inf, np.fmax(filled(high, np.inf), natural_floor))
     if frame.timeline.whole_table:
         ages = cast.family[Family.FRESHNESS][:, 0]
-        high[:, ages] = cap_age_of_whole_table(frame, past[:, ages], high[:, ages], reach.threshold[ages])
+        high[:, ages] = cap_age_of_whole_table(frame, past[:, ages], high[:, ages], outlook.threshold[ages])
     smallest, largest = np.where(cast.is_signed, -np.inf, 0), np.where(cast.family[Family.SHARES], 1, np.inf)
-    return np.asarray(np.clip([reach.expected, low, high], smallest, largest))
+    return np.asarray(np.clip([outlook.expected, low, high], smallest, largest))
 
 
-def _allow_for_empty_windows(reach: Reach, expected: Array, low: Array, high: Array) -> tuple[Array, Array]:
+def _allow_for_empty_windows(
+    outlook: Outlook, expected: Array, low: Array, high: Array
+) -> tuple[Array, Array]:
     """[expected or low or high, segment, judged window] The band of the row count, and its rhythm."""
-    frame, forecast = reach.frame, reach.forecast
+    frame, forecast = outlook.frame, outlook.forecast
     # A rival forecast that is lower only by chance does not make an empty window likelier.
-    least = np.minimum(reach.expected, reach.anchor[BELOW] + reach.spread[BELOW])[:, 0]
+    least = np.minimum(outlook.expected, outlook.anchor[BELOW] + outlook.spread[BELOW])[:, 0]
     least *= frame.lengths[frame.first :]
-    empty = judge_emptiness(frame, least, reach.spread[BELOW, :, 0] ** 2 / least, reach.threshold[0])
+    empty = judge_emptiness(frame, least, outlook.spread[BELOW, :, 0] ** 2 / least, outlook.threshold[0])
     expected = np.where(empty.is_usual, 0, filled(expected, empty.mean_rows))
     low = np.where(empty.is_odd, np.fmax(low, 1), 0)
     high = np.where(forecast.evidence[:, 0] >= _FEWEST_ERRORS, high, np.inf)

@@ -17,7 +17,7 @@ Taught = Mapping[int, Floats]
 Guess = Callable[[int, int], Floats]
 
 #: Windows learnt at once after a wrong guess. Each right guess makes the next batch four times as long.
-_FIRST_BATCH = 8
+_FIRST_BATCH = 20
 
 
 class _Batches:
