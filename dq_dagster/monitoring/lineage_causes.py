@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.explaining.code_causes import CodeCauses
+from dq_dagster.explaining.code_causes import Cause, CodeCauses
 from dq_dagster.explaining.code_changes import Dependence
 from dq_dagster.explaining.upstream import UpstreamCauses
 from dq_dagster.history import History
@@ -92,16 +92,20 @@ class LineageCauses:
 
         return [explain(finding) if finding.window_start else finding for finding in findings]
 
-    def _rank(
-        self, changes: Sequence[CodeCause], origin: UpstreamCause | None
-    ) -> Sequence[CodeCause | UpstreamCause]:
-        """A change downstream of where the trouble starts cannot have started it, so it comes last."""
+    def _rank(self, changes: Sequence[CodeCause], origin: UpstreamCause | None) -> Sequence[Cause]:
+        """A change downstream of where the trouble starts cannot have started it, so it comes last.
+
+        It is left out unless it bears on the finding's own column.
+        """
         if origin is None:
             return list(changes)
         manifest = self._project.manifest
         above = {origin.table_id, *upstream_of(manifest, manifest.tables[origin.table_id])}
-        ranked: list[CodeCause | UpstreamCause] = [*changes, origin]
-        return sorted(ranked, key=lambda cause: cause.table_id not in above)
+        return [
+            *(change for change in changes if change.table_id in above),
+            origin,
+            *(change for change in changes if change.table_id not in above and change.column),
+        ]
 
     def _prepare_code_causes(
         self, table: Table, baseline: Baseline, span: Window, first: Window

@@ -3,7 +3,7 @@
 import pytest
 
 import dq_dagster
-from tests.support.lineage import Pipeline
+from tests.support.lineage import MART, RULES, STAGING, Pipeline
 from tests.support.site import day
 
 AT_MOST_100 = {"metric": "max", "max": 100}
@@ -42,6 +42,19 @@ def test_the_furthest_table_is_named_though_an_earlier_run_measured_it(shop):
     shop.run(0, select=["raw"])
 
     assert named(shop.causes(0, "upstream", select=["stg", "mart"])) == [("raw", "amount")]
+
+
+def test_a_change_below_the_origin_comes_last_and_only_if_it_bears_on_the_column(shop):
+    shop.run(0)
+    shop.spoil(1)
+    shop.model("stg", STAGING.replace("amount as", "amount + 1 as"))
+    shop.model("mart", f"{MART} where id >= 0", rules=RULES)
+    [finding] = shop.run(1)
+
+    assert [(cause.kind, cause.table) for cause in finding.causes if cause.kind in ("code", "upstream")] == [
+        ("upstream", "raw"),
+        ("code", "stg"),
+    ]
 
 
 def test_why_names_a_table_that_was_measured_later(shop):

@@ -45,7 +45,7 @@ FINDING = Finding(
             {"causes": (SEGMENT, replace(HOURS, is_empty=True), CODE, UPSTREAM)},
             (
                 "Where: 93% of the missing rows have country = DE and app = NULL; no rows from 18:00 to 22:00",
-                "Why: stg changed since the last good window, and that can alter which rows the table has; "
+                "Why: stg changed since the last good window, and that can alter the table's rows; "
                 "the trouble starts upstream, in raw",
             ),
         ),

@@ -233,6 +233,6 @@ def _describe_state(named: NamedState) -> Entry:
         "table_id": named.table_id,
         "is_monitored": named.is_monitored,
         "status": state.status,
-        "reasons": word_state(state) or ["The table is not monitored, and no dbt test of it is stored."],
+        "reasons": word_state(state),
         "findings": list({finding.id: finding.to_dict() for finding in state.findings}.values()),
     }

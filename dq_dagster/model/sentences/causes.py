@@ -84,7 +84,7 @@ def word_code(cause: CodeCause) -> str:
         subject = cause.subject or ""
         subject = subject[:_LONGEST_SUBJECT] + "…" * (len(subject) > _LONGEST_SUBJECT)
         commit = f" ({cause.commit}, '{subject}')" if subject else f" ({cause.commit})"
-    altered = cause.column or "which rows the table has"
+    altered = cause.column or "the table's rows"
     return f"{what} changed since the last good window{commit}, and that can alter {altered}"
 
 
