@@ -10,11 +10,11 @@ from dataclasses import replace
 from functools import cache, cached_property
 
 from dq_dagster.errors import DqError, WarehouseError
-from dq_dagster.explaining.code_causes import Cause, CodeCauses
+from dq_dagster.explaining.code_causes import CodeCauses
 from dq_dagster.explaining.code_changes import Dependence
 from dq_dagster.explaining.upstream import UpstreamCauses
 from dq_dagster.history import History
-from dq_dagster.model.cause import CodeCause, UpstreamCause
+from dq_dagster.model.cause import Cause, CodeCause, UpstreamCause
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.incident import window_of
 from dq_dagster.model.watch import CodeInUse
