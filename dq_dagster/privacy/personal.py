@@ -14,7 +14,7 @@ _NAME_SHAPED_SHARE = 0.8
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _CAPITALISED = r"[A-ZÀ-ÞĀ-ЯΑ-Ω](?:[^\W\d_]|['’-])*\.?"  # noqa: RUF001
 _PARTICLE = "van|von|de[nrl]?|d[aiu]|l[ae]|bin|al"
-_NAME_SHAPE = re.compile(rf"{_CAPITALISED},?(?: (?:(?:{_PARTICLE}) )*{_CAPITALISED}){{1,2}}")
+_NAME_SHAPE = re.compile(rf"{_CAPITALISED},?(?: (?:(?:{_PARTICLE}) )*{_CAPITALISED}){{0,2}}")
 _STREET = (
     "st|street|rd|road|ave?|avenue|ln|lane|dr|drive|blvd|boulevard|way|court|pl|place|square|terrace|close|crescent"
     "|gardens|grove|hill|row|mews|walk|alley|circle|trail|loop|plaza|parkway|pkwy|highway|hwy"
@@ -34,7 +34,7 @@ _PERSONAL_VALUE = re.compile(
             r"(?i:(?:stra(?:ss|ß)e|str\.|weg|gasse|straat|laan|gatan) \d|\b(?:rue|calle|rua|via|ul\.) .*\d)",
             r"^\d{3,},? [A-Z][a-z]+ [A-Z][a-z]+|^\d+,? (?i:rue|avenue) |\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
             # A secret: a well-known prefix, or a long run in which letters and digits alternate.
-            r"\b(?:[spr]k[_-](?:live|test|proj)|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|eyJ|whsec_)",
+            r"\b(?:[spr]k[_-](?:live|test|proj)|sk-\w{6}|tok_\w{6}|glpat-|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|eyJ|whsec_)",
             r"-----BEGIN|^\$2[aby]\$|(?i:\bbearer \S|(?:password|secret|token|api_?key)\s*[=:])",
             r"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z+/]*\d+[A-Za-z+/]){2}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}",
             # A title and a name.
@@ -52,6 +52,7 @@ class _Look(Enum):
     IDENTIFIER = "a UUID or a long number"
     GIVEN_NAME = "a given name alone"
     NAME_SHAPED = "two or three capitalised words that are not known"
+    SURNAME_SHAPED = "one such word"
 
 
 @lru_cache(maxsize=8192)
@@ -78,6 +79,8 @@ def find_personal_values(column: str, rows_by_value: Mapping[str, int]) -> set[s
     certain = {_Look.PERSONAL} if _identifies_a_thing(column) else {_Look.PERSONAL, _Look.IDENTIFIER}
     likely = {*certain, _Look.GIVEN_NAME} if may_be_people else certain
     possible = {*likely, _Look.NAME_SHAPED} if may_be_people else likely
+    if may_be_people and column.lower().endswith("name"):
+        possible.add(_Look.SURNAME_SHAPED)
 
     def share(kinds: set[_Look]) -> float:
         rows = sum(rows_by_value[value] for value, look in looks.items() if look in kinds)
@@ -96,9 +99,9 @@ def _look_of(value: str) -> _Look | None:
         return _Look.PERSONAL
     if _has_given_name(value):
         return _Look.PERSONAL if len(_split(value)) > 1 else _Look.GIVEN_NAME
-    return (
-        _Look.NAME_SHAPED if _NAME_SHAPE.fullmatch(value.strip()) and not _has_ordinary_word(value) else None
-    )
+    if not _NAME_SHAPE.fullmatch(value.strip()) or _has_ordinary_word(value):
+        return None
+    return _Look.NAME_SHAPED if " " in value.strip() else _Look.SURNAME_SHAPED
 
 
 def _identifies_a_thing(column: str) -> bool:

@@ -72,6 +72,11 @@ def test_where_many_values_look_personal_the_others_are_too(values):
     assert not named("c", *values)
 
 
+def test_single_capitalised_words_are_people_only_in_a_column_of_unknown_names():
+    assert not named("inspector_name", "Quist", "Oort")
+    assert named("store_name", "Quist", "Oort") == named("c", "Quist", "Oort") == {"Quist", "Oort"}
+
+
 def test_a_category_is_public_and_on_many_rows_of_a_small_vocabulary():
     assert not find_categories(TablePolicy(True, frozenset({"status"})), "STATUS", {"paid": 50})
     assert not named("status", "paid", rows=9)
