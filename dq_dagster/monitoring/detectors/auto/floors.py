@@ -49,7 +49,7 @@ def _of_measures(outlook: Outlook) -> Array:
     cast, forecast, parameters = outlook.cast, outlook.forecast, outlook.parameters
     level = np.maximum(np.abs(outlook.anchor), forecast.size / 4)
     least = np.fmax(cast.floor * level, cast.floor_in_deviations * outlook.deviation)
-    least = np.where(outlook.is_total, parameters.total.floor * level, least)
+    least = np.where(outlook.is_total, np.minimum(least, parameters.total.floor * level), least)
     # If the maximum of small whole numbers has always been 5, a 7 is rare but not odd.
     reached = outlook.extremes[0]
     is_whole = cast.having("min", "max", "min_length", "max_length") & (reached == np.rint(reached))
