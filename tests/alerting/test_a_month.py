@@ -86,9 +86,10 @@ def test_a_month_of_daily_loads(duck, pager, web):
 
     # A full refresh with new code raises the prices of eleven past days.
     orders.sql(f"update orders set amount = amount * 1.21 where {between(38, 48)}")
-    orders.configure(blocking=True, node={"checksum": {"name": "sha256", "checksum": "with VAT"}})
+    orders.configure(blocking=True, node={"raw_code": "select * from orders_with_vat"})
     restated = "avg of amount for 12 Feb was 49.9, and is 60.4 now. 10 more windows changed too"
-    assert month.days() == [ALERT, "orders: error (incident 4)", restated]
+    why = "Why: orders changed since the last good window, and that can alter amount"
+    assert month.days() == [ALERT, "orders: error (incident 4)", restated, why]
     assert month.days(2) == moving_on(4, "12 to 22 Feb still differ from what was first measured", restated)
 
     # A column is renamed by mistake, and renamed back.
@@ -99,7 +100,7 @@ def test_a_month_of_daily_loads(duck, pager, web):
     assert month.days(2) == []
 
     # Amounts come in cents for ten days, one of which is short as well.
-    cents = "amount averages 4,999; 41.3 to 58.7 is usual (also its max and stddev)"
+    cents = "amount averages 4,999; 41.3 to 58.8 is usual (also its max and stddev)"
     usual = "41.3 to 58.7 was usual before 15 Mar"
     assert month.days(amount=CENTS) == [ALERT, "orders: error (incident 6)", f"Sun 15 Mar 2026: {cents}"]
     assert month.days(5, amount=CENTS) == [
@@ -112,11 +113,12 @@ def test_a_month_of_daily_loads(duck, pager, web):
     assert month.days(rows=150, amount=CENTS) == [ALERT, "orders: new error (incident 6)", short]
     assert (month.days(3, amount=CENTS), month.result.status) == ([], "fail")
     orders.sql("update orders set amount = amount / 100 where amount > 1000")
+    later = usual.replace("58.7", "58.8")
     assert month.days() == moving_on(
         6,
         "21 Mar is still short",
         short,
-        f"Was: Sun 15 Mar 2026 and 9 more windows: {cents}. Last, Tue 24 Mar 2026: amount averages 5,006; {usual}",
+        f"Was: Sun 15 Mar 2026 and 9 more windows: {cents}. Last, Tue 24 Mar 2026: amount averages 5,006; {later}",
     )
 
     endings = [incident.ended_as for incident in incidents(duck, resolved=True)]
