@@ -34,7 +34,7 @@ def measure(rows: pd.DataFrame, starts: pd.DatetimeIndex) -> pd.DataFrame:
             metrics |= {"stddev": numbers.std(), "variance": numbers.var(), "sum": numbers.sum(min_count=1)}
             flags["zero"] = values.fillna(0) == 0
         else:
-            lengths = values.str.len().astype(float).groupby(window)
+            lengths = values.astype("string").str.len().astype(float).groupby(window)
             metrics = {"min_length": lengths.min(), "max_length": lengths.max(), "avg_length": lengths.mean()}
             flags["missing"] = values.fillna("") == ""
         metrics["distinct_count"] = values.groupby(window).nunique()

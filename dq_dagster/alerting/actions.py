@@ -13,6 +13,7 @@ from dq_dagster.history.table_values import TableValues
 from dq_dagster.model.incident import Incident, Problem, now
 from dq_dagster.model.level import EXPECTATIONS, Expectation
 from dq_dagster.model.notice import Notice
+from dq_dagster.model.share import NEW_VALUES
 
 Wanted = Sequence[int | str]
 
@@ -114,7 +115,8 @@ def _call_expected(incident: Incident, by: str, note: str | None, one_off: bool)
         if problem.ending in _UNMENDED and (problem.is_schema_change or not is_further):
             problem.is_new_level = (
                 problem.finding.kind in ("anomaly", "missing_window")
-                and problem.ending in _GOING_ON
+                # A new category may come only now and then.
+                and (problem.ending in _GOING_ON or problem.finding.metric == NEW_VALUES)
                 and not one_off
             )
             problem.ending = "expected"

@@ -83,6 +83,9 @@ def _what_detector_shows(
         return "unproven"
     if any(f.window_start == window.start and f.value == _value_in(record, f) for f in problem.findings):
         return "reassessed"
+    if odd.share:
+        # A segment that is still absent may pass for having had too few rows to miss.
+        return "unproven" if has_odd_value(record, odd) else "right"
     # In a table that is measured whole, one odd day stays in every later measurement.
     may_be_learnt = whole_table or problem.windows > 1
     # A Monday's band says nothing of a Saturday.
@@ -101,6 +104,8 @@ def _is_related(finding: Finding, problem: Problem) -> bool:
 
 def _value_in(record: WindowRecord, finding: Finding) -> float | None:
     """The window's value of a finding's series and segment. NaN if it has none, and None if it is not measured."""
+    if share := finding.share:
+        return share.percent_in(record.profile) if not record.rows or share.is_in(record.profile) else None
     subjects: list[tuple[str | None, str | None]] = [
         (series.column, series.metric) for series in record.layout.series
     ]

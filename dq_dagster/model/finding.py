@@ -11,9 +11,12 @@ from dq_dagster.model.cause import Cause
 from dq_dagster.model.digests import digest_text
 from dq_dagster.model.sentences.causes import word_causes
 from dq_dagster.model.sentences.findings import word_finding
+from dq_dagster.model.sentences.shares import share_label
 from dq_dagster.model.serializing import IsoDatetime, adapter_for, to_json_fields
 from dq_dagster.model.series import Series
+from dq_dagster.model.share import Share
 from dq_dagster.wording.numbers import Unit
+from dq_dagster.wording.series import segment_label, series_label
 
 FindingKind = Literal[
     "anomaly",
@@ -29,6 +32,8 @@ FindingKind = Literal[
 ]
 #: The kinds that dbt finds. Only dbt's next result can end them.
 DBT_KINDS = ("test", "build", "stale_source")
+#: The variant of a finding that is a further fault during a lasting change.
+AT_A_NEW_LEVEL = "at a new level"
 #: What a band was matched on, so that a finding can say "usual for a Monday".
 RhythmName = Literal["weekday", "hour", "hour_of_week", "day_of_month", "holiday"]
 
@@ -49,6 +54,32 @@ class Unusual(SeriesDetail):
     rhythm: RhythmName | None = None
     #: Set for a further fault during a lasting change. The band is then that of the level which began at this time.
     level_since: IsoDatetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnusualShare(SeriesDetail):
+    """A share of the rows lies outside its band. The finding's value and its band are percentages."""
+
+    type: Literal["unusual_share"] = "unusual_share"
+    unit: Unit | None = Unit.PERCENT
+    #: The codes of the values that are counted, or the hours. `names` has the first few that may be named.
+    codes: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    #: The rows that have the share, and those that could have it.
+    rows: int
+    total: int
+    #: The percentage that was expected.
+    usual: float
+    is_rise: bool
+    #: Values of the column that have lost all their rows to these, or have taken them all.
+    counterparts: tuple[str, ...] = ()
+    #: By how many hours the whole day has moved, if it has.
+    clock_shift: int = 0
+    #: The columns whose shares have moved with this one.
+    other_columns: tuple[str, ...] = ()
+    #: The start of the first window in which the share was odd, and how many there have been with this one.
+    since: IsoDatetime
+    number: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,6 +224,7 @@ class Withheld:
 
 Detail = Annotated[
     Unusual
+    | UnusualShare
     | Dead
     | Undated
     | Unchanged
@@ -283,6 +315,21 @@ class Finding:
         if not (self.window_start and self.window_end and other.window_start and other.window_end):
             return True
         return self.window_start < other.window_end and other.window_start < self.window_end
+
+    @property
+    def share(self) -> Share | None:
+        """The share of the rows that it is about, if it is about one and its values may be shown."""
+        if isinstance(self.detail, UnusualShare):
+            return Share(str(self.column), str(self.metric), self.detail.codes)
+        return None
+
+    @property
+    def series_title(self) -> str:
+        """What a chart of its series shows, such as "avg of amount for country = NZ"."""
+        if isinstance(self.detail, UnusualShare):
+            return share_label(self, self.detail)
+        label = series_label(self.column, self.metric)
+        return f"{label} for {segment_label(self.dimension)}" if self.dimension else label
 
     def reaches(self, fail_on: str) -> bool:
         """Whether the finding fails a run that has this `--fail-on`: warn, error or never."""

@@ -7,11 +7,15 @@ from typing import TypeVar
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.sentences.findings import word_also
 from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
+from dq_dagster.model.share import HOURS, REPEATS, SHARE_METRICS, VALUE
 
 Item = TypeVar("Item", bound=Hashable)
 
 #: The metrics that say most plainly what happened, and so lead a story.
-_PLAINEST = ("repeated_rows_percent", "row_count", *ABSENCE_METRICS, "avg", "avg_length", "sum", "max", "min")
+_PLAINEST = (
+    *("repeated_rows_percent", *SHARE_METRICS, "row_count", *ABSENCE_METRICS),
+    *("avg", "avg_length", "sum", "max", "min"),
+)
 _KINDS = (
     "error",
     "build",
@@ -113,7 +117,10 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
         if finding.column in emptied:
             return "absence"
         is_count = str(finding.metric).endswith("_count") or str(finding.metric).startswith("count_")
-        if finding.metric in VOLUME_METRICS or (volume_moved and is_count):
+        is_absence = finding.metric in (VALUE, HOURS) and finding.value == 0
+        if finding.metric in VOLUME_METRICS or (
+            volume_moved and (is_count or is_absence or finding.metric == REPEATS)
+        ):
             return "volume"
         return finding.column or ("metric", finding.metric)
 

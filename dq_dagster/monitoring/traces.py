@@ -7,6 +7,7 @@ from datetime import datetime
 from dq_dagster.history import Transaction
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.series import Series
+from dq_dagster.model.share import Share
 from dq_dagster.model.trace import Point, Trace
 from dq_dagster.model.window import Baseline, WindowRecord
 
@@ -40,15 +41,31 @@ def _trace(finding: Finding, start: datetime, records: list[WindowRecord]) -> Tr
             if record is records[-1]:
                 low = -math.inf if finding.expected_low is None else finding.expected_low
                 high = math.inf if finding.expected_high is None else finding.expected_high
-            flagged = any(
-                (stored.column, stored.metric) == subject and stored.dimension == finding.dimension
-                for stored in record.findings
-            )
+            flagged = any(_is_about_the_same(stored, finding) for stored in record.findings)
             points.append(Point(record.window.start.astimezone(start.tzinfo), value, low, high, flagged))
     return Trace(finding, tuple(points))
 
 
+def read_share(share: Share, record: WindowRecord) -> tuple[float, float, float]:
+    """A share's value in a window, and its band. Only a window in which it was odd has kept one."""
+    odd = next((each for each in record.findings if each.share and each.share.overlaps(share)), None)
+    low, high = (odd.expected_low, odd.expected_high) if odd else (None, None)
+    return (
+        share.percent_in(record.profile),
+        math.nan if low is None else low,
+        math.nan if high is None else high,
+    )
+
+
+def _is_about_the_same(one: Finding, other: Finding) -> bool:
+    if one.share and other.share:
+        return one.share.overlaps(other.share)
+    return (one.column, one.metric, one.dimension) == (other.column, other.metric, other.dimension)
+
+
 def _numbers(record: WindowRecord, series: Series | None, finding: Finding) -> tuple[float, float, float]:
+    if share := finding.share:
+        return read_share(share, record)
     parts = (None, *record.segments)
     segment = tuple(finding.dimension.values()) if finding.dimension else None
     if series is None or series not in record.layout.series or segment not in parts:

@@ -8,6 +8,7 @@ from functools import cached_property
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.clearance import Clearance
 from dq_dagster.model.series import OF_TIMES, Series
+from dq_dagster.model.share import COMMONEST, FORMATS, HOURS, OF_VALUES, REPEATS
 from dq_dagster.project.lineage.names import mentioned_in
 
 #: Built-in metrics that only count rows, and so may be taken of a private column.
@@ -16,6 +17,7 @@ COUNTS_AND_RATES = frozenset(
         *("row_count", "distinct_table_rows", "repeated_rows_percent", "count_true", "count_false"),
         *("nulls_count", "nulls_percent", "missing_count", "missing_percent", "zero_count", "zero_percent"),
         *("match_regex", "match_regex_percent", "not_match_regex", "not_match_regex_percent"),
+        *(REPEATS, COMMONEST, *FORMATS),
         *("distinct_values", "approx_distinct_values", "duplicate_values", "duplicate_rows", "unique_rows"),
         *("non_finite_count", "orphans_percent"),
     }
@@ -86,7 +88,9 @@ class TablePolicy:
             return True
         if series.metric in STATISTICS and series.column and series.definition in ("", OF_TIMES):
             return not self.hides(series.column)
-        if series.metric == "freshness":
+        if series.metric in OF_VALUES and series.column and not series.definition:
+            return not self.hides(series.column)
+        if series.metric in ("freshness", HOURS):
             return self._shows_time
         return series in self._vetted_series
 

@@ -52,11 +52,13 @@ def segment_label(segment: Mapping[str, str | None]) -> str:
     """A segment's name, such as "country = NZ, app = NULL"."""
 
     def shown(value: str | None) -> str:
-        if not value:
-            return "NULL" if value is None else "''"
-        return value[:_LONGEST_VALUE] + "…" * (len(value) > _LONGEST_VALUE)
+        return "NULL" if value is None else shorten_value(value) or "''"
 
     return ", ".join(f"{name} = {shown(value)}" for name, value in segment.items())
+
+
+def shorten_value(value: str) -> str:
+    return value[:_LONGEST_VALUE] + "…" * (len(value) > _LONGEST_VALUE)
 
 
 def state_value(column: str | None, metric: str | None, value: str, *, is_custom: bool = False) -> str:

@@ -10,7 +10,6 @@ from dq_dagster.model.finding import Finding
 from dq_dagster.monitoring.traces import read_traces
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message, shortened
-from dq_dagster.wording.series import segment_label, series_label
 
 _MOST_CHARTS = 5
 #: Mail clients cut a long message short without saying what they cut.
@@ -39,9 +38,8 @@ def charts_for(message: Message, history: ScreenedHistory) -> dict[int, Chart]:
         with history.reading() as tx:
             traces = read_traces(tx, problem.baseline, [replace(finding, window_start=start)])
         if traces and len(traces[0].points) > 1:
-            title = series_label(finding.column, finding.metric)
-            title += f" for {segment_label(finding.dimension)}" if finding.dimension else ""
-            charts[at] = Chart(f"chart{at}.{message.key}@dq", shortened(title, 200), chart_png(traces[0]))
+            title = shortened(finding.series_title, 200)
+            charts[at] = Chart(f"chart{at}.{message.key}@dq", title, chart_png(traces[0]))
     return charts
 
 

@@ -131,15 +131,10 @@ def _notes_metadata(notes: Sequence[str]) -> dict[str, Any]:
 
 
 def _chart(trace: Trace) -> str:
-    title = _title(trace.finding)
+    title = trace.finding.series_title
     return (
         f"**{markdown.escape(title)}**, with its expected range\n\n{markdown.image(chart_png(trace), title)}"
     )
-
-
-def _title(finding: Finding) -> str:
-    title = series_label(finding.column, finding.metric)
-    return f"{title} for {segment_label(finding.dimension)}" if finding.dimension else title
 
 
 def _table(findings: Sequence[Finding], traces: Mapping[Finding, Trace]) -> dg.MetadataValue[Any]:
@@ -156,7 +151,7 @@ def _table(findings: Sequence[Finding], traces: Mapping[Finding, Trace]) -> dg.M
         history = sparkline(traces[finding]) if finding in traces else ""
         return dg.TableRecord(
             {
-                "metric": f"{_title(finding)} ({kind})" if kind else _title(finding),
+                "metric": f"{finding.series_title} ({kind})" if kind else finding.series_title,
                 "value": value,
                 "expected": expected,
                 "history": history,

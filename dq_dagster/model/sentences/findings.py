@@ -6,6 +6,7 @@ import math
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from dq_dagster.model.sentences.shares import word_share
 from dq_dagster.model.series import ORPHANS, parent_in
 from dq_dagster.wording import counted, listed, percent
 from dq_dagster.wording.numbers import Unit, number, numbers_told_apart, value_and_bound, value_and_range
@@ -59,6 +60,9 @@ def word_finding(finding: Finding) -> str:
             text = _word_withheld(finding)
         case "unusual":
             text = _word_unusual(finding, detail)
+        case "unusual_share":
+            since = _name_window(finding, finding.lasting_since) if finding.lasting_since else None
+            text = word_share(finding, detail, since)
         case "dead":
             text = _word_dead(detail)
         case "undated":

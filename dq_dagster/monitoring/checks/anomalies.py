@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dq_dagster.model.finding import Finding, Unusual
+from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, Unusual
 from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.results import Outcome
 from dq_dagster.monitoring.checks.empty_windows import EmptyWindows
@@ -16,9 +16,6 @@ from dq_dagster.monitoring.detectors.timeline import Floats, Rhythm, Timeline
 from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands, learn_bands
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.wording.numbers import Unit
-
-#: The variant of a finding that is a further fault during a lasting change.
-_AT_A_NEW_LEVEL = "at a new level"
 
 
 @dataclass(frozen=True)
@@ -123,7 +120,7 @@ class _Anomalies:
             window, series, "anomaly", self._detectors[series].severity, detail, (low, high)
         )
         lasting_since = outlier.lasting_since and subject.to_local(outlier.lasting_since)
-        variant = _AT_A_NEW_LEVEL if level_since else ""
+        variant = AT_A_NEW_LEVEL if level_since else ""
         return replace(finding, lasting_since=lasting_since, is_repeat=outlier.is_repeat, variant=variant)
 
     def _find_lost_values(

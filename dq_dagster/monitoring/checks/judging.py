@@ -15,6 +15,7 @@ from dq_dagster.monitoring.checks.anomalies import Detection, detect
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules, skip_unmeasured_segments
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
+from dq_dagster.monitoring.checks.shares import check_shares
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.detectors.tuning import Detector
@@ -62,6 +63,9 @@ def judge(
         detectors = of_total if subjects[0].segment is None else of_segments
         for subject, at, found in _detect(subjects, detectors, expectations):
             _add_detection(verdicts[at], grid.places(subject.segment)[at], subject, found)
+    detected = {at: each.anomalies for at, each in verdicts.items() if isinstance(each.of_total, Detection)}
+    for at, findings in check_shares(grid, detected, of_total[0].look_back, expectations):
+        verdicts[at].anomalies += findings
     return [_conclude(grid, at, verdict, of_total) for at, verdict in verdicts.items()]
 
 

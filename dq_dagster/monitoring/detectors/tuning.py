@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from dq_dagster.monitoring.detectors import auto, classic
 from dq_dagster.monitoring.detectors.timeline import Bands, Flags, Floats, Timeline
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.windows.schedule import Schedule
-from dq_dagster.project.config.rules import DetectorSettings, TuningRule
+from dq_dagster.project.config.rules import TuningRule
 
 CLASSIC_LOOK_BACK = timedelta(days=30)
 CLASSIC_LEAST_WINDOWS = 12
@@ -67,32 +67,44 @@ class WindowBands(NamedTuple):
 def detectors_for(
     plan: MetricPlan, schedule: Schedule, look_back_days: int | None, *, of_segments: bool
 ) -> list[Detector]:
-    """A detector for each of the plan's series. Later rules override earlier ones."""
-    table = plan.table.settings
-
-    @cache
-    def resolved(settings: DetectorSettings, enabled: bool) -> Detector:
-        name = settings.name or "auto"
-        threshold = settings.whisker_boundary_multiplier if name == "boxplot" else settings.threshold
-        return Detector(
-            name,
-            classic.DEFAULT_THRESHOLDS.get(name, auto.DEFAULT_THRESHOLD) if threshold is None else threshold,
-            settings.direction or "both",
-            settings.min_change,
-            settings.severity or ("error" if table.blocking else "warn"),
-            _look_back(name, schedule, look_back_days),
-            enabled,
-        )
-
-    detectors = [resolved(table.anomaly_detector, True)] * len(plan.measures)
-    tuned: dict[int, DetectorSettings] = {}
+    """A detector for each of the plan's series."""
+    tuning: dict[int, list[TuningRule]] = {}
     for rule in plan.rules:
         if isinstance(rule, TuningRule) and (of_segments or not rule.per_dimension):
             for at in plan.covered_by(rule):
-                settings = tuned.get(at, table.anomaly_detector)
-                tuned[at] = settings.overridden_by(rule.detector) if rule.detector else settings
-                detectors[at] = resolved(tuned[at], rule.detector is not None)
-    return detectors
+                tuning.setdefault(at, []).append(rule)
+    tune = cache(partial(_tune, plan, schedule, look_back_days))
+    return [tune(*tuning.get(at, ())) for at in range(len(plan.measures))]
+
+
+def detector_of_share(plan: MetricPlan, schedule: Schedule, column: str, metric: str) -> Detector:
+    """The settings for a share of a column. Shares have a model of their own, whichever detector this names."""
+    rules = (
+        rule
+        for rule in plan.rules
+        if isinstance(rule, TuningRule) and not rule.per_dimension
+        if rule.metric in (None, metric) and rule.column in (None, column)
+    )
+    return _tune(plan, schedule, None, *rules)
+
+
+def _tune(plan: MetricPlan, schedule: Schedule, look_back_days: int | None, *rules: TuningRule) -> Detector:
+    """The table's detector as these rules leave it. Later rules override earlier ones."""
+    table = plan.table.settings
+    settings = table.anomaly_detector
+    for rule in rules:
+        settings = settings.overridden_by(rule.detector) if rule.detector else settings
+    name = settings.name or "auto"
+    threshold = settings.whisker_boundary_multiplier if name == "boxplot" else settings.threshold
+    return Detector(
+        name,
+        classic.DEFAULT_THRESHOLDS.get(name, auto.DEFAULT_THRESHOLD) if threshold is None else threshold,
+        settings.direction or "both",
+        settings.min_change,
+        settings.severity or ("error" if table.blocking else "warn"),
+        _look_back(name, schedule, look_back_days),
+        enabled=not rules or rules[-1].detector is not None,
+    )
 
 
 def learn_bands(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.model.series import ORPHANS
+from dq_dagster.model.share import SHARE_METRICS
 from dq_dagster.monitoring.metrics.builtin import (
     METRICS,
     METRICS_OF_COMBINATIONS,
@@ -45,6 +46,12 @@ def _plan_rule(rule: Rule, measures: Measures, chosen: Sequence[Column]) -> Iter
         if not (measures.covered_by(rule) or switches_off(rule)):
             raise SettingsError(f"rules: {ORPHANS} needs a relationships test or a foreign key there.")
         yield rule
+    elif rule.metric in SHARE_METRICS:
+        if rule.has_limits or rule.per_dimension:
+            raise SettingsError(
+                f"rules: {rule.metric} takes only `anomaly`, with no bound and no per_dimension."
+            )
+        yield from [replace(rule, columns=(column.name,)) for column in columns] or [rule]
     elif len(columns) > 1 and (metric := METRICS_OF_COMBINATIONS.get(rule.metric or "")):
         measures.add_combination(metric, columns)
         yield rule

@@ -59,7 +59,7 @@ class PastReview:
         assert record
         window, findings = record.window, list(verdict.findings)
         revision, stored = self._revisions[window], self._plan.windows.stored.get(window)
-        if stored and revision.record.earlier_values is not None:
+        if stored and (revision.record.earlier_values is not None or revision.record.earlier_profile):
             side_effects = SideEffects(stored, revision, self._habits, self.records.values())
             findings = [finding for finding in findings if not side_effects.include(finding)]
         findings = [finding for finding in findings if not is_only_young(finding, record, self._habits)]

@@ -9,7 +9,6 @@ from dq_dagster.model.finding import Finding, Restated, Undated
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.profile import Profile
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.scan.measuring import values_of_no_rows, without_infinities
 from dq_dagster.monitoring.watching.changes import SeriesChange, differ, find_changes, reshape_like
 from dq_dagster.monitoring.watching.habits import Habits, is_slight
@@ -91,7 +90,7 @@ def _find_earlier_profile(stored: WindowRecord, fresh: WindowRecord) -> Profile 
 
 def is_mending(finding: Finding, fresh: WindowRecord) -> bool:
     """Whether the value of an earlier finding has since come clearly nearer to what it should be."""
-    value = value_in(fresh, fresh.values, finding)
+    value = value_in(fresh, finding)
     if math.isnan(value):
         return False
     if isinstance(finding.detail, Restated):
@@ -107,8 +106,13 @@ def is_mending(finding: Finding, fresh: WindowRecord) -> bool:
     return finding.value is None or distance(value) < 0.75 * distance(finding.value)
 
 
-def value_in(record: WindowRecord, values: Floats, finding: Finding) -> float:
-    """The value of a finding's series and segment among values that are shaped like the record's, or NaN."""
+def value_in(record: WindowRecord, finding: Finding, *, at_first: bool = False) -> float:
+    """The value of a finding's series and segment in a window, now or when it was first measured. NaN for none."""
+    if share := finding.share:
+        return share.percent_in(
+            record.earlier_profile if at_first and record.earlier_profile else record.profile
+        )
+    values = record.earlier_values if at_first and record.earlier_values is not None else record.values
     names: list[tuple[str | None, str | None]] = [series[:2] for series in record.layout.series]
     segments = (None, *record.segments)
     segment = tuple(finding.dimension.values()) if finding.dimension else None
@@ -146,9 +150,9 @@ def _revise_repaired(
     is_early = not stored.is_settled
     growth = [c for c in changes if is_early and (c.is_update or (c.is_of_rows and c.size > 0))]
     is_habit = any(map(habits.is_constant_habit, growth))
+    record = record if is_early else replace(record, earlier_profile=None)
     return Revision(
-        record if is_habit else replace(record, earlier_values=None, earlier_profile=None, is_accepted=False),
-        drifts=growth,
+        record if is_habit else replace(record, earlier_values=None, is_accepted=False), drifts=growth
     )
 
 

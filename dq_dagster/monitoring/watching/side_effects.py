@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.share import HOURS
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.watching.changes import SeriesChange, find_changes, is_key
 from dq_dagster.monitoring.watching.habits import Habits
@@ -17,6 +18,8 @@ _STATISTICS = ("min", "max", "avg", "sum", "stddev", "variance")
 _RELABELLED_SHARE = 0.1
 #: For this many periods after its end, a window may still be waiting for late rows and updates.
 _YOUTH = 3
+#: One window whose share has changed with age may have had a fault, and been repaired. This many make a habit.
+_SHARES_FOR_A_HABIT = 2
 
 
 class SideEffects:
@@ -33,13 +36,16 @@ class SideEffects:
         self._known = {finding.id for finding in stored.findings}
 
     def include(self, finding: Finding) -> bool:
-        first = self._record.earlier_values
-        if first is None or finding.kind not in ("anomaly", "missing_window") or finding.id in self._known:
+        if finding.kind not in ("anomaly", "missing_window") or finding.id in self._known:
             return False
         if any(change.series.column == finding.column for change in self._revision.restated):
             return True
-        if _is_outside(value_in(self._record, first, finding), finding):
-            # It was just as unusual when it was first measured.
+        was_as_unusual = _is_outside(value_in(self._record, finding, at_first=True), finding)
+        if was_as_unusual and not self._record.is_accepted:
+            return False
+        if finding.share:
+            return self._has_aged_as_usual(finding)
+        if self._record.earlier_values is None:
             return False
         if finding.dimension and self._was_relabelled(finding):
             return True
@@ -56,6 +62,19 @@ class SideEffects:
     def _changes(self) -> list[SeriesChange]:
         assert self._record.earlier_values is not None
         return find_changes(self._habits.plan, self._record.earlier_values[0], self._record.values[0])
+
+    def _has_aged_as_usual(self, finding: Finding) -> bool:
+        """Whether late rows or updates have moved a share, and no further than in other windows of some age."""
+        record = self._record
+        is_told_otherwise = (
+            record.restated_at or record.is_accepted or finding.column in record.layout.dimensions
+        )
+        if is_told_otherwise or finding.metric == HOURS:
+            return True
+        aged = (
+            r for r in self._others if r.window != record.window and (r.earlier_profile or not r.findings)
+        )
+        return sum(_is_outside(value_in(other, finding), finding) for other in aged) >= _SHARES_FOR_A_HABIT
 
     def _was_updated(self, finding: Finding) -> bool:
         """Whether rows that were there have changed in the column, and only in ordinary ways."""
@@ -103,15 +122,14 @@ def is_only_young(finding: Finding, record: WindowRecord, habits: Habits) -> boo
     age = habits.present - record.window.end
     if finding.kind != "anomaly" or finding.value is None or age > _YOUTH * habits.window_length:
         return False
+    alike = 0
     for other in habits.stored.values():
-        if other.earlier_values is not None and not (other.is_troubled or other.is_accepted):
-            first, later = (
-                value_in(other, values, finding) for values in (other.earlier_values, other.values)
-            )
+        has_changed = other.earlier_values is not None or other.earlier_profile
+        if has_changed and not (other.is_troubled or other.is_accepted):
+            first, later = value_in(other, finding, at_first=True), value_in(other, finding)
             came_right = _is_outside(first, finding) and not _is_outside(later, finding)
-            if came_right and abs(finding.value - first) <= abs(later - first) / 2:
-                return True
-    return False
+            alike += came_right and abs(finding.value - first) <= abs(later - first) / 2
+    return alike >= (_SHARES_FOR_A_HABIT if finding.share else 1)
 
 
 def _is_outside(value: float, finding: Finding) -> bool:

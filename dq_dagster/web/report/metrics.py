@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from dq_dagster.model.finding import Finding, Restated, Withheld
+from dq_dagster.model.share import Share
 from dq_dagster.model.story import group_into_stories
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.metrics.builtin import unit_of
+from dq_dagster.monitoring.traces import read_share
 from dq_dagster.rendering.recurrences import special_kind
 from dq_dagster.web.report.packing import packed_numbers
 from dq_dagster.wording import counted
+from dq_dagster.wording.numbers import Unit
 from dq_dagster.wording.series import segment_label
 
 #: The total is (), and a dimension value its columns with their values.
@@ -35,6 +38,11 @@ class MetricCharts:
         self._sizes: Counter[PartKey] = Counter()
         for at, record in reversed(self._records.items()):
             self._take(at, record)
+        #: The shares that have been odd, each with the title of its chart. Their charts follow those of the series.
+        self._shares: dict[Share, str] = {}
+        for finding in (finding for findings in self._findings.values() for finding in findings):
+            if finding.share:
+                self._shares.setdefault(finding.share, finding.series_title)
         flagged = {_part(finding) for findings in self._findings.values() for finding in findings}
         ranked = [part for part, _ in self._sizes.most_common()]
         shown = [part for rank, part in enumerate(ranked) if rank < most_segments or part in flagged]
@@ -47,7 +55,11 @@ class MetricCharts:
     def page_data(self) -> dict[str, Any]:
         return {
             "series": [
-                [*subject, unit_of(subject[1], self._definitions[subject]).value] for subject in self._series
+                *(
+                    [*subject, unit_of(subject[1], self._definitions[subject]).value]
+                    for subject in self._series
+                ),
+                *([*share[:2], Unit.PERCENT.value, title] for share, title in self._shares.items()),
             ],
             "parts": [segment_label(dict(part)) for part in self._parts],
             "stories": {
@@ -97,7 +109,7 @@ class MetricCharts:
         by_layout = defaultdict(list)
         for at, row in self._places[part]:
             by_layout[id(self._records[at].layout)].append((at, row))
-        numbers = np.full((3, len(self._series), self._length), np.nan)
+        numbers = np.full((3, len(self._series) + len(self._shares), self._length), np.nan)
         for layout, places in by_layout.items():
             sources, targets = self._moves[layout]
             stored = np.full((3, len(places), len(self._records[places[0][0]].layout.series)), np.nan)
@@ -108,10 +120,15 @@ class MetricCharts:
                     stored[1:, line] = record.bands[:, row]
             windows = [at for at, _ in places]
             numbers[np.ix_(range(3), targets, windows)] = stored[:, :, sources].transpose(0, 2, 1)
+        for place, share in enumerate(() if part else self._shares, len(self._series)):
+            for at, record in self._records.items():
+                numbers[:, place, at] = read_share(share, record)
         return packed_numbers(numbers)
 
     def _mark(self, finding: Finding) -> dict[str, int]:
         """Which chart shows a finding, if any does."""
+        if finding.share:
+            return {"series": len(self._series) + list(self._shares).index(finding.share), "part": 0}
         series, part = (
             self._series.get((finding.column, str(finding.metric))),
             self._parts.get(_part(finding)),

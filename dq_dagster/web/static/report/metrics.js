@@ -10,7 +10,7 @@ import { statusBadge } from "./status.js";
 const FLAGGED_FIRST = 4;
 const FOUND_AT_ONCE = 24;
 
-const labelOf = ([column, metric]) => (column ? `${metric} of ${column}` : metric);
+const labelOf = ([column, metric, , title]) => title ?? (column ? `${metric} of ${column}` : metric);
 const keyOf = ({ series, part }) => `${series} ${part}`;
 const distinct = (charts) => [...new Map(charts.map((chart) => [keyOf(chart), chart])).values()];
 

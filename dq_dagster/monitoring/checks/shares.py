@@ -1,0 +1,217 @@
+"""From the odd shares of a table's windows to findings."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, UnusualShare
+from dq_dagster.model.level import Expectation
+from dq_dagster.model.profile import Profile
+from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
+from dq_dagster.model.share import COMMONEST, HOURS, NEW_VALUES, OF_VALUES, RARE_VALUES, REPEATS, VALUE, Share
+from dq_dagster.monitoring.checks.grid import Grid
+from dq_dagster.monitoring.checks.share_changes import ShareChange, ShareChanges, teach_expectations
+from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD
+from dq_dagster.monitoring.detectors.lasting.change import LASTING
+from dq_dagster.monitoring.detectors.shares.detector import find_odd_shares
+from dq_dagster.monitoring.detectors.shares.folding import Disturbance, fold
+from dq_dagster.monitoring.detectors.shares.look_back import LookBack, OddShare, ShareTuning, Teaching
+from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
+from dq_dagster.monitoring.detectors.shares.tallies import Tallies
+from dq_dagster.monitoring.detectors.tuning import Detector, detector_of_share
+
+#: A finding on one of these says that rows are missing or doubled, or that a column's values are plainly wrong.
+_PLAIN_METRICS = (*VOLUME_METRICS, *ABSENCE_METRICS, "avg", "avg_length")
+_MOST_NAMES = 3
+
+
+def check_shares(
+    grid: Grid,
+    anomalies: Mapping[int, Sequence[Finding]],
+    look_back: int,
+    expectations: Sequence[Expectation],
+) -> Iterator[tuple[int, list[Finding]]]:
+    """The findings of each window in `anomalies`, which has those that the other detectors gave it."""
+    if grid.plan.profile and anomalies:
+        yield from _ShareCheck(grid, look_back, expectations).check(anomalies)
+
+
+class _ShareCheck:
+    def __init__(self, grid: Grid, look_back: int, expectations: Sequence[Expectation]) -> None:
+        self._grid, self._expectations = grid, expectations
+        memory = PARAMETERS.memories.get(None if grid.schedule.span else grid.schedule.grain)
+        memory = memory or PARAMETERS.memories[None]
+        self._memory = replace(memory, look_back=min(memory.look_back, look_back))
+        self._profiles = [
+            record.profile if record and is_history and record.profile and record.profile.rows else None
+            for record, is_history in zip(grid.records, grid.is_history.tolist(), strict=True)
+        ]
+        time_column = grid.plan.time_column or grid.plan.table.settings.time_filter or ""
+        self._tallies = Tallies(self._profiles, time_column)
+        of_windows = np.where(grid.holidays, Teaching.NOTHING, teach_expectations(grid.starts, expectations))
+        self._teachings = np.repeat(of_windows.astype(np.int8)[:, None], len(self._tallies.columns), axis=1)
+        self._changes = ShareChanges(self._tallies.columns, self._teachings, self._memory)
+        self._detector_of: Callable[[str, str], Detector] = cache(
+            lambda column, metric: detector_of_share(grid.plan, grid.schedule, column, metric)
+        )
+        self._tuning_of = cache(self._tune)
+
+    def check(self, anomalies: Mapping[int, Sequence[Finding]]) -> Iterator[tuple[int, list[Finding]]]:
+        for window, profile in enumerate(self._profiles[: max(anomalies) + 1]):
+            if profile is None:
+                continue
+            if window in anomalies:
+                found = self._unexpected(self._judge(window, profile, anomalies[window]))
+                yield window, found
+                findings = [*anomalies[window], *found]
+            else:
+                is_stored = window not in self._grid.to_judge
+                findings = self._unexpected(self._grid.record_of(window).findings if is_stored else ())
+            self._take_in(window, profile, findings)
+
+    def _take_in(self, window: int, profile: Profile, findings: Sequence[Finding]) -> None:
+        columns = self._tallies.columns
+        # What the other detectors have found distorts the shares too, unless it has come to stay.
+        for finding in filter(_is_other_news, findings):
+            places = [at for at, name in enumerate(columns) if finding.column in (None, name)]
+            self._teachings[window, places] = (
+                Teaching.NEW_LEVEL if finding.lasting_since else Teaching.NOTHING
+            )
+        self._changes.take_in(window, profile, findings)
+
+    def _judge(self, window: int, profile: Profile, others: Sequence[Finding]) -> list[Finding]:
+        going_on = [change for change in self._changes.open if self._goes_on(change, profile)]
+        start, end = self._grid.windows[window]
+        teachings, seconds = self._changes.teachings(window, going_on), (end - start).total_seconds()
+        odd = find_odd_shares(
+            LookBack(self._tallies, window, seconds, teachings, self._memory, self._tuning_of)
+        )
+        waiting = [change for change in self._changes.open if change not in going_on]
+        findings = [self._repeat(window, profile, change) for change in going_on]
+        taken = {finding.column for finding in findings}
+        # While a column's values are wrong, so are its shares. Other lasting changes hide no further fault.
+        news = [finding for finding in others if _is_other_news(finding) or finding.metric == "avg"]
+        for disturbance in fold(odd, lambda each: any(change.is_about(each) for change in waiting)):
+            lead = disturbance.lead
+            is_told = any(_is_told_by(finding, lead) for finding in news)
+            if not (
+                is_told or any(change.is_about(lead) for change in going_on) or self._is_excused(window, lead)
+            ):
+                change = next((change for change in waiting if change.is_about(lead)), None)
+                finding = self._report(window, disturbance, change)
+                findings.append(replace(finding, variant=AT_A_NEW_LEVEL if finding.column in taken else ""))
+        return findings
+
+    def _goes_on(self, change: ShareChange, profile: Profile) -> bool:
+        return self._detector_of(*change.share[:2]).enabled and change.goes_on_in(profile)
+
+    def _is_excused(self, window: int, odd: OddShare) -> bool:
+        """A holiday may have any mix of the usual values, at any hours."""
+        return bool(self._grid.holidays[window]) and odd.share.metric not in (NEW_VALUES, REPEATS)
+
+    def _report(self, window: int, disturbance: Disturbance, change: ShareChange | None) -> Finding:
+        lead, counterpart, table = disturbance.lead, disturbance.counterpart, self._grid.plan.table
+        start, end = (
+            edge.astimezone(self._grid.schedule.calendar.zone) for edge in self._grid.windows[window]
+        )
+        detail = UnusualShare(
+            codes=lead.share.codes,
+            names=self._name(window, lead.share),
+            rows=int(lead.rows),
+            total=int(lead.total),
+            usual=100 * lead.expected,
+            is_rise=lead.is_rise,
+            counterparts=self._name(window, counterpart.share) if counterpart else (),
+            clock_shift=lead.clock_shift,
+            other_columns=tuple(disturbance.other_columns),
+            since=change.detail.since if change else start,
+            number=change.detail.number + 1 if change else 1,
+        )
+        low, high, halfway = lead.low, lead.high, (lead.expected + lead.rows / lead.total) / 2
+        if detail.number >= LASTING:
+            # From now on the share is back only if it is nearer to its old level than to the new one.
+            low, high = (low, min(high, halfway)) if lead.is_rise else (max(low, halfway), high)
+        finding = Finding(
+            table=table.name,
+            table_id=table.id,
+            kind="anomaly",
+            severity=self._detector_of(*lead.share[:2]).severity,
+            window_start=start,
+            window_end=end,
+            column=lead.share.column,
+            metric=lead.share.metric,
+            value=100 * lead.rows / lead.total,
+            expected_low=100 * low,
+            expected_high=100 * high,
+            detail=detail,
+        )
+        return _dated(finding, detail)
+
+    def _repeat(self, window: int, profile: Profile, change: ShareChange) -> Finding:
+        """The finding of a lasting change for one more window. It keeps the band from before the change."""
+        rows, total = change.share.count_in(profile)
+        start, end = (
+            edge.astimezone(self._grid.schedule.calendar.zone) for edge in self._grid.windows[window]
+        )
+        detail = replace(change.detail, rows=int(rows), total=int(total), number=change.detail.number + 1)
+        finding = replace(
+            change.finding,
+            table=self._grid.plan.table.name,
+            table_id=self._grid.plan.table.id,
+            severity=self._detector_of(*change.share[:2]).severity,
+            window_start=start,
+            window_end=end,
+            value=100 * rows / total,
+            causes=(),
+        )
+        return _dated(finding, detail)
+
+    def _name(self, window: int, share: Share) -> tuple[str, ...]:
+        """Those of the share's first values that the window or its look-back has named."""
+        newest_first = self._profiles[max(window - self._memory.look_back, 0) : window + 1][::-1]
+        known = [profile.names.get(share.column, {}) for profile in newest_first if profile]
+        codes = share.codes[:_MOST_NAMES] if share.metric in OF_VALUES else ()
+        found = (next((names[code] for names in known if code in names), None) for code in codes)
+        return tuple(name for name in found if name is not None)
+
+    def _tune(self, column: str, metric: str) -> ShareTuning:
+        detector = self._detector_of(column, metric)
+        return ShareTuning(
+            strictness=detector.threshold / DEFAULT_THRESHOLD if detector.name == "auto" else 1.0,
+            least_change=None if detector.min_change is None else detector.min_change / 100,
+            watches_falls=detector.enabled and detector.direction != "up",
+            watches_rises=detector.enabled and detector.direction != "down",
+            is_key=column in self._grid.plan.keys,
+        )
+
+    def _unexpected(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [f for f in findings if not any(expectation.covers(f) for expectation in self._expectations)]
+
+
+def _dated(finding: Finding, detail: UnusualShare) -> Finding:
+    since = detail.since if detail.number >= LASTING else None
+    return replace(finding, detail=detail, lasting_since=since, is_repeat=detail.number > LASTING)
+
+
+def _is_other_news(finding: Finding) -> bool:
+    return finding.kind == "anomaly" and finding.metric in _PLAIN_METRICS and not finding.is_repeat
+
+
+def _is_told_by(other: Finding, odd: OddShare) -> bool:
+    """Whether another detector's finding already says all that this share would."""
+    metric = odd.share.metric
+    if other.column:
+        # A category's name says more than its length does.
+        return other.column == odd.share.column and not (other.metric == "avg_length" and metric in OF_VALUES)
+    if other.metric == "repeated_rows_percent":
+        return metric in (REPEATS, COMMONEST)
+    if metric not in (VALUE, RARE_VALUES, HOURS) or odd.clock_shift:
+        return False
+    if odd.rows or other.dimension:
+        return True
+    if other.metric == "freshness":
+        return metric == HOURS
+    # An absence is the plainer finding if its rows are the ones that the table lacks.
+    return odd.total < (other.expected_low or 0) * (1 - odd.expected)

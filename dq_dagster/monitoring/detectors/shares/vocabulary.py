@@ -1,0 +1,60 @@
+"""Values that a column has never had, or hardly ever.
+
+Such a value is strong evidence in a closed vocabulary, and none in an open one. As in Good-Turing estimation, the
+values that one window alone has had tell how often a new one comes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dq_dagster.model.share import NEW_VALUES, RARE_VALUES
+from dq_dagster.monitoring.detectors.rolling import Indices
+from dq_dagster.monitoring.detectors.shares.band import deviance
+from dq_dagster.monitoring.detectors.shares.look_back import LookBack, OddShare, Teaching
+from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
+from dq_dagster.monitoring.detectors.shares.tallies import add_up
+from dq_dagster.monitoring.detectors.timeline import Flags
+
+#: By `Teaching`, how many sightings one counts as. The values of a new level are regular at once.
+_WEIGHTS = np.array([1, 0, PARAMETERS.least_windows])
+
+
+def judge_vocabulary(look_back: LookBack, column: int) -> OddShare | None:
+    """The share of the values that are new to the look-back, or else of those that are rare in it, if it is odd."""
+    seen, start, window = look_back.tallies.sightings[column], look_back.span.start, look_back.window
+    today, earlier = seen.between(window, window + 1), seen.between(start, window)
+    windows, values = seen.windows[earlier] - start, seen.values[earlier]
+    teachings = look_back.teachings[windows, column]
+    times_seen = add_up(values, _WEIGHTS[teachings], len(seen.codes))
+    for metric, fewest in ((NEW_VALUES, 1), (RARE_VALUES, PARAMETERS.least_windows)):
+        is_counted = times_seen[seen.values[today]] < fewest
+        if metric == RARE_VALUES and not times_seen[seen.values[today]][is_counted].any():
+            break
+        rows, demands = seen.rows[today][is_counted], look_back.demands(column, metric)
+        if not (rows.any() and demands.is_large_change(rows.sum(), seen.totals[window], 0)):
+            continue
+        is_alike = times_seen[values] < max(fewest, 2)
+        is_alike |= _find_arrivals(windows, values, teachings, window - start)
+        before = add_up(windows, seen.rows[earlier] * is_alike, window - start + 1)
+        past = look_back.past(column, before[:, None], seen.totals[look_back.span])
+        usual = past.pooled_share
+        error = deviance(rows.sum(), seen.totals[window], usual)
+        if usual < PARAMETERS.closed_novelty and error > demands.chance * demands.strictness:
+            codes = seen.codes[seen.values[today][is_counted]][np.argsort(-rows, kind="stable")]
+            for odd in look_back.judge(
+                column, metric, past, rows.sum(keepdims=True), [tuple(codes.tolist())]
+            ):
+                if odd.is_rise:
+                    return odd
+    return None
+
+
+def _find_arrivals(windows: Indices, values: Indices, teachings: NDArray[np.int8], length: int) -> Flags:
+    """[sighting] Whether it is the first of a value that came in the later half of the look-back.
+
+    A value that has come to stay was new once, too. In the earlier half, even the usual values are still turning up.
+    """
+    first, teaches = np.full(values.max(initial=0) + 1, length), teachings != Teaching.NOTHING
+    np.minimum.at(first, values[teaches], windows[teaches])
+    is_late: Flags = (2 * windows > first.min() + length) & (teachings == Teaching.ORDINARY)
+    return is_late & np.equal(windows, first[values])
