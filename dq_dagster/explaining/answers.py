@@ -12,7 +12,6 @@ from dq_dagster.explaining.columns import (
     Split,
     choose_earlier,
     choose_values,
-    find_leaders,
     is_spread_evenly,
     split_by,
 )
@@ -21,7 +20,6 @@ from dq_dagster.explaining.queries import Breakdown, Kept, count_values, select_
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.explaining.tallies import Sums
 from dq_dagster.model.cause import HoursCause, SegmentCause
-from dq_dagster.model.why import SegmentMove
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
 from dq_dagster.warehouse.types import Column, Kind
 from dq_dagster.wording.numbers import Unit
@@ -38,11 +36,12 @@ _LEAST_RELATIVE_GAIN = 1 / 3
 
 @dataclass(frozen=True)
 class Answer:
-    causes: tuple[SegmentCause | HoursCause, ...] = ()
+    question: Question
+    #: One for each column that was searched.
+    splits: Sequence[Split]
+    causes: tuple[SegmentCause | HoursCause, ...]
     #: The columns over which the deviation was shown to be even.
-    spread_evenly_over: tuple[str, ...] = ()
-    leaders: tuple[SegmentMove, ...] = ()
-    searched: tuple[str, ...] = ()
+    spread_evenly_over: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -198,10 +197,9 @@ def _conclude(rows: MonitoredRows, survey: _Survey, segments: Sequence[tuple[Seg
         if gain >= _LEAST_RELATIVE_GAIN * max(gains)
         for cause, _ in kind
     ]
-    searched = tuple(split.column.name for split in splits)
     # Whole numbers may be quantities or keys, and to call a deviation even over those would puzzle a reader.
     labels = tuple(
         s.column.name for s in splits if s.column.kind is not Kind.INTEGER or s.column in rows.asked
     )
     is_even = not causes and all(is_spread_evenly(question, split) for split in splits)
-    return Answer(tuple(causes), labels if is_even else (), tuple(find_leaders(question, splits)), searched)
+    return Answer(question, splits, tuple(causes), labels if is_even else ())

@@ -54,6 +54,10 @@ def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: 
         return []
     if direction and not (is_direct and quantity.summand is Summand.ROWS) and shares.sum() < _LEAST_SHARE:
         return []
+    # If the earlier windows have been rewritten since they were measured, little of the finding is left to place.
+    per_amount = quantity.factor / (tally.weights[-1].sum() or 1) if quantity.is_ratio else quantity.factor
+    if np.abs(excesses).sum() * per_amount < _LEAST_SHARE * question.overshoot:
+        return []
     if is_by_rows:
         by_rate = Contrast(tally, OneSet(np.any([blame.cells for blame in blamed], axis=0))).excess[0]
         if by_rate / excesses.sum() > 1 / 2:

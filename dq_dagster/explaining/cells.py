@@ -140,7 +140,7 @@ class Stretches:
         self.costs = np.full(len(spans), 2 * np.log(2 * cells))
 
     def add_up(self, by_cell: Floats) -> Floats:
-        running = np.cumsum(np.pad(by_cell, ((0, 0), (1, 0))), axis=1)
+        running = np.hstack([np.zeros((len(by_cell), 1)), by_cell.cumsum(axis=1)])
         return np.asarray(running[:, self.ends] - running[:, self.starts])
 
     def cells_of(self, candidate: int) -> Mask:

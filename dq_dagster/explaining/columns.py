@@ -15,7 +15,6 @@ from dq_dagster.explaining.tallies import Sums
 from dq_dagster.model.why import SegmentMove
 from dq_dagster.privacy.categories import find_categories
 from dq_dagster.warehouse.types import Column
-from dq_dagster.wording.numbers import Unit
 
 #: The most suspect columns are then searched together, with as many of their values as give this many cells.
 _MOST_COLUMNS, _MOST_CELLS = 5, 4000
@@ -90,7 +89,9 @@ def choose_values(question: Question, splits: Sequence[Split]) -> Kept:
 
 def find_leaders(question: Question, splits: Sequence[Split]) -> list[SegmentMove]:
     """The single values that have moved the metric most, whether or not any stands out."""
-    moves = []
+    quantity, moves = question.quantity, []
+    if quantity.unit is None:
+        return []
     for split in splits:
         tally = split.sums.tally(question.quantity)
         excesses = split.contrast(
@@ -105,7 +106,8 @@ def find_leaders(question: Question, splits: Sequence[Split]) -> list[SegmentMov
             {split.column.name: split.sums.cells[at]},
             *compare(question.quantity, split.sums, np.arange(len(split.sums.cells)) == at),
             rows=int(split.sums.rows[-1, at]),
-            unit=question.quantity.unit or Unit.VALUE,
+            unit=quantity.unit,
+            counts=quantity.deviation,
         )
         for _, split, at in sorted(moves, key=lambda move: -move[0])[:_MOST_LEADERS]
     ]

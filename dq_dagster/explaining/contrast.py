@@ -202,7 +202,7 @@ class Contrast:
 
     def _expect(self, part: Part) -> Floats:
         def in_other_windows(array: Floats) -> Floats:
-            ordinary = np.pad(array[:-1] * self._is_ordinary, ((0, 1), (0, 0)))
+            ordinary = np.concatenate([array[:-1] * self._is_ordinary, np.zeros_like(array[-1:])])
             return np.asarray(ordinary.sum(axis=0) - ordinary)
 
         amounts, weights = in_other_windows(part.amounts), in_other_windows(part.weights)

@@ -18,6 +18,7 @@ _HOUR = timedelta(hours=1)
 _LONGEST_IN_HOURS = timedelta(days=2)
 #: A stretch is narrowed to its longest gap, if the gap holds this much of its missing rows.
 _LEAST_IN_A_GAP = 0.3
+_MOST_IN_A_STRETCH = 0.75
 
 
 class Slots:
@@ -52,11 +53,18 @@ def find_hours(question: Question, sums: Sums[int], slots: Slots) -> list[tuple[
         gap, part = _find_gap(sums, cells) if culprit.deviation == "missing_rows" else (cells, 0.0)
         if is_empty := part >= _LEAST_IN_A_GAP:
             cells, share = gap, round(share * min(part, 1.0), 4)
-        first, *_, last = np.flatnonzero(cells)[[0, -1]].tolist()
+        elif _holds_most_rows(sums, cells):
+            continue
+        first, last = np.flatnonzero(cells)[[0, -1]].tolist()
         start, end = slots.span(first, last + 1)
         cause = HoursCause(start=start, end=end, share=share, deviation=culprit.deviation, is_empty=is_empty)
         found.append((cause, culprit.gain))
     return found
+
+
+def _holds_most_rows(sums: Sums[int], stretch: Mask) -> bool:
+    """To say that a deviation lies where nearly all the rows are would tell a reader nothing."""
+    return bool(sums.rows[:, stretch].sum() > _MOST_IN_A_STRETCH * sums.rows.sum())
 
 
 def _find_gap(sums: Sums[int], stretch: Mask) -> tuple[Mask, float]:

@@ -72,6 +72,8 @@ class Question:
     direction: int
     #: Groups of earlier windows that may show what to expect, the likeliest first.
     earlier: tuple[tuple[Window, ...], ...] = ()
+    #: How far the metric lies beyond what was accepted of it. 0 if the quantity is only a stand-in for the metric.
+    overshoot: float = 0.0
     #: The quantity breaks a fixed limit, so it needs explaining even if it has always been so high.
     breaks_limit: bool = False
     #: Only the rows of this segment are in question.

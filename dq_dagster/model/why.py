@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from dq_dagster.model.cause import Deviation
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.serializing import to_json_fields
 from dq_dagster.wording.numbers import Unit
@@ -14,12 +15,13 @@ class SegmentMove:
     """A metric within one segment, beside what the earlier windows led one to expect of it there."""
 
     where: Mapping[str, str | None] = field(hash=False)
-    #: For a smallest or largest value, both count the rows that lie beyond its limit.
     value: float | None
     expected: float | None
     #: How many rows the segment has in the window.
     rows: int
     unit: Unit
+    #: Set if `value` and `expected` are not the metric, but count the outlying or the repeated rows.
+    counts: Deviation | None = None
 
 
 @dataclass(frozen=True)

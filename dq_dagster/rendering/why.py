@@ -50,8 +50,9 @@ def _explain(explanation: Explanation) -> Iterator[RenderableType]:
 
 def _compare_segments(explanation: Explanation) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
-    table.add_column("moved most")
-    for heading in ("before", "now", "rows"):
+    counts = explanation.segments[0].counts
+    table.add_column(f"most {counts.replace('_', ' ')}" if counts else "moved most")
+    for heading in ("before", "now", "of rows" if counts else "rows"):
         table.add_column(heading, justify="right")
     for move in explanation.segments:
         numbers = (

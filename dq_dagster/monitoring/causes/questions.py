@@ -68,6 +68,7 @@ class Asker:
             window=window,
             direction=direction,
             earlier=earlier,
+            overshoot=_overshoot_of(finding) if self._is_the_metric(quantity, finding) else 0.0,
             breaks_limit=isinstance(finding.detail, BeyondBound | NotFinite) and direction > 0,
             within={self._dimensions[name]: value for name, value in (finding.dimension or {}).items()},
         )
@@ -103,6 +104,11 @@ class Asker:
         limit = _limits_of(finding)[outwards > 0]
         return as_quantity(self._plan, measure, limit if math.isfinite(limit) else None), abs(direction)
 
+    def _is_the_metric(self, quantity: Quantity, finding: Finding) -> bool:
+        """Whether the quantity is the finding's own metric, and not a stand-in for it."""
+        measure = self._measures.get((finding.column, str(finding.metric)))
+        return measure is not None and quantity.unit is measure.unit and quantity.deviation is None
+
     def _usual_average(self, measure: Measure, earlier: Sequence[Window]) -> float | None:
         if not measure.metric or measure.metric.name not in SPREADS:
             return None
@@ -121,6 +127,15 @@ def _limits_of(finding: Finding) -> tuple[float, float]:
             return earlier, earlier
     low, high = finding.expected_low, finding.expected_high
     return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _overshoot_of(finding: Finding) -> float:
+    low, high = _limits_of(finding)
+    return (
+        max(finding.value - high, low - finding.value, 0.0)
+        if finding.value and _direction_of(finding)
+        else 0.0
+    )
 
 
 def _direction_of(finding: Finding) -> int | None:

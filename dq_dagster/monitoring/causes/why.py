@@ -8,6 +8,7 @@ from functools import partial
 
 from dq_dagster.errors import DqError, SettingsError
 from dq_dagster.explaining.answers import MOST_ASKED_VALUES, MOST_COLUMNS, Answer
+from dq_dagster.explaining.columns import find_leaders
 from dq_dagster.history import History
 from dq_dagster.model.finding import Compared, Finding
 from dq_dagster.model.moments import Moment, parse_moment
@@ -179,7 +180,9 @@ class _Inquiry:
         # The rows may have been mended since. What the run found in them is then all that is known.
         has_only_stored = not (found.causes or self._by) and any(c.kind in ROW_CAUSES for c in finding.causes)
         return Explanation(
-            finding if has_only_stored else with_answer(finding, found), found.leaders, found.searched
+            finding if has_only_stored else with_answer(finding, found),
+            tuple(find_leaders(found.question, found.splits)),
+            tuple(split.column.name for split in found.splits),
         )
 
     def _write_notes(

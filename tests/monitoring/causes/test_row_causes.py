@@ -105,3 +105,10 @@ def test_a_query_that_fails_or_never_ends_costs_no_finding(orders, monkeypatch, 
     table = backfill(orders, shop.NULLS, 1, vars={"dq:explain_timeout": "0.2 seconds"})
     assert (table.status, table.findings) == ("fail", expected.findings)
     assert note in table.notes[-1]
+
+
+def test_no_segment_is_blamed_for_a_change_that_has_rewritten_the_earlier_windows_too(orders):
+    orders.sql("update orders set amount = amount + 100 where country = 'DE' and app is null")
+    backfill(orders, shop.OUTAGE - 1, 1)
+    orders.sql("update orders set amount = amount * 9")
+    assert segments_on(backfill(orders, shop.OUTAGE, 1), shop.OUTAGE, "avg") == []
