@@ -7,7 +7,7 @@ attributes to search (`by`) and its `causes`. Each incident is in its case's las
 import json
 from pathlib import Path
 
-import pandas as pd
+import duckdb
 
 import dq_dagster
 from benchmarks.causes.project import holding
@@ -16,7 +16,7 @@ _METRICS = {"table": [{"stall_rate": {"sql": "sum(stalled) * 1.0 / sum(viewers)"
 
 
 def report(folder: Path) -> None:
-    rows, right, named, labelled = pd.read_parquet(folder / "rows.parquet"), 0, 0, 0
+    rows, right, named, labelled = duckdb.read_parquet(str(folder / "rows.parquet")).df(), 0, 0, 0
     for case in json.loads((folder / "labels.json").read_text()):
         own = rows[rows.case == case["case"]]
         with holding(own, dq_metrics=_METRICS) as options:

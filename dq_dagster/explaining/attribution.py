@@ -1,11 +1,10 @@
 """From the cells that a search blames to their part in the metric's deviation."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dq_dagster.explaining.cells import Candidates, Floats, Mask, OneSet, Summand, Tally
+from dq_dagster.explaining.cells import Candidates, Mask, OneSet, Summand, Tally
 from dq_dagster.explaining.contrast import Contrast
 from dq_dagster.explaining.question import Quantity, Question
 from dq_dagster.explaining.search import search
@@ -44,33 +43,35 @@ def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: 
     is_by_rows = view.summand is Summand.ROWS and tally.summand is not Summand.ROWS
     if is_by_rows and quantity.is_ratio and not direction:
         return []
-    is_direct = view.summand is tally.summand
-    if not (blamed := search(view, candidates, direction if is_direct else 0)):
+    if not (blamed := search(view, candidates, direction if view.summand is tally.summand else 0)):
         return []
     effects = _tally_effects(quantity, tally, is_by_rows=is_by_rows)
-    excesses, shares = _share_out(effects, [blame.cells for blame in blamed])
-    # What stands out in a view may have had little to do with the metric's move.
-    if min(excesses * (direction or excesses[0])) <= 0:
+    excesses = np.array([Contrast(effects, OneSet(blame.cells)).excess[0] for blame in blamed])
+    together = OneSet(np.any([blame.cells for blame in blamed], axis=0))
+    sign = direction or float(np.sign(excesses[0]))
+    explained, left = sign * excesses.sum(), sign * Contrast(effects, together).excess_outside[0]
+    # Other rows that have moved the other way take nothing from a share.
+    whole = explained + max(left, 0)
+    in_the_metric = quantity.factor / ((tally.weights[-1].sum() or 1) if quantity.is_ratio else 1)
+    doubts = (
+        min(sign * excesses) <= 0,
+        # What stands out in a view may have had little to do with the metric's move.
+        direction and quantity.summand is not Summand.ROWS and explained < _LEAST_SHARE * whole,
+        is_by_rows and sign * Contrast(tally, together).excess[0] > explained / 2,
+        # If the earlier windows have been rewritten since they were judged, little of a finding is left to place.
+        question.overshoot and (explained + min(left, 0)) * in_the_metric < _LEAST_SHARE * question.overshoot,
+    )
+    if any(doubts):
         return []
-    if direction and not (is_direct and quantity.summand is Summand.ROWS) and shares.sum() < _LEAST_SHARE:
-        return []
-    # If the earlier windows have been rewritten since they were measured, little of the finding is left to place.
-    per_amount = quantity.factor / (tally.weights[-1].sum() or 1) if quantity.is_ratio else quantity.factor
-    if np.abs(excesses).sum() * per_amount < _LEAST_SHARE * question.overshoot:
-        return []
-    if is_by_rows:
-        by_rate = Contrast(tally, OneSet(np.any([blame.cells for blame in blamed], axis=0))).excess[0]
-        if by_rate / excesses.sum() > 1 / 2:
-            return []
     return [
         Culprit(
             blame.candidate,
-            round(float(share), 4),
+            round(float(sign * excess / whole), 4),
             _name_deviation(quantity, excess),
             *compare(quantity, sums, candidates.cells_of(blame.candidate), is_by_rows=is_by_rows),
             gain=float(blame.contrast.gain[0]),
         )
-        for blame, excess, share in zip(blamed, excesses, shares, strict=True)
+        for blame, excess in zip(blamed, excesses, strict=True)
     ]
 
 
@@ -106,11 +107,3 @@ def _tally_effects(quantity: Quantity, tally: Tally, *, is_by_rows: bool) -> Tal
     # Rows that come or go move a ratio by as much as their own ratio differs from the usual one.
     usual = np.median(tally.amounts[:-1].sum(axis=1) / np.maximum(tally.weights[:-1].sum(axis=1), 1e-12))
     return Tally.of_rows(tally.amounts - usual * tally.weights)
-
-
-def _share_out(effects: Tally, parts: Sequence[Mask]) -> tuple[Floats, Floats]:
-    """Each part's excess, and its share of the deviation. Other rows that moved the other way take nothing from it."""
-    excesses = np.array([Contrast(effects, OneSet(cells)).excess[0] for cells in parts])
-    left = Contrast(effects, OneSet(np.any(parts, axis=0))).excess_outside[0]
-    total = np.abs(excesses).sum() + max(left * np.sign(excesses.sum()), 0)
-    return excesses, np.abs(excesses) / (total or 1)

@@ -130,12 +130,10 @@ def _limits_of(finding: Finding) -> tuple[float, float]:
 
 
 def _overshoot_of(finding: Finding) -> float:
+    if finding.value is None or not _direction_of(finding):
+        return 0.0
     low, high = _limits_of(finding)
-    return (
-        max(finding.value - high, low - finding.value, 0.0)
-        if finding.value and _direction_of(finding)
-        else 0.0
-    )
+    return max(finding.value - high, low - finding.value, 0.0)
 
 
 def _direction_of(finding: Finding) -> int | None:
