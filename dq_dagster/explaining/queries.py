@@ -1,6 +1,7 @@
 """The SQL of explaining. One statement serves many questions, and reads their windows once."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -9,12 +10,14 @@ from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.explaining.sums import one_if
 from dq_dagster.model.window import Window
 from dq_dagster.project.time_filter import TimeFilter
+from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Column, Kind
 
 #: How many rows are looked at to tell which columns have few values.
 _SAMPLE_ROWS = 20_000
 _HOUR_SECONDS, _HOURS_IN_A_DAY = 3600, 24
 _MOST_IN_A_BUNDLE = 1000
+_PLAIN_LITERAL = re.compile(r"-?\d+|true|false")
 #: For one question, the values of each chosen column that are kept apart.
 Kept = Mapping[Column, Sequence[str | None]]
 #: What is added up in each cell. A `size` is the logarithm of the size of the quantity's `number`.
@@ -160,7 +163,7 @@ class Breakdown:
         return f"case dq_question {' '.join(f'when {at} then {sql}' for at, sql in enumerate(choices))} end"
 
     def _place_among(self, column: Column, values: Sequence[str | None]) -> str:
-        tests = [_equals(self._rows, self._aliased(column), value) for value in values]
+        tests = [equals(self._dialect, self._aliased(column), value) for value in values]
         return f"case {' '.join(f'when {test} then {at}' for at, test in enumerate(tests))} else -1 end"
 
     def _aliased(self, column: Column) -> Column:
@@ -214,13 +217,13 @@ def _group(
 
 
 def _having(rows: MonitoredRows, segment: Mapping[Column, str | None]) -> list[str]:
-    return [_equals(rows, column, value) for column, value in segment.items()]
+    return [equals(rows.dialect, column, value) for column, value in segment.items()]
 
 
-def _equals(rows: MonitoredRows, column: Column, value: str | None) -> str:
-    dialect = rows.dialect
+def equals(dialect: Dialect, column: Column, value: str | None) -> str:
+    """The condition that a column has the value which the warehouse gave as this text."""
     if value is None:
         return f"{dialect.sql_of(column)} is null"
-    if column.kind in (Kind.INTEGER, Kind.BOOLEAN):
+    if column.kind in (Kind.INTEGER, Kind.BOOLEAN) and _PLAIN_LITERAL.fullmatch(value):
         return f"{dialect.sql_of(column)} = {value}"
     return f"{dialect.as_text(column)} = {dialect.string(value)}"

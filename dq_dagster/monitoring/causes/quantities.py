@@ -9,10 +9,17 @@ from dq_dagster.monitoring.metrics.builtin import REPEATED_ROWS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.project.lineage.names import mentioned_in
 from dq_dagster.warehouse.dialect import Dialect
+from dq_dagster.warehouse.types import Column
 from dq_dagster.wording.numbers import Unit
 
 SMALLEST, LARGEST = ("min", "min_length"), ("max", "max_length")
 SPREADS = ("stddev", "variance")
+
+
+def columns_of(plan: MetricPlan) -> dict[str, Column]:
+    """By name, the table's columns, and the fields and expressions that are measured of it."""
+    fields = [measure.column for measure in plan.measures if measure.column and measure.column.sql]
+    return {column.name: column for column in (*plan.columns.all, *fields, *plan.dimensions)}
 
 
 def as_quantity(plan: MetricPlan, measure: Measure, reference: float | None) -> Quantity | None:

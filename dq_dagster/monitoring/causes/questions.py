@@ -13,11 +13,13 @@ from dq_dagster.model.finding import (
     Mismatch,
     NotFinite,
     Restated,
+    UnusualShare,
 )
 from dq_dagster.model.incident import window_of
 from dq_dagster.model.window import Window, WindowRecord
 from dq_dagster.monitoring.causes.earlier import find_earlier
-from dq_dagster.monitoring.causes.quantities import LARGEST, SMALLEST, SPREADS, as_quantity
+from dq_dagster.monitoring.causes.quantities import LARGEST, SMALLEST, SPREADS, as_quantity, columns_of
+from dq_dagster.monitoring.causes.shares import share_as_quantity
 from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.queries import Scan
@@ -28,7 +30,6 @@ from dq_dagster.warehouse.types import Column
 
 def describe_rows(plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = ()) -> MonitoredRows:
     """The table's rows, to be split by these columns, or else by its dimensions and its categories."""
-    fields = [measure.column for measure in plan.measures if measure.column and measure.column.sql]
     return MonitoredRows(
         dialect=plan.dialect,
         from_clause=Scan(plan, ()).from_clause,
@@ -36,7 +37,7 @@ def describe_rows(plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = 
         zone=calendar_of(plan.table.settings).zone,
         policy=policy,
         asked=by or plan.dimensions,
-        unasked=() if by else list({column.name: column for column in (*fields, *plan.columns.all)}.values()),
+        unasked=() if by else list(columns_of(plan).values()),
     )
 
 
@@ -88,6 +89,8 @@ class Asker:
 
     def _read(self, finding: Finding, earlier: Sequence[Window]) -> tuple[Quantity | None, int]:
         """The quantity whose deviation the finding reports, and its direction."""
+        if isinstance(finding.detail, UnusualShare):
+            return share_as_quantity(self._plan, finding, finding.detail), 1 if finding.detail.is_rise else -1
         metric = "non_finite_count" if isinstance(finding.detail, NotFinite) else finding.metric
         measure, direction = self._measures.get((finding.column, str(metric))), _direction_of(finding)
         if measure is None or direction is None:

@@ -15,6 +15,7 @@ from dq_dagster.model.moments import Moment, parse_moment
 from dq_dagster.model.why import Explanation, WhyResult
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.causes.comparing import compare_with_earlier, find_measure, measure_with_earlier
+from dq_dagster.monitoring.causes.quantities import columns_of
 from dq_dagster.monitoring.causes.questions import Asker, describe_rows
 from dq_dagster.monitoring.causes.row_causes import ROW_CAUSES, answer_findings, with_answer
 from dq_dagster.monitoring.lineage_causes import LineageCauses
@@ -198,8 +199,7 @@ class _Inquiry:
                 yield f"Left out, for having only one value or more than {MOST_ASKED_VALUES:,}: {listed(left_out)}."
 
     def _find(self, name: str, option: str) -> Column:
-        planned = [*self._plan.dimensions, *filter(None, (each.column for each in self._plan.measures))]
-        if known := next((column for column in planned if column.name == name), None):
+        if known := columns_of(self._plan).get(name):
             return known
         try:
             return self._fields.find(name, expressions=self._request.expressions)

@@ -100,7 +100,7 @@ class ProfileScan:
         """From a row for each different value to one for each window and place."""
         dialect, wanted = self._dialect, {trait for value in values.values() for trait in value.traits}
         counts = {"filled": "sum(dq_rows)", "distinct": "count(*)", "commonest": "max(dq_rows)"}
-        for trait, test in _tests(dialect, "dq_value", fraction).items():
+        for trait, test in trait_tests(dialect, "dq_value", fraction).items():
             counts[trait] = f"sum(case when {test} then dq_rows else 0 end)" if trait in wanted else "0"
         limits = {place: value.most_values for place, value in values.items() if value.most_values}
         most = _choose({place: str(limit) for place, limit in limits.items()}, "integer")
@@ -164,7 +164,8 @@ def _is_vocabulary(distinct: str, rows: str, most: str) -> str:
     return f"{distinct} <= {most} and ({repeats})"
 
 
-def _tests(dialect: Dialect, text: str, fraction: str) -> dict[str, str]:
+def trait_tests(dialect: Dialect, text: str, fraction: str) -> dict[str, str]:
+    """The condition of each trait that a single text or number can have."""
     first = dialect.first_code_sql.format(text)
     return {
         "whole": f"{fraction} = floor({fraction})",
