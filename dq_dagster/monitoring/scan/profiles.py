@@ -1,6 +1,7 @@
 """Running a profile scan, and keeping of its values only what is safe to keep."""
 
 from collections.abc import Mapping, Sequence
+from sys import intern
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _make_profile(
             codes += [POOLED if text in personal else code_of(text) for text in rows_by_value]
             rows += rows_by_value.values()
             if categories := find_categories(scan.plan.policy, value.name, rows_by_value):
-                names[value.name] = {code_of(text): text for text in sorted(categories)}
+                names[value.name] = {code_of(text): intern(text) for text in sorted(categories)}
     values = np.array([places, codes, rows], dtype=np.int64)
     # Engines list values in any order. In a fixed one, equal windows have equal profiles.
     values = values[:, np.lexsort(values[::-1])]

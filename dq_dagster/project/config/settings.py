@@ -45,7 +45,10 @@ def _holiday_entries(value: Any) -> list[str]:
 def _switch_or_names(value: Any) -> Any:
     if value is None or str(value).lower() in ("true", "false"):
         return value
-    return tuple(map(str, as_list(value)))
+    names = tuple(as_list(value))
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"write true, false or a list of columns, not {value!r}.")
+    return names
 
 
 Grain = Literal["hour", "day", "week", "month", "quarter", "year"]

@@ -172,6 +172,13 @@ def test_a_misspelt_column_is_an_error(duck):
     assert "profiling_exclude_columns: unknown column 'staus'" in duck.run_day(0).reason
 
 
+def test_a_setting_of_another_shape_is_an_error(duck):
+    duck.table("t", COLUMNS, ROWS)
+    duck.monitor("t", time_filter="ts", profiling={"status": True})
+
+    assert "write true, false or a list of columns" in duck.run_day(0).reason
+
+
 def test_a_profile_that_fails_is_an_error_that_says_how_to_do_without(duck):
     duck.table("t", COLUMNS, ROWS)
     duck.monitor("t", time_filter="ts", profiling=["cast(status as int)"])
