@@ -5,16 +5,24 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import func, or_
+from sqlalchemy import bindparam, func
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, to_seconds
+from dq_dagster.history.section import Section, select_in_history, to_seconds
 from dq_dagster.model.incident import Incident, now
 from dq_dagster.model.notice import Notice
 from dq_dagster.model.serializing import from_json, to_json
 from dq_dagster.model.window import Window
 
 _i, _n = schema.incidents.c, schema.notices.c
+_ALL = select_in_history(schema.incidents, _i.id, _i.body).order_by(_i.id)
+_IS_OPEN = _i.resolved_at.is_(None)
+_CONCERNING = _ALL.where(
+    _i.table_id == bindparam("table_id"),
+    _IS_OPEN
+    | (_i.muted_until > bindparam("now"))
+    | ((_i.windows_start < bindparam("end")) & (_i.windows_end > bindparam("start"))),
+)
 
 
 class Incidents(Section):
@@ -22,24 +30,21 @@ class Incidents(Section):
         self, *, ids: Collection[int] | None = None, table_id: str | None = None, only_open: bool = False
     ) -> list[Incident]:
         """The incidents that match, oldest first."""
-        return self._read(
+        query = _ALL.where(
             *([] if ids is None else [_i.id.in_(ids)]),
             *([] if table_id is None else [_i.table_id == table_id]),
-            *([_i.resolved_at.is_(None)] if only_open else []),
+            *([_IS_OPEN] if only_open else []),
         )
+        return self._read(query)
 
     def read_recent(self, since: datetime) -> list[Incident]:
         """The incidents that are open, or are about windows that end after that time, oldest first."""
-        return self._read(_i.resolved_at.is_(None) | (_i.windows_end > to_seconds(since)))
+        return self._read(_ALL.where(_IS_OPEN | (_i.windows_end > to_seconds(since))))
 
     def concerning(self, table_id: str, span: Window | None = None) -> list[Incident]:
         """A table's incidents that are open, muted, or about windows in the span."""
-        reasons = [_i.resolved_at.is_(None), _i.muted_until > to_seconds(now())]
-        if span:
-            reasons.append(
-                (_i.windows_start < to_seconds(span.end)) & (_i.windows_end > to_seconds(span.start))
-            )
-        return self._read(_i.table_id == table_id, or_(*reasons))
+        start, end = map(to_seconds, span) if span else (None, None)
+        return self._read(_CONCERNING, table_id=table_id, now=to_seconds(now()), start=start, end=end)
 
     def write(self, incident: Incident) -> None:
         """Store an incident. A new one gets its id here."""
@@ -57,9 +62,8 @@ class Incidents(Section):
         else:
             incident.id = self._insert(schema.incidents, row)
 
-    def _read(self, *conditions: Any) -> list[Incident]:
-        query = self._select(schema.incidents, _i.id, _i.body).where(*conditions).order_by(_i.id)
-        return [replace(from_json(Incident, row.body), id=row.id) for row in self._rows(query)]
+    def _read(self, query: Any, **values: Any) -> list[Incident]:
+        return [replace(from_json(Incident, row.body), id=row.id) for row in self._rows(query, **values)]
 
 
 class Notices(Section):

@@ -1,5 +1,6 @@
 """What the sections of a transaction share."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 from functools import cache
 from importlib import import_module
@@ -26,13 +27,13 @@ class Section:
     def _update(self, table: Table) -> Update:
         return table.update().where(table.c.history == self._history)
 
-    def _rows(self, query: Any) -> list[Any]:
-        return list(self._connection.execute(query))
+    def _rows(self, query: Any, **values: Any) -> list[Any]:
+        """`values` are for the parameters of a query that `select_in_history` has begun."""
+        return list(self._connection.execute(query, {**values, "in_history": self._history}).all())
 
     def _look_up(self, table: Table, **wanted: str) -> list[Any]:
         """The rows whose columns hold these values."""
-        values = {**wanted, "history": self._history}
-        return list(self._connection.execute(_look_up_statement(table, *values), values))
+        return self._rows(_look_up_statement(table, *wanted), **wanted)
 
     def _insert(self, table: Table, row: dict[str, Any]) -> int:
         """Returns the new row's id."""
@@ -43,6 +44,15 @@ class Section:
         upsert(self._connection, table, [{**row, "history": self._history} for row in rows], where)
 
 
+def select_in_history(table: Table, *columns: Any, by: Iterable[str] = ()) -> Select[Any]:
+    """Begin a query that is sent for every table. It is built once, as that takes longer than running it.
+
+    Each column in `by` must equal the parameter of its name.
+    """
+    query = select(*columns or table.c).where(table.c.history == bindparam("in_history"))
+    return query.where(*(table.c[name] == bindparam(name) for name in by))
+
+
 def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], where: Any = None) -> None:
     """Insert rows, replacing those with the same key, or only those of them that satisfy `where`."""
     if rows:
@@ -51,8 +61,7 @@ def upsert(connection: Connection, table: Table, rows: list[dict[str, Any]], whe
 
 @cache
 def _look_up_statement(table: Table, *columns: str) -> Select[Any]:
-    """It is cached, as building a statement takes longer than running it."""
-    return select(table).filter_by(**{column: bindparam(column) for column in columns})
+    return select_in_history(table, by=columns)
 
 
 @cache

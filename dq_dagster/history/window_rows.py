@@ -1,7 +1,7 @@
 """A window's record as a row of `dq_windows`, and back."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cache, lru_cache
 from typing import Any, get_type_hints
@@ -89,7 +89,7 @@ def records_of(connection: Connection, rows: Sequence[Any]) -> Iterator[tuple[An
             findings=adapter_for(_FINDINGS).validate_json(findings) if findings else (),
             profile=next(profiles, None),
             earlier_profile=next(profiles, None),
-            **(_details_adapter().validate_json(details) if details else {}),
+            **_decode_details(details),
         )
         yield row, record
 
@@ -110,6 +110,13 @@ def _decode_window(start: int, end: int) -> Window:
 def _decode_layout(text: str) -> SeriesLayout:
     stored = json.loads(text)
     return SeriesLayout(tuple(Series(*series) for series in stored["series"]), tuple(stored["dimensions"]))
+
+
+@lru_cache(maxsize=64)
+def _decode_details(text: str | None) -> Mapping[str, Any]:
+    """It is cached, as most windows have the same details."""
+    details: Mapping[str, Any] = _details_adapter().validate_json(text or "{}")
+    return details
 
 
 def _pack(numbers: NDArray[np.float64] | None) -> bytes | None:

@@ -8,12 +8,33 @@ from datetime import datetime
 from sqlalchemy import bindparam
 
 from dq_dagster.history import schema
-from dq_dagster.history.section import Section, from_seconds, to_microseconds, to_seconds, upsert
+from dq_dagster.history.section import (
+    Section,
+    from_seconds,
+    select_in_history,
+    to_microseconds,
+    to_seconds,
+    upsert,
+)
 from dq_dagster.history.window_rows import encode_layout, record_columns, records_of, row_of
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 
 _c = schema.windows.c
 _NOT_STORED_SINCE = _c.measured_at < bindparam("read_at")
+_BASELINE = ("table_id", "grain", "definition")
+#: By whether the bands are read.
+_RECORDS_BETWEEN = {
+    with_bands: select_in_history(schema.windows, *record_columns(with_bands=with_bands), by=_BASELINE)
+    .where(_c.window_start >= bindparam("start"), _c.window_start < bindparam("end"))
+    .order_by(_c.window_start)
+    for with_bands in (False, True)
+}
+_LAST_VERDICT_END = (
+    select_in_history(schema.windows, _c.window_end, by=_BASELINE)
+    .where(_c.complete, _c.status.is_not(None))
+    .order_by(_c.window_start.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -33,21 +54,13 @@ class Windows(Section):
         self, baseline: Baseline, start: datetime, end: datetime, *, with_bands: bool = False
     ) -> list[WindowRecord]:
         """The windows that start in [start, end), oldest first."""
-        query = (
-            self._select(schema.windows, *record_columns(with_bands=with_bands))
-            .filter_by(**_key(baseline))
-            .where(_c.window_start >= to_seconds(start), _c.window_start < to_seconds(end))
-        )
-        return [
-            record for _, record in records_of(self._connection, self._rows(query.order_by(_c.window_start)))
-        ]
+        span = {"start": to_seconds(start), "end": to_seconds(end)}
+        rows = self._rows(_RECORDS_BETWEEN[with_bands], **_key(baseline), **span)
+        return [record for _, record in records_of(self._connection, rows)]
 
     def last_verdict_end(self, baseline: Baseline) -> datetime | None:
         """The end of the newest window that was judged after it had ended."""
-        query = self._select(schema.windows, _c.window_end).filter_by(**_key(baseline))
-        query = query.where(_c.complete, _c.status.is_not(None)).order_by(_c.window_start.desc())
-        end = self._connection.scalar(query.limit(1))
-        return None if end is None else from_seconds(end)
+        return next((from_seconds(end) for (end,) in self._rows(_LAST_VERDICT_END, **_key(baseline))), None)
 
     def newest_with_findings(self, baseline: Baseline) -> Window | None:
         query = self._select(schema.windows, _c.window_start, _c.window_end).filter_by(**_key(baseline))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import chain
 
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.explaining.code_causes import CodeCauses
@@ -46,6 +47,7 @@ class LineageCauses:
         self._code, self._project = code, code.project
         self._history, self._warehouse, self._judged_now = history, warehouse, judged_now
         self._columns_of = cache(self._read_columns)
+        self._stored_findings_of = cache(self._read_findings)
         self._compare_with = cache(self._read_code_causes)
         self._seconds_spent = 0.0
 
@@ -135,9 +137,12 @@ class LineageCauses:
         manifest = self._project.manifest
         for key in sorted(upstream_of(manifest, manifest.tables[table.id]) & self._definitions.keys()):
             judged_now = self._judged_now(key)
-            with self._history.reading() as tx:
-                stored = tx.periods.findings(key, self._definitions[key], span)
-            yield from (finding for found in {**stored, **judged_now}.values() for finding in found)
+            found = {**self._stored_findings_of(key, span), **judged_now}
+            yield from chain.from_iterable(found.values())
+
+    def _read_findings(self, table_id: str, span: Window) -> WindowFindings:
+        with self._history.reading() as tx:
+            return tx.periods.findings(table_id, self._definitions[table_id], span)
 
     @cached_property
     def _definitions(self) -> dict[str, str]:

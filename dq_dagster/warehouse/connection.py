@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.warehouse.dialect import Dialect
-from dq_dagster.warehouse.execution import Cancelled, QueryLimits, Statement, stop, tag
+from dq_dagster.warehouse.execution import Cancelled, QueryLimits, Statement, StatementThreads, stop, tag
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.types import Column, Columns
 
@@ -85,6 +85,7 @@ class Warehouse(ABC):
         self.credentials = _locate_files(credentials, self.file_options)
         self._is_cancelled, self._admitting = False, threading.Lock()
         self._statements: set[Statement[Any]] = set()
+        self._threads = StatementThreads()
         self._held_cursor: Any = None
 
     @property
@@ -166,6 +167,7 @@ class Warehouse(ABC):
     def close(self) -> None:
         """Stop whatever still runs. An engine goes on to release every connection and lock."""
         self.cancel()
+        self._threads.close()
 
     @abstractmethod
     def _cursor(self) -> AbstractContextManager[Any]:
@@ -210,7 +212,7 @@ class Warehouse(ABC):
                     raise Cancelled
                 self._statements.add(statement)
             try:
-                statement.run(limits)
+                statement.run(limits, self._threads)
             finally:
                 self._statements.discard(statement)
         error = statement.outcome.exception()

@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from dq_dagster.errors import SettingsError, WarehouseError
@@ -93,8 +94,41 @@ def tag(command: str | None) -> str:
     return f"/* {json.dumps(plain, ensure_ascii=False)} */"
 
 
+class StatementThreads:
+    """Runs each job at once, on an idle thread if there is one. A new thread costs as much as a small query.
+
+    Unlike an executor's they are daemons, so that an engine which ignores every interrupt cannot keep the process
+    alive.
+    """
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Callable[[], None], threading.Event] | None] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, job: Callable[[], None]) -> threading.Event:
+        """The event is set once the thread has finished the job and let go of it."""
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="dq-statement", daemon=True).start()
+        finished = threading.Event()
+        self._jobs.put((job, finished))
+        return finished
+
+    def close(self) -> None:
+        """End each thread as soon as it is idle."""
+        self._jobs.put(None)
+
+    def _serve(self) -> None:
+        while taken := self._jobs.get():
+            job, finished = taken
+            job()
+            del job, taken
+            self._idle.release()
+            finished.set()
+        self.close()
+
+
 class Statement(Generic[T]):
-    """One statement, run on a thread of its own.
+    """One statement, run on another thread.
 
     A thread that is inside a driver cannot notice Ctrl-C or a time-out.
     """
@@ -110,17 +144,16 @@ class Statement(Generic[T]):
         self._is_stopped = False
         #: Keeps an interrupt from reaching a connection that has moved on to another statement.
         self._lock = threading.Lock()
-        # A daemon, so that an engine which ignores every interrupt cannot keep the process alive.
-        self._thread = threading.Thread(target=self._perform, name="dq-statement", daemon=True)
         self.outcome: Future[T] = Future()
 
-    def run(self, limits: QueryLimits) -> None:
+    def run(self, limits: QueryLimits, threads: StatementThreads) -> None:
         """Wait until `outcome` is set. However the wait ends, the engine is not left working."""
+        finished = None
         try:
-            self._thread.start()
+            finished = threads.start(self._perform)
             seconds = min(limits.seconds or math.inf, _time_limit.get())
             deadline = time.monotonic() + seconds
-            while not wait([self.outcome], _POLL_SECONDS).done and not self._is_stopped:
+            while not finished.wait(_POLL_SECONDS) and not self._is_stopped:
                 if limits.cancel.is_set():
                     raise Cancelled
                 if time.monotonic() > deadline:
@@ -131,10 +164,10 @@ class Statement(Generic[T]):
         finally:
             was_cancelled = self._is_stopped
             stop([self])
-            if self.outcome.done():
-                # The thread has yet to free its cursor, and DuckDB releases the GIL for that. If Python began to
+            if finished and self.outcome.done():
+                # The thread may still be freeing its cursor, and DuckDB releases the GIL for that. If Python began to
                 # shut down meanwhile, it would kill the thread inside a C++ destructor, which aborts the process.
-                self._thread.join()
+                finished.wait()
         # On some engines an interrupted query just ends early, and its rows must not pass for the answer.
         if was_cancelled:
             raise Cancelled

@@ -20,7 +20,7 @@ from dq_dagster.diffing.measures import Both
 from dq_dagster.project.context import RunContext
 from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.engines import connect
-from dq_dagster.warehouse.execution import QueryLimits, Statement
+from dq_dagster.warehouse.execution import QueryLimits, Statement, StatementThreads
 from tests.support.branch import Branch
 from tests.support.queries import ENDLESS, SLOW, eventually, sleeping
 from tests.support.site import H, day
@@ -237,9 +237,22 @@ def test_a_statements_thread_has_freed_its_cursor_when_the_caller_goes_on():
     def opening():
         yield Cursor()
 
-    Statement(opening(), work=id, interrupt=id).run(QueryLimits())
+    with closing(StatementThreads()) as threads:
+        Statement(opening(), work=id, interrupt=id).run(QueryLimits(), threads)
 
-    assert freed.is_set()
+        assert freed.is_set()
+
+
+def test_statements_in_turn_share_a_thread_which_ends_when_it_is_closed():
+    used = set()
+
+    with closing(StatementThreads()) as threads:
+        for _ in range(3):
+            threads.start(lambda: used.add(threading.current_thread())).wait()
+
+    [thread] = used
+    thread.join(timeout=60)
+    assert not thread.is_alive()
 
 
 def test_an_event_cancels_a_run_from_another_thread(served):

@@ -7,7 +7,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -154,6 +154,7 @@ class DuckDBWarehouse(Warehouse):
         self._target = DuckDBTarget(credentials)
         self.is_local = self._target.is_local
         self._database = self._target.open()
+        self._idle_cursors: list[DuckDBPyConnection] = []
         self._grouping = threading.Lock()
 
     @property
@@ -219,6 +220,8 @@ class DuckDBWarehouse(Warehouse):
         import duckdb
 
         super().close()
+        while self._idle_cursors:
+            self._idle_cursors.pop().close()
         with ATTACHING:
             for name in remove_user(self):
                 with suppress(duckdb.Error):
@@ -257,9 +260,16 @@ class DuckDBWarehouse(Warehouse):
 
     @contextmanager
     def _cursor(self) -> Iterator["DuckDBPyConnection"]:
-        with self._database.cursor() as cursor:
-            self._target.apply_settings(cursor)
+        """A cursor is kept for the next statement, unless a failure may have left it inside a transaction."""
+        with ExitStack() as on_failure:
+            try:
+                cursor = on_failure.enter_context(self._idle_cursors.pop())
+            except IndexError:
+                cursor = on_failure.enter_context(self._database.cursor())
+                self._target.apply_settings(cursor)
             yield cursor
+            on_failure.pop_all()
+        self._idle_cursors.append(cursor)
 
     def _read_failure(self, error: Any, sql: str) -> EngineFailure:
         """Tell an error about the SQL from one about a row.
