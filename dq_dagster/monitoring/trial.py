@@ -4,12 +4,15 @@ Each window is judged by itself, on top of production's earlier windows. The oth
 the detectors, and a change to all of its past alike stands out.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import WindowResult
+from dq_dagster.model.share import Share
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.stages.judge import judge_table
@@ -56,11 +59,22 @@ def run_trial(production: Entrant, candidate: Entrant) -> list[WindowTrial]:
     def try_window(window: Window) -> WindowTrial:
         verdict = _judge(candidate.run, tried, usual.plan, past, window)
         known = _judge(production.run, usual, usual.plan, past, window).findings if verdict.findings else ()
-        known_ids = {finding.id for finding in known}
-        return WindowTrial(verdict, tuple(each for each in verdict.findings if each.id not in known_ids))
+        return WindowTrial(verdict, _find_new(verdict.findings, known))
 
     windows = usual.to_judge.keys() & tried.to_judge.keys()
     return list(map(try_window, sorted(windows, reverse=True)))
+
+
+def _find_new(findings: Iterable[Finding], known: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Findings about two values of one column have the same id, so their shares must overlap too."""
+    shares: dict[str, list[Share | None]] = defaultdict(list)
+    for finding in known:
+        shares[finding.id].append(finding.share)
+    return tuple(
+        each
+        for each in findings
+        if not any(not (share and each.share) or share.overlaps(each.share) for share in shares[each.id])
+    )
 
 
 def _plan(entrant: Entrant) -> TablePlan:

@@ -1,5 +1,6 @@
 """Which of production's monitors a branch would trip."""
 
+import re
 import sqlite3
 from contextlib import closing
 
@@ -14,7 +15,7 @@ from tests.support.site import Site, day
 pytest_plugins = ["tests.support.branch"]
 
 DAYS = 42
-WATCHED = {"monitored": True, "time_filter": "seen", "diff_key": "id"}
+WATCHED = {"monitored": True, "time_filter": "seen", "diff_key": "id", "diff_monitor_periods": 5}
 NO_NULLS = {"metric": "nulls_count", "column": "price", "max": 0}
 LAST_DAY = f"seen >= '{day(DAYS - 1)}'"
 
@@ -39,7 +40,7 @@ def said(model, **options):
 
 
 def test_a_change_to_all_of_the_past_trips_and_nothing_is_stored(branch):
-    branch.build("t", orders(), orders("price * 100"), **WATCHED)
+    branch.build("t", orders(), orders("price * 100"), monitored=True, time_filter="seen")
     result = branch.diff()
     model = result["t"]
 
@@ -58,7 +59,7 @@ def test_a_harmless_change_trips_nothing_and_says_on_what_that_rests(duck_branch
     model = duck_branch.diff()["t"]
 
     assert (model.verdict, model.monitors, model.monitor_check.status) == ("different", (), "passed")
-    assert "none would trip in the newest 14 days" in said(model)
+    assert "none would trip in the newest 5 days" in said(model)
 
 
 def test_the_branch_is_held_to_productions_rules_but_not_blamed_for_its_faults(duck_branch):
@@ -75,13 +76,22 @@ def test_the_branch_is_held_to_productions_rules_but_not_blamed_for_its_faults(d
 
 def test_a_segment_that_stops_trips_and_markdown_names_it_only_with_samples(duck_branch):
     duck_branch.build("t", orders(), orders(where="country <> 'NZ'"), **WATCHED, dimensions=["country"])
-    for nodes, code in ((duck_branch.base, "select 1"), (duck_branch.current, "select 2")):
-        nodes["model.shop.t"]["raw_code"] = code
+    duck_branch.declare("t", **WATCHED, dimensions=["country"])
     result = duck_branch.diff()
 
     assert {"country": "NZ"} in [finding.dimension for finding in result["t"].monitors]
     assert "NZ" not in diff_markdown(result)
     assert "NZ" in said(result["t"], names_values=True)
+
+
+def test_a_category_that_the_branch_renames_trips_without_a_setting(duck_branch):
+    duck_branch.build("t", orders(), orders().replace("'NZ'", "'AU'"), **WATCHED)
+    duck_branch.declare("t", **WATCHED)
+    result = duck_branch.diff()
+
+    assert "country = 'AU' is new" in said(result["t"], names_values=True)
+    assert "country has a value that is new" in diff_markdown(result)
+    assert not {"AU", "NZ"} & set(re.findall(r"\w+", diff_markdown(result)))
 
 
 def test_a_column_that_the_branch_makes_private_shows_no_value(duck_branch):
@@ -123,7 +133,7 @@ def test_a_table_that_is_measured_whole_is_held_to_its_rules(duck_branch):
 def test_what_could_not_be_checked_is_never_passed(duck_branch):
     duck_branch.build("young", orders(days=3), orders("price * 100", days=3), **WATCHED)
     duck_branch.build("failed", orders(), orders("price"), **WATCHED)
-    duck_branch.build("off", orders(), orders("price * 100"), **WATCHED, diff_monitor_periods=0)
+    duck_branch.build("off", orders(), orders("price * 100"), **{**WATCHED, "diff_monitor_periods": 0})
     duck_branch.build("large", orders(), orders("price * 100"), **WATCHED, diff_max_rows=10)
     duck_branch.build("empty", orders(where="false"), orders(), **WATCHED)
     duck_branch.statuses["model.shop.failed"] = "error"

@@ -239,3 +239,4 @@ def test_the_demo_prints_a_diff_of_the_example(tmp_path):
 
     assert "renamed first_ordered_at → customer_since" in output
     assert "✓ No order is gained or lost" in output
+    assert "page = '/basket' has no rows" in output

@@ -1,12 +1,14 @@
 """In plain words, where a model's differing rows lie and which monitors it would trip."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dq_dagster.diffing.results import ModelDiff, MonitorCheck
-from dq_dagster.model.finding import Finding
+from dq_dagster.model.finding import UnusualShare
 from dq_dagster.model.sentences.causes import word_segment_without_values
+from dq_dagster.model.share import SHARE_METRICS
 from dq_dagster.model.story import Story, group_into_stories
-from dq_dagster.privacy.policy import COUNTS_AND_RATES
+from dq_dagster.privacy.policy import COUNTS_AND_RATES, STATISTICS
 from dq_dagster.wording import counted, listed
 from dq_dagster.wording.series import series_label
 from dq_dagster.wording.windows import window_label
@@ -14,16 +16,8 @@ from dq_dagster.wording.windows import window_label
 #: The label of a line about a monitor that would trip.
 TRIPS = "trips"
 _MOST_STORIES = 6
-#: A finding about any other metric may name a row's value, such as a maximum or a category.
-_AGGREGATES = COUNTS_AND_RATES | {
-    "avg",
-    "sum",
-    "stddev",
-    "variance",
-    "avg_length",
-    "min_length",
-    "max_length",
-}
+#: A finding about any other metric may show a row's value, as a maximum does.
+_AGGREGATES = {*COUNTS_AND_RATES, *SHARE_METRICS, *STATISTICS} - {"min", "max"}
 
 
 def cause_lines(model: ModelDiff, *, names_values: bool) -> Iterator[str]:
@@ -47,21 +41,21 @@ def monitor_lines(model: ModelDiff, *, names_values: bool) -> Iterator[tuple[str
 
 def _word_story(story: Story, check: MonitorCheck, names_values: bool) -> str:
     lead = story.lead
-    if names_values or not any(finding.dimension for finding in story.others):
-        text = story.text
-    else:
-        text = Story(lead, tuple(finding for finding in story.others if not finding.dimension)).text
-    if not names_values and _may_name_a_value(lead):
-        segment = f", for one value of {listed(list(lead.dimension))}" if lead.dimension else ""
-        fault = "breaks a rule" if lead.kind == "rule" else "is unusual"
-        text = f"{series_label(lead.column, lead.metric)} {fault}{segment}"
+    text = story.text if names_values else _word_without_values(story)
     if check.grain and lead.window_start and lead.window_end:
         return f"{window_label(lead.window_start, lead.window_end)}: {text}"
     return text
 
 
-def _may_name_a_value(finding: Finding) -> bool:
-    return bool(finding.dimension) or finding.metric not in (None, *_AGGREGATES)
+def _word_without_values(story: Story) -> str:
+    lead = story.lead
+    if isinstance(lead.detail, UnusualShare):
+        lead = replace(lead, detail=replace(lead.detail, names=(), counterparts=()))
+    if not lead.dimension and lead.metric in (None, *_AGGREGATES):
+        return Story(lead, tuple(other for other in story.others if not other.dimension)).text
+    segment = f", for one value of {listed(list(lead.dimension))}" if lead.dimension else ""
+    fault = "breaks a rule" if lead.kind == "rule" else "is unusual"
+    return f"{series_label(lead.column, lead.metric)} {fault}{segment}"
 
 
 def _word_check(check: MonitorCheck) -> str:
