@@ -106,7 +106,7 @@ class TestOneSeries:
         assert alerts(one_series(metric, values)) == [149]
 
     def test_a_higher_threshold_is_quieter(self, metric):
-        table = one_series(metric, [*H, 72])
+        table = one_series(metric, [*H, 82])
         assert (alerts(table), alerts(table, threshold=6)) == ([28], [])
 
 

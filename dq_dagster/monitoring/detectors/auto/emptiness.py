@@ -11,8 +11,6 @@ from dq_dagster.monitoring.detectors.timeline import Flags, Rhythm
 
 #: Gaps are counted against at most this many windows, as an hourly table has no more outages than a daily one.
 _LONG = 180
-#: Bursty counts make an empty window likelier. That stops counting once this many like windows have been seen.
-_PROOF = 100.0
 
 
 class Emptiness(NamedTuple):
@@ -84,18 +82,15 @@ def judge_emptiness(frame: Frame, rows: Array, dispersion: Array, threshold: Arr
     gaps, alike = past.empty & comparable, comparable.sum(axis=-1)
     episodes = (gaps[..., 1:] & ~gaps[..., :-1]).sum(axis=-1) + gaps[..., 0]
     at_random = episodes - 1 > parameters.outages * np.minimum(alike, _LONG)
-    # So is a table whose past is a quarter gaps, or has two as long as a week.
+    # So is a table that has twice been silent for a week.
     week = 168 if frame.timeline.grain == "hour" else 7
     is_silent = past.empty & (past.run >= week)
-    at_random |= (episodes > 2) & (4 * gaps.sum(axis=-1) > alike)
     at_random |= (is_silent[..., 1:] & ~is_silent[..., :-1]).sum(axis=-1) >= 2
     if frame.timeline.whole_table:
         is_odd = ~is_usual & ~at_random
     else:
         limit = parameters.empty_surprise * threshold + np.log(frame.chances) / 2
-        # Hours are too short for rows that come in clumps to even out, so their burstiness always counts.
-        proof = alike * (frame.timeline.grain != "hour")
-        is_unlikely = _surprise(filled(rows, mean_rows), filled(dispersion, 1.0), proof) > limit
+        is_unlikely = _surprise(filled(rows, mean_rows), filled(dispersion, 1.0)) > limit
         # One more empty window may make the present run far longer than any before. But a table that has come
         # back from a week's silence may have seasons, so no silence proves it dead.
         longest = np.where(past.empty, past.run, 0).max(axis=-1)
@@ -125,11 +120,8 @@ def _phase_means(past: _Past, phase: Indices, period: int) -> Array:
     return means
 
 
-def _surprise(rows: Array, dispersion: Array, proof: NDArray[np.int64]) -> Array:
-    """Minus the logarithm of the chance of no rows, in a negative binomial or, if steadier, a binomial."""
-    doubt = np.clip(1 - proof / _PROOF, 0, 1)
-    # The dispersion is only roughly known, so any from 0.5 to 2 counts as 1, that of independent rows.
-    bursty, steady = np.maximum(dispersion - 2, 0) * doubt, np.clip(2 * dispersion - 1, -0.999, 0)
-    excess = bursty + steady + 1e-9
-    surprise: Array = rows * np.log1p(excess) / excess
+def _surprise(rows: Array, dispersion: Array) -> Array:
+    """Minus the logarithm of the chance of no rows, in a Poisson distribution or, if far steadier, a binomial."""
+    steadiness = np.clip(1 - 2 * dispersion, 1e-9, 0.999)
+    surprise: Array = -rows * np.log1p(-steadiness) / steadiness
     return surprise

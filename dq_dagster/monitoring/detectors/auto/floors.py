@@ -47,9 +47,11 @@ def _of_shares(outlook: Outlook) -> Array:
 
 def _of_measures(outlook: Outlook) -> Array:
     cast, forecast, parameters = outlook.cast, outlook.forecast, outlook.parameters
-    level = np.maximum(np.abs(outlook.anchor), forecast.size / 4)
+    level = np.abs(outlook.anchor)
     least = np.fmax(cast.floor * level, cast.floor_in_deviations * outlook.deviation)
-    least = np.where(outlook.is_total, np.minimum(least, parameters.total.floor * level), least)
+    # A total is held no more loosely than the mean of as many rows would be.
+    of_total = np.minimum(parameters.total.floor * level, least * (1 + 1 / outlook.sample))
+    least = np.where(outlook.is_total, of_total, least)
     # If the maximum of small whole numbers has always been 5, a 7 is rare but not odd.
     reached = outlook.extremes[0]
     is_whole = cast.having("min", "max", "min_length", "max_length") & (reached == np.rint(reached))

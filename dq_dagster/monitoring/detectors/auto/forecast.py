@@ -25,8 +25,8 @@ from dq_dagster.monitoring.detectors.timeline import Flags, Rhythm
 
 #: The two sides of a band, as indices into the first axis of the arrays that have one for them.
 BELOW, ABOVE = 0, 1
-#: The 90th and 75th percentiles of a normal distribution, in standard deviations.
-_NINETIETH, _UPPER_QUARTILE = 1.2816, 0.6745
+#: The 90th percentile of a normal distribution, in standard deviations.
+_NINETIETH = 1.2816
 #: Extremes kept on each side.
 _RANKS = 4
 #: Values sorted at once, which bounds the memory used.
@@ -50,8 +50,6 @@ class Forecast(NamedTuple):
     #: The median of the longer past, and that of the last few windows.
     established: Array
     recent: Array
-    #: The usual magnitude.
-    size: Array
     #: How many errors the spreads rest on.
     evidence: NDArray[np.int64]
     rhythm: NDArray[np.int8]
@@ -122,7 +120,6 @@ def _learn(frame: Frame, values: Array, noise_factor: Array, multiplies: Flags) 
         extremes=_extremes(frame, np.where(is_monthly, np.nan, values)),
         established=latest[0],
         recent=latest[1],
-        size=np.fmax(carried(size, span, first), np.abs(expected)),
         evidence=evidence,
         rhythm=rhythm,
         is_rhythmic=is_clear & (choice > 1),
@@ -166,10 +163,8 @@ def _choose(frame: Frame, errors: Array) -> tuple[Indices, Flags]:
 
 
 def _bias_and_spread(errors: Ranked) -> tuple[Array, Array]:
-    low, lower, bias, upper, high = errors.quantile(np.array([0.1, 0.25, 0.5, 0.75, 0.9])[:, None, None])
+    low, bias, high = errors.quantile(np.array([0.1, 0.5, 0.9])[:, None, None])
     tails = np.stack([bias - low, high - bias]) / _NINETIETH
-    # In a short history one incident can fill a tail, but not the middle half.
-    tails = np.minimum(tails, 3 * (upper - lower) / (2 * _UPPER_QUARTILE))
     # The estimate from one side alone is noisy, so neither side may be below 80% of the mean of both.
     return bias, np.maximum(tails, 0.8 * tails.mean(axis=0))
 

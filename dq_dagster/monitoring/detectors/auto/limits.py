@@ -15,27 +15,26 @@ _ALL_MISSING, _ALL_COPIED = np.arcsin(np.sqrt([0.99, 0.49]))
 
 
 def find_natural_floor(outlook: Outlook) -> Array:
-    """The lower bound for the minimum and mean of a column that is never negative, or never zero; otherwise NaN."""
+    """The lower bound for the minimum of a column that is never negative, or never zero; otherwise NaN."""
     cast, parameters, threshold = outlook.cast, outlook.frame.parameters, outlook.threshold
     usual, evidence, smallest = outlook.anchor[BELOW], outlook.forecast.evidence, outlook.extremes[:, BELOW]
-    # The longer the history, the more of its lowest values may have been incidents.
-    lowest = np.choose(np.minimum(evidence // 50, 2), smallest[:3])
+    # The very lowest value may have been an incident.
+    lowest = smallest[1]
     is_positive = (evidence >= parameters.sign_known) & (lowest >= 0) & (usual >= 0)
     mean = np.abs(cast.sibling(outlook.expected, "avg"))
     # Normally distributed values would have gone lower by now, so something stops these.
     is_limited = (mean - lowest) * threshold < parameters.hard_limit * outlook.deviation
     is_whole = (smallest[:2] == np.rint(smallest[:2])).all(axis=0)
     step = np.where(is_whole, 1, 0.01)
-    is_clear = (lowest >= outlook.anchor[ABOVE]) | (smallest[1] > parameters.clear_of_zero * step)
+    is_clear = (lowest >= outlook.anchor[ABOVE]) | (lowest > parameters.clear_of_zero * step)
     is_far = usual > parameters.steps * (outlook.spread[BELOW] + step) * threshold
-    is_never_zero = (smallest[1] > 0) & ((is_limited & is_clear) | is_far)
+    is_never_zero = (lowest > 0) & ((is_limited & is_clear) | is_far)
     # A round bound, far below the lowest value so far.
-    above_zero = np.where(is_whole, 0.5, np.minimum(10 ** np.floor(np.log10(smallest[1] / 100)), step))
+    above_zero = np.where(is_whole, 0.5, np.minimum(10 ** np.floor(np.log10(lowest / 100)), step))
     # Values that only come near zero, as temperatures do, may cross it a little. A flipped sign goes far.
     near_zero = np.where(usual == 0, 0, -threshold * mean / 2)
-    of_min = np.where(is_positive, np.where(is_never_zero, above_zero, near_zero), np.nan)
-    of_mean = np.where(cast.sibling(is_positive * 1.0, "min") > 0, 0, np.nan)
-    return np.where(cast.having("min"), of_min, np.where(cast.having("avg"), of_mean, np.nan))
+    bound = np.where(is_never_zero, above_zero, near_zero)
+    return np.where(is_positive & cast.having("min"), bound, np.nan)
 
 
 def hold_total_breakage(cast: Cast, forecast: Forecast) -> Forecast:

@@ -8,7 +8,7 @@ series' share of the table's budget for false alerts. Arrays are [side, segment,
 import numpy as np
 
 from dq_dagster.monitoring.detectors.auto.floors import find_least_change
-from dq_dagster.monitoring.detectors.auto.forecast import BELOW
+from dq_dagster.monitoring.detectors.auto.forecast import ABOVE, BELOW
 from dq_dagster.monitoring.detectors.auto.outlook import IS_ABOVE, SIGN, Outlook
 from dq_dagster.monitoring.detectors.auto.roles import Family
 from dq_dagster.monitoring.detectors.rolling import Array, filled, total
@@ -52,33 +52,28 @@ def _by_own_errors(outlook: Outlook, surprise: Array) -> Array:
     reach = outlook.find_distance(deviations * outlook.forecast.spread * outlook.doubt)
     reach = np.maximum(reach, deviations * parameters.record * outlook.record)
 
-    # However wild a series is, it is odd at another order of size than it has repeatedly reached.
-    order_of_size = parameters.order_of_size * outlook.threshold
-    reached = np.maximum(np.abs(outlook.extremes[2]).max(axis=0), np.abs(outlook.anchor))
-    ceiling = np.where(reached > 0, order_of_size * reached, np.inf)
     # A few bad windows make the spread of a rare event explode, far beyond anything that has happened.
     by_range = parameters.beyond_range * widening * outlook.furthest[0]
-    ceiling = np.where(cast.family[Family.SHARES], by_range, ceiling)
+    reach = np.where(cast.family[Family.SHARES], np.minimum(reach, by_range), reach)
     # Where single rows have often stood far out, the next may stand much further. The mean is still watched.
     is_spiky = cast.having("max", "stddev") & IS_ABOVE
-    return np.where(is_spiky, np.fmax(reach, order_of_size * outlook.furthest[2]), np.minimum(reach, ceiling))
+    spike = parameters.order_of_size * outlook.threshold * outlook.furthest[2]
+    return np.fmax(reach, spike * is_spiky)
 
 
 def _by_chance(outlook: Outlook, surprise: Array) -> Array:
+    """How far chance moves the counts and times of rows. For other series, their own errors show it."""
     frame, cast = outlook.frame, outlook.cast
-    is_rows = cast.family[Family.ROWS]
     # A series that has shown itself steadier than chance is no sample: its rows come on a schedule.
     steadiest = (
         outlook.parameters.steadiness * outlook.doubt * outlook.spread.max(axis=0) * outlook.noise_factor
     )
-    of_means = np.where(cast.having("avg") & ~outlook.is_total, outlook.deviation**2 / outlook.sample, 0)
-    variance = np.minimum(
-        np.where(is_rows, outlook.anchor / frame.lengths[frame.first :], of_means), steadiest**2
-    )
-    reach = np.where(is_rows & IS_ABOVE, _bound_count(variance, surprise), np.sqrt(2 * surprise * variance))
     # The time after the last row is one gap between rows, and has an exponential tail.
     gap = np.minimum(frame.timeline.seconds[frame.first :] / outlook.sample, steadiest)
-    reach = np.where(cast.family[Family.FRESHNESS], 1.5 * surprise * gap, reach)
+    reach = np.array([1.5 * surprise * gap * cast.family[Family.FRESHNESS]] * 2)
+    variance = np.minimum(outlook.anchor[:, :, 0] / frame.lengths[frame.first :], steadiest[:, 0] ** 2)
+    reach[BELOW, :, 0] = np.sqrt(2 * surprise[0] * variance[BELOW])
+    reach[ABOVE, :, 0] = _bound_count(variance[ABOVE], surprise[0])
     shares = cast.family[Family.SHARES][:, 0]
     reach[:, :, shares] = _by_chance_in_shares(outlook, shares, surprise[shares])
     return reach

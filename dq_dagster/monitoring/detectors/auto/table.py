@@ -45,8 +45,7 @@ def learn_table(frame: Frame, cast: Cast, thresholds: Floats, has_min_change: Fl
     threshold = thresholds[:, None] / DEFAULT_THRESHOLD * room
     outlook = Outlook(frame, cast, forecast, taught, now, threshold)
 
-    natural_floor = find_natural_floor(outlook)
-    quantities = _limit(outlook, find_bounds(outlook, has_min_change), past, natural_floor)
+    quantities = _limit(outlook, find_bounds(outlook, has_min_change), past)
     bands = as_measured(cast, quantities, frame.judged_rows, lengths[first:])
     rhythm = forecast.rhythm
     bands[:, :, 0], rhythm[:, 0] = _allow_for_empty_windows(outlook, *bands[:, :, 0])
@@ -58,14 +57,14 @@ def learn_table(frame: Frame, cast: Cast, thresholds: Floats, has_min_change: Fl
     has_value = np.isfinite(now) | (frame.judged_rows > 0)
     judged = ready & ~np.isnan(expected) & (cast.family[Family.ROWS] | (is_known & has_value))
     expected, low, high = np.where(judged, [np.clip(expected, low, high), low, high], np.nan)
-    excused = find_moved_by_few_rows(outlook) & ~(now < natural_floor)
+    excused = find_moved_by_few_rows(outlook)
     return Bands(expected, low, high, rhythm * judged, excused & judged, ready[:, 0])
 
 
-def _limit(outlook: Outlook, bounds: Array, past: Array, natural_floor: Array) -> Array:
+def _limit(outlook: Outlook, bounds: Array, past: Array) -> Array:
     """[expected or low or high] The model's bands, within what each kind of quantity can be and can say."""
     frame, cast = outlook.frame, outlook.cast
-    low, high = bounds
+    (low, high), natural_floor = bounds, find_natural_floor(outlook)
     # An extreme moves inwards whenever a window is small. If it matters, the mean moves too.
     has_mean = ~np.isnan(cast.sibling(outlook.expected, "avg", "avg_length"))
     low = np.fmax(np.where(cast.having("max") & has_mean, -np.inf, filled(low, -np.inf)), natural_floor)
