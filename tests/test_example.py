@@ -21,13 +21,14 @@ from tests.support.site import PROGRAMS
 ROOT = Path(__file__).parents[1]
 PLANTED = {
     ("orders", 40): r"\d+ rows; ",
-    ("payments", 25): "amount averages",
+    ("payments", 25): "50% of rows repeat another row",
     ("orders", 20): r"Restated: \d+ \w+ had \d+ rows, and has \d+",
     ("page_views", 18): "0 rows",
     ("orders", 12): "email is null",
+    ("payments", 9): "method = 'voucher' has no rows",
     ("orders", 7): "country = NZ: 0 rows",
     ("page_views", 5): "load_ms averages",
-    ("payments", 1): "50% of rows repeat another row",
+    ("payments", 1): "amount averages",
 }
 
 
@@ -80,6 +81,7 @@ def test_the_demo_finds_every_planted_incident_and_little_else(demo):
 def test_the_demo_calls_the_lasting_change_expected_and_announces_the_rest(demo):
     assert "The web team marked it expected: The new cache" in demo.output
     assert re.findall(r"(?m)^> (\w+): warning, still open", demo.output) == ["orders", "payments"]
+    assert re.search(r"amount averages .*\n> +Where: .* method = wallet", demo.output)
 
 
 def test_the_example_calls_the_dbt_packages_filter_macros(demo):
