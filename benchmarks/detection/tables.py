@@ -60,7 +60,7 @@ def _events(
 ) -> pd.DataFrame:
     """Calendar columns (month, week...) are dropped, as they would be free false alerts."""
     frame = frame.drop(columns=list(drop))
-    frame = frame.astype({c: float if is_numeric_dtype(frame[c]) else "string[pyarrow]" for c in frame})
+    frame = frame.astype({c: float if is_numeric_dtype(frame[c]) else "string" for c in frame})
     frame["ts"] = times.dt.tz_localize(None)
     within = (frame.ts >= span[0]) & (frame.ts < span[1])
     return frame[within].sort_values("ts", kind="stable").reset_index(drop=True)
@@ -159,7 +159,7 @@ def _grocers() -> pd.DataFrame:
     """Eight busy stores, without the busiest."""
     rows = _retail()
     rows = rows[rows.store_id.isin(rows.store_id.value_counts().index[1:9])]
-    return rows.astype({"store_id": int}).astype({"store_id": "string[pyarrow]"}).reset_index(drop=True)
+    return rows.astype({"store_id": int}).astype({"store_id": "string"}).reset_index(drop=True)
 
 
 def _baskets() -> pd.DataFrame:

@@ -44,9 +44,10 @@ class _ShareCheck:
         memory = PARAMETERS.memories.get(None if grid.schedule.span else grid.schedule.grain)
         memory = memory or PARAMETERS.memories[None]
         self._memory = replace(memory, look_back=min(memory.look_back, look_back))
+        is_read = grid.is_history & (np.arange(len(grid.records)) >= grid.to_judge[0] - self._memory.look_back)
         self._profiles = [
-            record.profile if record and is_history and record.profile and record.profile.rows else None
-            for record, is_history in zip(grid.records, grid.is_history.tolist(), strict=True)
+            record.profile if record and is_wanted and record.profile and record.profile.rows else None
+            for record, is_wanted in zip(grid.records, is_read.tolist(), strict=True)
         ]
         time_column = grid.plan.time_column or grid.plan.table.settings.time_filter or ""
         self._tallies = Tallies(self._profiles, time_column)
@@ -69,7 +70,8 @@ class _ShareCheck:
             else:
                 is_stored = window not in self._grid.to_judge
                 findings = self._unexpected(self._grid.record_of(window).findings if is_stored else ())
-            self._take_in(window, profile, findings)
+            if findings or self._changes.open:
+                self._take_in(window, profile, findings)
 
     def _take_in(self, window: int, profile: Profile, findings: Sequence[Finding]) -> None:
         columns = self._tallies.columns

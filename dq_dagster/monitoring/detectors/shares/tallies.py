@@ -21,13 +21,9 @@ _OF_THE_CALENDAR = re.compile(
     re.IGNORECASE,
 )
 _TRAIT_METRICS = (REPEATS, COMMONEST, *FORMATS)
-#: The hours of each stretch of the day that is watched, and the same as flags: [hour, stretch].
-_SPANS = [
-    tuple(hour % HOURS_IN_A_DAY for hour in range(start, start + length))
-    for length in PARAMETERS.hour_spans
-    for start in range(HOURS_IN_A_DAY)
-]
-_IS_IN_SPAN = np.array([[hour in span for span in _SPANS] for hour in range(HOURS_IN_A_DAY)], dtype=float)
+#: [start or end, stretch] The stretches of the day that are watched. One may run on past midnight.
+_SPANS = np.transpose([(at, at + length) for length in PARAMETERS.hour_spans for at in range(HOURS_IN_A_DAY)])
+_HOURS_OF_SPANS = [tuple(hour % HOURS_IN_A_DAY for hour in range(*span)) for span in _SPANS.T.tolist()]
 
 
 class Question(NamedTuple):
@@ -102,10 +98,11 @@ class Tallies:
         return Share(self.columns[question.column], question.metric, self.codes[place])
 
     def _sort_sightings(self, values: Indices, length: int) -> Iterator[tuple[int, Sightings]]:
-        for column in np.unique(values[0]).tolist():
+        for column in np.flatnonzero(np.bincount(values[0])).tolist():
             if not _OF_THE_CALENDAR.search(self.columns[column]):
-                _, windows, codes, rows = values[:, values[0] == column]
-                known, places = np.unique(codes, return_inverse=True)
+                windows, codes, rows = values[1:].take(np.flatnonzero(values[0] == column), axis=1)
+                known = np.flatnonzero(np.bincount(codes).astype(bool))
+                places = np.searchsorted(known, codes)
                 totals = add_up(windows, rows, length)
                 yield column, Sightings(windows, places, rows.astype(float), known, totals)
 
@@ -134,6 +131,7 @@ class Tallies:
 
     def _add_hours(self) -> Iterator[tuple[Floats, Floats]]:
         if self.hours.any():
-            self._add_question(0, HOURS, _SPANS)
-            rows = self.hours @ _IS_IN_SPAN
+            self._add_question(0, HOURS, _HOURS_OF_SPANS)
+            running = np.hstack([np.zeros((len(self.hours), 1)), self.hours, self.hours]).cumsum(axis=1)
+            rows = running[:, _SPANS[1]] - running[:, _SPANS[0]]
             yield rows, np.broadcast_to(self.hours.sum(axis=1, keepdims=True), rows.shape)
