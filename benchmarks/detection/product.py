@@ -18,7 +18,10 @@ def findings(rows: pd.DataFrame, starts: pd.DatetimeIndex) -> pd.DataFrame:
         with duckdb.connect(folder / "events.duckdb") as connection:
             connection.register("loaded", rows)
             connection.execute("create table events as select * from loaded")
-        (folder / "dbt_project.yml").write_text("name: benchmark\nprofile: benchmark\n")
+        # Looking for causes changes no verdict, and would only slow the benchmark.
+        (folder / "dbt_project.yml").write_text(
+            '{name: benchmark, profile: benchmark, vars: {"dq:explain": false}}'
+        )
         (folder / "manifest.json").write_text(_manifest("hour" if step < pd.Timedelta(days=1) else "day"))
         result = dq_dagster.monitor(
             project_dir=folder,

@@ -44,7 +44,9 @@ class _ShareCheck:
         memory = PARAMETERS.memories.get(None if grid.schedule.span else grid.schedule.grain)
         memory = memory or PARAMETERS.memories[None]
         self._memory = replace(memory, look_back=min(memory.look_back, look_back))
-        is_read = grid.is_history & (np.arange(len(grid.records)) >= grid.to_judge[0] - self._memory.look_back)
+        is_read = grid.is_history & (
+            np.arange(len(grid.records)) >= grid.to_judge[0] - self._memory.look_back
+        )
         self._profiles = [
             record.profile if record and is_wanted and record.profile and record.profile.rows else None
             for record, is_wanted in zip(grid.records, is_read.tolist(), strict=True)
@@ -157,7 +159,9 @@ class _ShareCheck:
         start, end = (
             edge.astimezone(self._grid.schedule.calendar.zone) for edge in self._grid.windows[window]
         )
-        detail = replace(change.detail, rows=int(rows), total=int(total), number=change.detail.number + 1)
+        detail = replace(
+            change.detail, rows=int(rows), total=int(total), counterparts=(), number=change.detail.number + 1
+        )
         finding = replace(
             change.finding,
             table=self._grid.plan.table.name,
@@ -167,6 +171,7 @@ class _ShareCheck:
             window_end=end,
             value=100 * rows / total,
             causes=(),
+            spread_evenly_over=(),
         )
         return _dated(finding, detail)
 

@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 import dq_dagster
+from dq_dagster.api.options import context_in_project
 from dq_dagster.model.story import group_into_stories
+from dq_dagster.monitoring.traces import read_traces
+from dq_dagster.privacy.screened_history import ScreenedHistory
 from tests.support.sales import DAYS, Sales
 from tests.support.site import Site, day
 
@@ -155,6 +158,17 @@ def test_one_repeat_of_a_declared_key_is_enough(sales):
     sales.configure(node={"columns": {"id": {"name": "id", "constraints": [{"type": "primary_key"}]}}})
     [finding] = sales.backfill(DAYS).findings
     assert finding.message.startswith("id repeats another row's in 1 row")
+
+
+def test_a_share_has_a_chart_of_its_past(sales):
+    table = sales.next_day(FAULTS["a store stops"][0])
+    with ScreenedHistory.open(context_in_project(sales.site.options())) as history, history.reading() as tx:
+        [trace] = read_traces(tx, table.baseline, table.findings)
+    *before, last = trace.points
+
+    assert trace.finding.series_title == "share of rows with store = 'north'"
+    assert [5 < point.value < 20 and not point.flagged for point in before] == [True] * DAYS
+    assert (last.value, last.flagged, 0 < last.low < 10 < last.high) == (0, True, True)
 
 
 def test_a_column_that_becomes_private_is_named_in_no_stored_finding(sales):
