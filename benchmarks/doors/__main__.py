@@ -7,13 +7,13 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks.doors.in_process import MARK, THEIR_LOAD, WHOLE_LOAD
-from benchmarks.doors.shapes import FIRST_DAY, STRETCHES, Shape
+from benchmarks.doors.in_process import IDLE_LOAD, MARK, THEIR_LOAD, WHOLE_LOAD
+from benchmarks.doors.shapes import FIRST_DAY, FIRST_MODEL, STRETCHES, Shape
 from benchmarks.harness import PROGRAMS, WORK, Contender, Timing, race, time_once
 from tests.support.services import web_server
 
 #: `dagster` is the load and the ticks, and `dagster-run` those and a run.
-IN_PROCESS = ("python", "dagster-dbt", "dagster", "dagster-run")
+IN_PROCESS = ("python", "dagster-dbt", "dagster-idle", "dagster", "dagster-run")
 TABLES = {
     "CPU seconds": ("cpu_seconds", ".2f"),
     "Wall seconds": ("seconds", ".2f"),
@@ -31,6 +31,7 @@ def commands(folder: Path, shape: Shape) -> dict[str, list[object]]:
     return {
         "backfill": ["run", "--start", FIRST_DAY, "--end", shape.yesterday, *today, *built],
         "run": ["run", "--start", shape.yesterday, "--end", shape.today, *today, *built],
+        "why": ["why", FIRST_MODEL, *today, *built],
         "backtest": ["backtest", *today, *built],
         "metrics": ["metrics", "--csv", *built],
         "incidents": ["incidents", *built],
@@ -90,9 +91,10 @@ def print_targets(columns: Mapping[str, Timings]) -> None:
         f"\n`dq --help` takes {ours:.3f} CPU seconds, {ours / bare:.1f} times Python's start with click (aim: 3)."
     )
     for heading, timings in columns.items():
-        if THEIR_LOAD in timings and WHOLE_LOAD in timings:
-            share = timings[WHOLE_LOAD][-1].cpu_seconds / timings[THEIR_LOAD][-1].cpu_seconds - 1
-            print(f"With {heading}, ours adds {share:.0%} to dagster-dbt's load (aim: 25%).")
+        for door, whose in ((WHOLE_LOAD, "our definitions"), (IDLE_LOAD, "idle definitions")):
+            if THEIR_LOAD in timings and door in timings:
+                share = timings[door][-1].cpu_seconds / timings[THEIR_LOAD][-1].cpu_seconds - 1
+                print(f"With {heading}, {whose} add {share:.0%} to dagster-dbt's load (aim: 25%).")
 
 
 def main() -> None:

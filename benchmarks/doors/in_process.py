@@ -9,7 +9,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from functools import partial
@@ -21,6 +21,8 @@ from benchmarks.harness import peak_megabytes
 
 MARK = "timed: "
 THEIR_LOAD, WHOLE_LOAD = "Dagster: load of dagster-dbt alone", "Dagster: load with ours"
+IDLE_LOAD = "Dagster: load with idle assets and checks like ours"
+_TABLES_IN_A_STEP = 200
 
 
 @contextmanager
@@ -51,7 +53,8 @@ def _functions(folder: Path, shape: Shape) -> None:
     assert table.status != "error", table.reason
 
 
-def _load(folder: Path, *, with_ours: bool) -> Any:
+def _load(folder: Path, *additions: Callable[[Any, Any], Any]) -> Any:
+    """Each addition makes more definitions, from the dbt project and its assets."""
     import dagster as dg
     from dagster_dbt import DbtProject, dbt_assets
 
@@ -60,26 +63,58 @@ def _load(folder: Path, *, with_ours: bool) -> Any:
     @dbt_assets(manifest=project.manifest_path, project=project)
     def built(): ...
 
-    definitions = dg.Definitions([built])
-    if with_ours:
-        from dq_dagster import DqResource, build_dq_definitions
-
-        given = DqResource(manifest=str(project.manifest_path))
-        ours = build_dq_definitions(project=project, dbt_assets=built, start_date=FIRST_DAY, resource=given)
-        definitions = dg.Definitions.merge(definitions, ours)
+    definitions = dg.Definitions.merge(dg.Definitions([built]), *(add(project, built) for add in additions))
     repository = definitions.get_repository_def()
     repository.load_all_definitions()
     return repository
 
 
+def _our_definitions(project: Any, built: Any) -> Any:
+    from dq_dagster import DqResource, build_dq_definitions
+
+    given = DqResource(manifest=str(project.manifest_path))
+    return build_dq_definitions(project=project, dbt_assets=built, start_date=FIRST_DAY, resource=given)
+
+
+def _idle_definitions(shape: Shape, project: Any, built: Any) -> Any:
+    """The floor: for each monitored model an asset and three checks, in steps and a job, with no code of ours."""
+    import dagster as dg
+
+    days = dg.DailyPartitionsDefinition(start_date=str(FIRST_DAY))
+    models, assets, checks = sorted(built.keys)[: shape.monitored], [], []
+    for at in range(0, len(models), _TABLES_IN_A_STEP):
+        keys = {model: model.with_prefix("idle") for model in models[at : at + _TABLES_IN_A_STEP]}
+        specs = [
+            dg.AssetSpec(key, deps=[model], partitions_def=days, skippable=True)
+            for model, key in keys.items()
+        ]
+        of_assets = [
+            dg.AssetCheckSpec(name, asset=key, partitions_def=days)
+            for key in keys.values()
+            for name in ("metrics", "anomalies")
+        ]
+        of_models = [dg.AssetCheckSpec("data_quality", asset=model) for model in keys]
+        measure = dg.multi_asset(name=f"measure_{at}", specs=specs, check_specs=of_assets, can_subset=True)
+        assets.append(measure(lambda: None))
+        checks.append(
+            dg.multi_asset_check(name=f"check_{at}", specs=of_models, can_subset=True)(lambda: None)
+        )
+    return dg.Definitions(assets=assets, asset_checks=checks, jobs=[dg.define_asset_job("idle", assets)])
+
+
 def _dagster_dbt(folder: Path, shape: Shape) -> None:
     with _timed(THEIR_LOAD):
-        _load(folder, with_ours=False)
+        _load(folder)
+
+
+def _dagster_idle(folder: Path, shape: Shape) -> None:
+    with _timed(IDLE_LOAD):
+        _load(folder, partial(_idle_definitions, shape))
 
 
 def _dagster(folder: Path, shape: Shape, *, with_run: bool = False) -> None:
     with _timed(WHOLE_LOAD):
-        repository = _load(folder, with_ours=True)
+        repository = _load(folder, _our_definitions)
 
     import dagster as dg
     from dagster._core.test_utils import freeze_time
@@ -108,6 +143,7 @@ PARTS = {
     "build": _build,
     "python": _functions,
     "dagster-dbt": _dagster_dbt,
+    "dagster-idle": _dagster_idle,
     "dagster": _dagster,
     "dagster-run": partial(_dagster, with_run=True),
 }

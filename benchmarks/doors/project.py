@@ -45,7 +45,7 @@ def build(folder: Path, shape: Shape) -> None:
 def _lineage(shape: Shape) -> dict[str, list[str]]:
     """Area by area. No model reads the first area, which is a tenth of them, so a change to it goes no further."""
     if shape.models < AREAS * LAYERS:
-        return {f"model_{at}": [] for at in range(shape.models)}
+        return {f"area0_step0_{at:02d}": [] for at in range(shape.models)}
     parents = sorted(parents_by_model(math.ceil(shape.models / AREAS / LAYERS)).items())
     # A model's parents are in earlier layers, so the last ones can go.
     surplus = set(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 FIRST_DAY = date(2026, 1, 1)
+#: Every shape has this model, and its last day has a finding.
+FIRST_MODEL = "area0_step0_00"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ STRETCHES = {
     "tiny": Stretch("table", 1, lambda _: Shape(columns=4, rows_a_day=10), largest=1),
     "models": Stretch("models", 2000, lambda size: Shape(size, size // 10, size // 10, columns=6)),
     "monitored": Stretch(
-        "monitored models", 2000, lambda size: Shape(size, size, columns=4), doors=("dagster-dbt", "dagster")
+        "monitored models",
+        2000,
+        lambda size: Shape(size, size, columns=4),
+        doors=("dagster-dbt", "dagster-idle", "dagster"),
     ),
     "columns": Stretch("columns", 2000, lambda size: Shape(columns=size)),
     # A run covers at most 50,000 windows.

@@ -78,7 +78,7 @@ def _request_due(
 ) -> tuple[list[dg.RunRequest], dict[str, "_RequestedSoFar"]]:
     """Tables that are due for the same partitions share a run."""
     builds, progress = _Builds(instance, setup.monitored), {}
-    runs: dict[tuple[Partitioning, str, str], dict[str, MonitoredAsset]] = {}
+    runs: dict[tuple[Partitioning, float, float], dict[str, MonitoredAsset]] = {}
     for asset in setup.monitored:
         partitions = partitions_for(asset.partitioning, start_date)
         name = f"{asset.id} {asset.partitioning.name}"
@@ -86,12 +86,12 @@ def _request_due(
             asset, _RequestedSoFar(*cursor[name]) if name in cursor else None, builds, now
         )
         if starts := [window.start.timestamp() for window in due if window.start >= partitions.start]:
-            first, last = map(partitions.get_partition_key_for_timestamp, (starts[0], starts[-1]))
-            runs.setdefault((asset.partitioning, first, last), {})[name] = asset
-    requests = [
-        request_partitions(first, last, list(tables.values()), [(name, progress[name]) for name in tables])
-        for (_, first, last), tables in runs.items()
-    ]
+            runs.setdefault((asset.partitioning, starts[0], starts[-1]), {})[name] = asset
+    requests = []
+    for (partitioning, *span), tables in runs.items():
+        first, last = map(partitions_for(partitioning, start_date).get_partition_key_for_timestamp, span)
+        cause = [(name, progress[name]) for name in tables]
+        requests.append(request_partitions(first, last, list(tables.values()), cause))
     return requests, progress
 
 

@@ -3,6 +3,7 @@
 The `data_quality` check and `dq run` judge windows too, and so find that one was mended or restated.
 """
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
@@ -26,6 +27,8 @@ def request_outdated_partitions(
     context: dg.SensorEvaluationContext, setup: Setup, start_date: StartDate, read_until: float
 ) -> tuple[list[dg.RunRequest], float]:
     """Requests for what has changed since `read_until`, and the time up to which verdicts have now been read."""
+    # Not the newest verdict's time: on a quiet day every tick would look up the last run's partitions again.
+    read_at = time.time()
     try:
         with History.open(setup.run_context(), create=False) as history, history.reading() as tx:
             verdicts = tx.periods.verdicts_since(datetime.fromtimestamp(read_until, UTC) - _OVERLAP)
@@ -40,7 +43,7 @@ def request_outdated_partitions(
         if own := by_table.get((asset.id, asset.settings.time_gradient, asset.settings.time_zone)):
             partitions = partitions_for(asset.partitioning, start_date)
             requests += _requests(asset, _outdated(context.instance, asset, partitions, own))
-    return requests, max((verdict.measured_at.timestamp() for verdict in verdicts), default=read_until)
+    return requests, read_at
 
 
 def _outdated(
