@@ -72,6 +72,8 @@ class Candidates(Protocol):
     costs: Floats
     #: [candidate] Those with the same number are alike, and teach each other how much is ordinary.
     families: NDArray[np.intp]
+    #: The families that consist of the values of one column.
+    plain_families: Sequence[int]
 
     def add_up(self, by_cell: Floats) -> Floats:
         """From [window, cell] to [window, candidate]."""
@@ -107,6 +109,7 @@ class Segments:
         counts = [int(members.max()) + 1 for members in self._members]
         self._starts = np.cumsum([0, *counts])
         self.families = np.repeat(np.arange(len(counts)), counts)
+        self.plain_families: Sequence[int] = range(len(columns))
         self.costs = np.repeat([sum(cost_of[at] for at in subset) for subset in self._subsets], counts)
 
     def add_up(self, by_cell: Floats) -> Floats:
@@ -131,6 +134,8 @@ class Segments:
 class Stretches:
     """Every run of neighbouring cells, the shortest first."""
 
+    plain_families: Sequence[int] = ()
+
     def __init__(self, cells: int) -> None:
         self._cells = cells
         spans = [(start, start + length) for length in range(1, cells) for start in range(cells - length + 1)]
@@ -153,6 +158,8 @@ class Stretches:
 
 class OneSet:
     """A single candidate."""
+
+    plain_families: Sequence[int] = ()
 
     def __init__(self, cells: Mask) -> None:
         self._cells = cells

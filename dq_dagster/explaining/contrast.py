@@ -109,7 +109,8 @@ class Contrast:
         """It is below 1 only where rows are far steadier than chance, as when each is a region's total."""
         seen = self._seen_dispersion[(self._is_ordinary.sum(axis=0) > 2) & (np.abs(self.expected) >= 1)]
         if self._tally.summand is Summand.EVENTS or not len(seen) or np.median(seen) > _STEADY:
-            return float(np.median(self.dispersion))
+            # One restless segment unsettles every candidate that overlaps it, so the calmer ones are asked.
+            return float(np.quantile(self.dispersion, 0.25))
         return max(float(np.median(seen)) / _STEADY, _LEAST_DISPERSION)
 
     @cached_property

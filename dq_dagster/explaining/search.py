@@ -21,6 +21,8 @@ _EVIDENCE_OF_A_STOP = 25.0
 _LEAST_FURTHER_SHARE = 0.25
 #: A condition is not named if the rows that it would leave out have this much of the others' lift.
 _LIFT_THAT_WIDENS = 1 / 3
+#: Nor is it named if the segment without it has this much of the gain.
+_GAIN_THAT_WIDENS = 0.98
 
 
 @dataclass(frozen=True)
@@ -81,25 +83,48 @@ def search(tally: Tally, candidates: Candidates, direction: int) -> list[Blame]:
         # A burst of rows is common enough, so one is blamed only if nothing is missing and the total is up.
         is_up = tally.amounts[-1].sum() > np.median(tally.amounts.sum(axis=1))
         return search(tally, candidates, -1) or (search(tally, candidates, 1) if is_up else [])
+    whole = Contrast(tally, candidates)
+    found = _pick(whole, tally, candidates, direction)
+    blamed = _blame(found, tally, candidates)
+    if len(found) < 2 or len(blamed) == 1:
+        return blamed
+    # The best single segment can straddle two faults that are simply two values of one column.
+    rivals = [
+        _blame(_pick(whole, tally, candidates, direction, f), tally, candidates)
+        for f in candidates.plain_families
+    ]
+    return max(
+        [blamed, *rivals], key=lambda rival: _score(rival, tally, candidates, whole.typical_dispersion)
+    )
+
+
+def _pick(
+    whole: Contrast, tally: Tally, candidates: Candidates, direction: int, family: int | None = None
+) -> list[int]:
+    """The best candidate, then the best among the rows that are left, and so on."""
     found: list[int] = []
-    while len(found) < MOST_CAUSES:
-        left = Contrast(tally.without(_cells_of(found, tally, candidates)), candidates)
-        if (best := _find_best(left, candidates, direction)) is None:
-            break
+    left = whole
+    while (best := _find_best(left, candidates, direction, family)) is not None:
         found.append(best)
+        if len(found) == MOST_CAUSES:
+            break
         direction = int(np.sign(left.excess[best]))
-    widened = [_widen(each, tally, candidates, _cells_of(found, tally, candidates)) for each in found]
-    blamed = _blame(widened, tally, candidates)
-    while blamed and not _accounts_for_deviation(blamed):
-        blamed.pop()
-    return blamed
+        left = Contrast(tally.without(_cells_of(found, tally, candidates)), candidates)
+    return found
 
 
-def _find_best(contrast: Contrast, candidates: Candidates, direction: int) -> int | None:
+def _score(blamed: Sequence[Blame], tally: Tally, candidates: Candidates, dispersion: float) -> float:
+    found = [each.candidate for each in blamed]
+    gain = Contrast(tally, OneSet(_cells_of(found, tally, candidates))).gain[0]
+    return float(gain - dispersion * candidates.costs[found].sum())
+
+
+def _find_best(contrast: Contrast, candidates: Candidates, direction: int, family: int | None) -> int | None:
     is_eligible = (
         (contrast.evidence > candidates.costs + _LEAST_EVIDENCE)
         & (contrast.concentration > 1)
         & (contrast.excess * direction >= 0)
+        & ((candidates.families == family) | (family is None))
     )
     if not is_eligible.any():
         return None
@@ -108,9 +133,10 @@ def _find_best(contrast: Contrast, candidates: Candidates, direction: int) -> in
 
 
 def _widen(candidate: int, tally: Tally, candidates: Candidates, found: Mask) -> int:
-    """Drop each condition that only tells rows that were hit hard from rows that were hit too."""
+    """Drop each condition that adds next to nothing, or only tells rows that were hit hard from rows that were hit."""
     cells, weights = candidates.cells_of(candidate), tally.weights.sum(axis=0)
-    lift = Contrast(tally, OneSet(cells)).lift[0]
+    narrow = Contrast(tally, OneSet(cells))
+    lift = narrow.lift[0]
     gains = {}
     for wider in candidates.wider_than(candidate):
         whole = candidates.cells_of(wider)
@@ -118,21 +144,26 @@ def _widen(candidate: int, tally: Tally, candidates: Candidates, found: Mask) ->
         # A further cause that is a small part of the added rows says nothing of the rest of them.
         set_aside = found if weights[added & found].sum() < weights[added].sum() / 2 else found & ~added
         others = Contrast(tally.without(set_aside | cells), OneSet(added))
-        if others.gain[0] > _LEAST_EVIDENCE and others.lift[0] * lift >= _LIFT_THAT_WIDENS * lift**2:
-            gains[wider] = Contrast(tally, OneSet(whole)).gain[0]
+        are_hit = others.gain[0] > _LEAST_EVIDENCE and others.lift[0] * lift >= _LIFT_THAT_WIDENS * lift**2
+        gain = Contrast(tally, OneSet(whole)).gain[0]
+        if are_hit or gain >= _GAIN_THAT_WIDENS * narrow.gain[0]:
+            gains[wider] = gain
     return _widen(max(gains, key=gains.__getitem__), tally, candidates, found) if gains else candidate
 
 
 def _blame(found: Sequence[int], tally: Tally, candidates: Candidates) -> list[Blame]:
-    """The largest first. One that adds little to those before it is left out."""
+    """Those that account for the deviation, the largest first. One that adds little to the others is left out."""
     blamed: list[Blame] = []
-    sizes = {each: abs(Contrast(tally, OneSet(candidates.cells_of(each))).excess[0]) for each in found}
+    widened = [_widen(each, tally, candidates, _cells_of(found, tally, candidates)) for each in found]
+    sizes = {each: abs(Contrast(tally, OneSet(candidates.cells_of(each))).excess[0]) for each in widened}
     for candidate in sorted(sizes, key=sizes.__getitem__, reverse=True):
         taken = _cells_of([each.candidate for each in blamed], tally, candidates)
         cells = candidates.cells_of(candidate) & ~taken
         blame = Blame(candidate, cells, Contrast(tally.without(taken), OneSet(cells)))
         if not blamed or blame.excess / blamed[0].excess >= _LEAST_FURTHER_SHARE:
             blamed.append(blame)
+    while blamed and not _accounts_for_deviation(blamed):
+        blamed.pop()
     return blamed
 
 

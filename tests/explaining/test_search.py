@@ -85,3 +85,9 @@ def test_of_twin_columns_the_first_is_named():
 )
 def test_hits_that_are_even_or_few_or_unnamed_have_no_segment(labels, hits):
     assert find_concentrations(["column"], labels, [100, 900], hits) == []
+
+
+def test_two_values_of_one_column_are_two_causes_although_they_hold_most_rows():
+    rows = draw_rows(0)
+    rows[-1, having(app="ios") | having(app="web")] = 0
+    assert sorted(blamed(Tally.of_rows(rows), -1), key=str) == [{"app": "ios"}, {"app": "web"}]
