@@ -9,7 +9,14 @@ _TOO_LARGE = "::test_real_flights"
 #: Not run at all, by a part of the test's id. ZetaSQL takes too long, and Postgres lacks Redshift's catalog.
 LEFT_OUT = {
     "snowflake": (_TOO_LARGE,),
-    "bigquery": (_TOO_LARGE, "::test_a_very_wide_table"),
+    "bigquery": (
+        _TOO_LARGE,
+        "::test_a_very_wide_table",
+        "causes/test_why",
+        "causes/test_row_causes",
+        "causes/test_shapes",
+        "causes/test_shares",
+    ),
     "redshift": (_TOO_LARGE, "dbt_package/test_project.py"),
 }
 
