@@ -33,15 +33,26 @@ def find_culprits(question: Question, sums: Sums[Key], candidates: Candidates) -
     for view in sums.views(quantity):
         if culprits := _find_in_view(question, sums, view, candidates):
             return culprits
-    if question.breaks_limit and len(sums.rows) > 1 and sums.tally(quantity).summand is Summand.EVENTS:
+    if question.breaks_limit and len(sums.rows) > 1 and _is_as_frequent_as_ever(sums.tally(quantity)):
         return find_culprits(question, sums.in_windows([-1]), candidates)
     return []
+
+
+def _is_as_frequent_as_ever(tally: Tally) -> bool:
+    """Whether some events have not clearly risen. If they break a limit, it is they that need placing, and no rise."""
+    of_all = Contrast(tally, OneSet(np.zeros(tally.amounts.shape[1], dtype=bool)))
+    return tally.summand is Summand.EVENTS and bool(
+        of_all.is_outside_usual[0] or of_all.excess_outside[0] < 0
+    )
 
 
 def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: Candidates) -> list[Culprit]:
     quantity, direction, tally = question.quantity, question.direction, sums.tally(question.quantity)
     is_by_rows = view.summand is Summand.ROWS and tally.summand is not Summand.ROWS
     if is_by_rows and quantity.is_ratio and not direction:
+        return []
+    # Without a past nothing is known to be too much or too little, but for rows that should not be there at all.
+    if len(sums.rows) < 2 and (view.summand is not Summand.EVENTS or direction < 0):
         return []
     if not (blamed := search(view, candidates, direction if view.summand is tally.summand else 0)):
         return []
@@ -67,7 +78,7 @@ def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: 
         Culprit(
             blame.candidate,
             round(float(sign * excess / whole), 4),
-            _name_deviation(quantity, excess),
+            _name_deviation(quantity, excess, has_past=len(sums.rows) > 1),
             *compare(quantity, sums, candidates.cells_of(blame.candidate), is_by_rows=is_by_rows),
             gain=float(blame.contrast.gain[0]),
         )
@@ -75,9 +86,11 @@ def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: 
     ]
 
 
-def _name_deviation(quantity: Quantity, excess: float) -> Deviation:
+def _name_deviation(quantity: Quantity, excess: float, *, has_past: bool) -> Deviation:
     if quantity.summand is Summand.ROWS:
         return "extra_rows" if excess > 0 else "missing_rows"
+    if not has_past:
+        return quantity.deviation or "offending_rows"
     return quantity.deviation or ("rise" if excess > 0 else "fall")
 
 

@@ -19,7 +19,9 @@ _FAMILY_WINDOWS = 4
 _MOST_EVIDENCE_IN_A_ROW = 4.0
 #: Rows are taken to be steadier than chance below the first dispersion, but never steadier than the second.
 _STEADY, _LEAST_DISPERSION = 0.25, 0.01
+#: As a part of the deviation.
 _NEARLY_ALL = 0.8
+#: A value on fewer rows says nothing of how alike two windows are.
 _FEW_ROWS = 10
 _TINY = 1e-12
 

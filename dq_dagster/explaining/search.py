@@ -160,7 +160,7 @@ def _blame(found: Sequence[int], tally: Tally, candidates: Candidates) -> list[B
         taken = _cells_of([each.candidate for each in blamed], tally, candidates)
         cells = candidates.cells_of(candidate) & ~taken
         blame = Blame(candidate, cells, Contrast(tally.without(taken), OneSet(cells)))
-        if not blamed or blame.excess / blamed[0].excess >= _LEAST_FURTHER_SHARE:
+        if not blamed or blame.excess * blamed[0].excess >= _LEAST_FURTHER_SHARE * blamed[0].excess ** 2:
             blamed.append(blame)
     while blamed and not _accounts_for_deviation(blamed):
         blamed.pop()

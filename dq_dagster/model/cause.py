@@ -15,6 +15,7 @@ Deviation = Literal[
     "missing_rows",
     "extra_rows",
     "outlying_rows",
+    "offending_rows",
     "repeated_rows",
     "rise",
     "fall",

@@ -58,7 +58,8 @@ def test_a_finding_in_a_dimensions_segment_is_placed_within_it(orders):
 def test_a_rule_on_a_whole_table_says_where_its_rows_are(orders):
     orders.monitor("orders", rules=RULES[1:2])
     [finding] = orders.run().findings
-    assert [cause.where for cause in finding.causes] == [{"country": shop.ODD_NAME}]
+    [cause] = finding.causes
+    assert cause.message == f"all of the offending rows have country = {shop.ODD_NAME}"
 
 
 def test_a_rule_that_has_always_been_broken_says_where_its_rows_are(orders):
@@ -112,3 +113,13 @@ def test_no_segment_is_blamed_for_a_change_that_has_rewritten_the_earlier_window
     backfill(orders, shop.OUTAGE - 1, 1)
     orders.sql("update orders set amount = amount * 9")
     assert segments_on(backfill(orders, shop.OUTAGE, 1), shop.OUTAGE, "avg") == []
+
+
+def test_an_even_rise_does_not_blame_the_segment_that_has_always_had_the_nulls(orders):
+    orders.sql(
+        f"update orders set amount = null where store = 1 or (ts >= '{day(shop.QUIET)}' and id % 11 = 0)"
+    )
+    orders.monitor(
+        "orders", time_filter="ts", rules=[{"metric": "nulls_percent", "column": "amount", "max": 25}]
+    )
+    assert segments_on(backfill(orders, shop.QUIET, 1), shop.QUIET, "nulls_percent") == []
