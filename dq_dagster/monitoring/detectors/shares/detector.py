@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dq_dagster.model.profile import HOURS_IN_A_DAY
-from dq_dagster.model.share import HOURS, REPEATS, VALUE, WHOLE
+from dq_dagster.model.share import COMMONEST, HOURS, REPEATS, VALUE, WHOLE
 from dq_dagster.monitoring.detectors.shares.band import deviance
 from dq_dagster.monitoring.detectors.shares.forecast import keep_possible
 from dq_dagster.monitoring.detectors.shares.look_back import LookBack, OddShare
@@ -66,8 +66,8 @@ def _judge_question(look_back: LookBack, question: Question) -> list[OddShare]:
         places, past = places[is_regular], past._replace(rows=past.rows[:, is_regular])
     codes = [tallies.codes[at] for at in places.tolist()]
     found = list(look_back.judge(column, metric, past, tallies.rows[look_back.window, places], codes))
-    if metric == WHOLE:
-        # A measure that is often 0 has more decimals whenever it is not.
+    if metric == WHOLE or (metric == COMMONEST and not tallies.is_text[column]):
+        # A measure that is mostly 0, such as rainfall, has more decimals and more values whenever it is not.
         return [odd for odd in found if odd.is_rise]
     if not (found and metric == HOURS):
         return found

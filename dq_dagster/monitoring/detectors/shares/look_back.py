@@ -107,10 +107,12 @@ class LookBack:
         if metric == REPEATS and tuning.is_key:
             return demands._replace(chance=PARAMETERS.least_error, least_change=tuning.least_change or 0)
         if metric == REPEATS:
-            return demands._replace(least_rows=PARAMETERS.few_rows)
+            return demands._replace(least_rows=PARAMETERS.least_repeats)
+        if metric in (VALUE, HOURS):
+            return demands._replace(least_share=PARAMETERS.least_share)
         # Counts and other integers have a tail of rare values, which text in a small vocabulary has not.
-        if metric in (VALUE, HOURS) or (metric in OF_VALUES and self.tallies.is_text[column]):
-            return demands._replace(least_rows=PARAMETERS.few_rows, least_share=PARAMETERS.few_share)
+        if metric in OF_VALUES and self.tallies.is_text[column]:
+            return demands._replace(least_rows=PARAMETERS.least_strays)
         return demands
 
     def judge(

@@ -63,9 +63,10 @@ class Parameters:
     least_odds_ratio: float = 10.0
     #: It must also concern this many rows.
     least_rows: float = 10.0
-    #: Fewer will do for keys, values and hours: this many rows or, for values and hours, this share of them.
-    few_rows: float = 5.0
-    few_share: float = 0.02
+    #: Fewer will do for an undeclared key's repeats, for new or rare text, and for this share of a small window.
+    least_repeats: float = 5.0
+    least_strays: float = 2.0
+    least_share: float = 0.02
 
     #: A column is a key if a smaller share of its values repeat, and a closed vocabulary if a smaller share is new.
     key_repeats: float = 0.01
