@@ -24,7 +24,7 @@ def hours_of(days, rows=400):
     ("today", "sentence"),
     [
         ({"paid": 200, "open": 80, "sent": 30, "held": 15, "void": 75}, "status = 'void' is new: 75 rows"),
-        ({"paid": 240, "open": 97, "sent": 40, "held": 17, "?": 6}, "status has a value that is new: 3 rows"),
+        ({"paid": 240, "open": 100, "sent": 40, "held": 17, "?": 3}, "status has a value that is new: 3 rows"),
         ({"paid": 255, "open": 104, "sent": 41}, "status = 'held' has no rows; about 5% is usual"),
         (
             {"paid": 240, "OPEN": 100, "sent": 40, "held": 20},
