@@ -9,8 +9,8 @@ from dq_dagster.explaining.budget import Fetch
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.story import group_into_stories
+from dq_dagster.monitoring.causes.evident import add_evident_cause
 from dq_dagster.monitoring.causes.questions import Asker, describe_rows
-from dq_dagster.monitoring.causes.shares import find_evident_cause
 from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan
 
 ROW_CAUSES = ("segment", "hours")
@@ -63,21 +63,10 @@ def answer_findings(
         if question := asker.ask(findings[at]):
             places.setdefault(question, []).append(at)
     for alike, found in zip(places.values(), answer(rows, list(places), fetch), strict=True):
-        yield from ((at, _add_evident_cause(rows, findings[at], found)) for at in alike)
+        yield from ((at, add_evident_cause(rows, findings[at], found)) for at in alike)
 
 
 def with_answer(finding: Finding, found: Answer) -> Finding:
     """The finding with these causes in place of the segments and hours that it had."""
     others = [cause for cause in finding.causes if cause.kind not in ROW_CAUSES]
     return replace(finding, causes=(*found.causes, *others), spread_evenly_over=found.spread_evenly_over)
-
-
-def _add_evident_cause(rows: MonitoredRows, finding: Finding, found: Answer) -> Answer:
-    """A search may have found a wider gap that holds the finding's own. Anything less is not as good a cause."""
-    if (evident := find_evident_cause(rows, finding)) is None:
-        return found
-    alike = [cause for cause in found.causes if cause.kind == evident.kind]
-    if alike and (alike[0].is_empty if alike[0].kind == "hours" else alike[0].value == 0):
-        return found
-    others = [cause for cause in found.causes if cause not in alike]
-    return replace(found, causes=(evident, *others), spread_evenly_over=())

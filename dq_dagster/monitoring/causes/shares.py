@@ -1,13 +1,10 @@
-"""The quantities and the evident causes of findings about a share of the rows."""
+"""The quantities behind findings about a share of the rows."""
 
 from dataclasses import replace
-from datetime import timedelta
 
-from dq_dagster.explaining.queries import equals, select_segment
-from dq_dagster.explaining.question import ROW_COUNT, MonitoredRows, Quantity
-from dq_dagster.model.cause import HoursCause, SegmentCause
+from dq_dagster.explaining.queries import equals
+from dq_dagster.explaining.question import ROW_COUNT, Quantity
 from dq_dagster.model.finding import Finding, UnusualShare
-from dq_dagster.model.incident import window_of
 from dq_dagster.model.share import COMMONEST, FORMATS, HOURS, OF_VALUES, REPEATS
 from dq_dagster.monitoring.causes.quantities import columns_of, count_repeats, count_where
 from dq_dagster.monitoring.metrics.plan import MetricPlan
@@ -15,14 +12,12 @@ from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES
 from dq_dagster.monitoring.scan.profile_queries import trait_tests
 from dq_dagster.wording.numbers import Unit
 
-_LONGEST_DAY = timedelta(hours=25)
-
 
 def share_as_quantity(plan: MetricPlan, finding: Finding, detail: UnusualShare) -> Quantity | None:
     """None if no part of the rows could be blamed, as when the whole day has moved."""
     if finding.metric == HOURS:
         return None if detail.clock_shift else ROW_COUNT
-    if _has_lost_rows(finding, detail):
+    if has_lost_rows(finding, detail):
         return ROW_COUNT
     profiled = {value.name: value.sql for value in (plan.profile.values if plan.profile else ())}
     if (sql := profiled.get(str(finding.column))) is None:
@@ -40,24 +35,7 @@ def share_as_quantity(plan: MetricPlan, finding: Finding, detail: UnusualShare) 
     return replace(quantity, reads=frozenset([str(finding.column)]))
 
 
-def find_evident_cause(rows: MonitoredRows, finding: Finding) -> SegmentCause | HoursCause | None:
-    """A finding that a value or some hours have no rows is its own cause, unless a search finds a better one."""
-    detail, window = finding.detail, window_of(finding)
-    if not isinstance(detail, UnusualShare) or window is None or detail.rows or detail.clock_shift:
-        return None
-    if finding.metric == HOURS and window.end - window.start <= _LONGEST_DAY:
-        midnight = window.start.astimezone(rows.zone)
-        start, end = (midnight + timedelta(hours=hour) for hour in (detail.codes[0], detail.codes[-1] + 1))
-        if not midnight.hour and start < end:
-            return HoursCause(start=start, end=end, share=1.0, deviation="missing_rows", is_empty=True)
-    column = next((each for each in (*rows.asked, *rows.unasked) if each.name == finding.column), None)
-    if not (column and _has_lost_rows(finding, detail) and len(detail.names) == len(detail.codes) == 1):
-        return None
-    sql = select_segment(rows, window, {column: detail.names[0]})
-    return SegmentCause(where={column.name: detail.names[0]}, share=1.0, deviation="missing_rows", sql=sql)
-
-
-def _has_lost_rows(finding: Finding, detail: UnusualShare) -> bool:
+def has_lost_rows(finding: Finding, detail: UnusualShare) -> bool:
     """Whether a value's rows are missing, rather than having gone to another value."""
     return finding.metric in OF_VALUES and not detail.is_rise and not detail.counterparts
 

@@ -12,6 +12,7 @@ from dq_dagster.explaining.columns import find_leaders
 from dq_dagster.history import History
 from dq_dagster.model.finding import Compared, Finding
 from dq_dagster.model.moments import Moment, parse_moment
+from dq_dagster.model.story import group_into_stories
 from dq_dagster.model.why import Explanation, WhyResult
 from dq_dagster.model.window import Baseline, Window, WindowRecord
 from dq_dagster.monitoring.causes.comparing import compare_with_earlier, find_measure, measure_with_earlier
@@ -143,7 +144,8 @@ class _Inquiry:
         name, advice = self._table.name, "To explain a metric without a finding, give --metric."
         if window is None:
             return WhyResult(name, notes=(f"No finding is stored for {name}. {advice}",))
-        findings = [f for f in (stored[window].findings if window in stored else ()) if self._is_wanted(f)]
+        wanted = filter(self._is_wanted, stored[window].findings if window in stored else ())
+        findings = [finding for story in group_into_stories(wanted) for finding in story.findings]
         # The rows of a table that is measured whole are those of today, so they say nothing of an earlier period.
         is_gone = self._plan.axis.is_whole and window.end <= self._clock
         if self._measure:

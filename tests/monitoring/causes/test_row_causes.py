@@ -123,3 +123,11 @@ def test_an_even_rise_does_not_blame_the_segment_that_has_always_had_the_nulls(o
         "orders", time_filter="ts", rules=[{"metric": "nulls_percent", "column": "amount", "max": 25}]
     )
     assert segments_on(backfill(orders, shop.QUIET, 1), shop.QUIET, "nulls_percent") == []
+
+
+def test_a_dimensions_segment_that_has_stopped_is_its_own_cause(orders):
+    orders.sql(f"delete from orders where ts >= '{day(shop.QUIET)}' and app = 'web'")
+    orders.monitor("orders", time_filter="ts", dimensions=["app"])
+    assert segments_on(backfill(orders, shop.QUIET, 1), shop.QUIET, "row_count", {"app": "web"}) == [
+        {"app": "web"}
+    ]
