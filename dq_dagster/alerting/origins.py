@@ -1,6 +1,6 @@
 """Ordering a run's notices by lineage, so that the likely origin comes first."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dq_dagster.model.incident import Problem
@@ -25,9 +25,10 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
     families: dict[str, list[Notice]] = {}
     for notice in ordered:
         upstream = set(notice.subject.upstream)
-        origin = next(
-            (f[0].subject for key, f in families.items() if key in upstream and _may_cause(f, notice)), None
+        heads = (
+            [n for n in family if n.subject.id == key] for key, family in families.items() if key in upstream
         )
+        origin = next((head[0].subject for head in heads if _may_cause(head, notice)), None)
         family = families.setdefault(origin.id if origin else notice.subject.id, [])
         family.append(replace(notice, origin=origin and (origin.id, origin.name)))
     in_order = sorted(families.values(), key=lambda family: min(map(urgency, family)))
@@ -35,29 +36,26 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
     return [*(notice for family in in_order for notice in family), *endings]
 
 
-def _may_cause(family: Sequence[Notice], effect: Notice) -> bool:
-    """Whether the trouble of a family's first table can have led to that of a table downstream."""
-    troubled = {notice.subject.id for notice in family}
-    origins = [p for notice in family if notice.subject.id == family[0].subject.id for p in notice.problems]
+def _may_cause(origin: Sequence[Notice], effect: Notice) -> bool:
+    """Whether a table's trouble can have led to that of a table downstream, as far as time and columns tell."""
     return any(
-        _names_one_of(problem, troubled)
-        if origin.is_about_rows and problem.is_about_rows
-        else _overlap(origin, problem)
-        for origin in origins
+        _overlap(cause, problem) and not _is_ruled_out(cause, problem)
+        for notice in origin
+        for cause in notice.problems
         for problem in effect.problems
     )
 
 
-def _names_one_of(problem: Problem, table_ids: Set[str]) -> bool:
-    """What was measured has been followed through the columns already, and the result is its upstream cause."""
-    causes = (cause for finding in problem.findings for cause in finding.causes)
-    return any(cause.kind == "upstream" and cause.table_id in table_ids for cause in causes)
+def _is_ruled_out(origin: Problem, effect: Problem) -> bool:
+    """Whether explaining has followed the columns, and found no way. A failed build or test has none to follow."""
+    table_id = origin.finding.table_id
+    return origin.is_about_rows and all(table_id in each.unrelated_upstream for each in effect.findings)
 
 
 def _overlap(origin: Problem, effect: Problem) -> bool:
-    """A failed build or test has no series to follow, so only its time can rule it out."""
+    """Trouble in March explains nothing in May. A fault that is not in the rows may also spoil the next window."""
     if not (origin.finding.window_start and origin.newest and effect.finding.window_start and effect.newest):
         return True
-    return (
-        origin.finding.window_start < effect.newest.end and effect.finding.window_start <= origin.newest.end
-    )
+    if effect.finding.window_start == origin.newest.end:
+        return not (origin.is_about_rows and effect.is_about_rows)
+    return origin.finding.window_start < effect.newest.end and effect.finding.window_start < origin.newest.end

@@ -3,17 +3,19 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from dq_dagster.errors import DqError
 from dq_dagster.explaining.code_changes import CodeChanges, ColumnsOf, Dependence
 from dq_dagster.explaining.commits import Commit, Commits
+from dq_dagster.explaining.known_words import words_of_the_languages
 from dq_dagster.model.cause import CodeCause
 from dq_dagster.project.artifacts.code import plain_lines
 from dq_dagster.project.artifacts.code_parts import CodeParts, Parts, to_part
-from dq_dagster.project.artifacts.manifest import display_name
+from dq_dagster.project.artifacts.manifest import dependencies, display_name
+from dq_dagster.project.artifacts.masking import Unmasker, mask_part
 from dq_dagster.project.config.variables import Variables
 from dq_dagster.project.files import parse_yaml
 
@@ -24,9 +26,11 @@ _FILES_WITH_VARS = ("dbt_project.yml", "vars.yml")
 class CodeCauses:
     """Compares today's code with an earlier state of it."""
 
-    def __init__(self, code: CodeParts, before: Parts, columns_of: ColumnsOf) -> None:
-        self._code, self._project, self._before = code, code.project, before
-        self._columns_of = columns_of
+    def __init__(self, code: CodeParts, masked: Parts, columns_of: ColumnsOf, columns: Iterable[str]) -> None:
+        """`masked` is the earlier code as the history keeps it. `columns` are names that it may hold."""
+        self._code, self._project, self._columns_of = code, code.project, columns_of
+        self._unmasker = Unmasker(code.all)
+        self._before = self._unmask(masked, columns)
         self._changes = self._changes_to(code.all)
         self._commits = Commits(code.project.directory)
         self._known: dict[Dependence, list[CodeCause]] = {}
@@ -37,6 +41,16 @@ class CodeCauses:
             altering = list(self._changes.find_altering(dependence).items())[:_MOST_CAUSES]
             self._known[dependence] = [self._describe(key, column, dependence) for key, column in altering]
         return self._known[dependence]
+
+    def _unmask(self, masked: Parts, columns: Iterable[str]) -> Parts:
+        unmasker = self._unmasker
+        unmasker.teach([*words_of_the_languages(), *".".join(masked).split("."), *columns])
+        for part, text in masked.items():
+            if part in self._project.manifest.tables and not unmasker.knows_all_of(part, text):
+                # A model may have stopped reading a column that its parent still has.
+                for parent in dependencies(json.loads(text)):
+                    unmasker.teach(self._columns_of(parent))
+        return {part: unmasker.unmask_part(part, text) for part, text in masked.items()}
 
     def _changes_to(self, after: Parts) -> CodeChanges:
         return CodeChanges(self._code, (self._before, after), self._columns_of)
@@ -86,6 +100,18 @@ class CodeCauses:
 
     def _read_part(self, part: str, content: str) -> str | None:
         """A part as an earlier content of its file has it, or None if that lacks it."""
+        text = self._find_part(part, content)
+        if text is None:
+            return None
+        # It is compared with stored code, so it must have the same placeholders.
+        text, earlier = self._unmasker.unmask_part(part, mask_part(part, text)), self._before.get(part)
+        if earlier is None or part.startswith(("var.", "macro.")):
+            return text
+        # The file decides the table's config and parents too, so the earlier text stands for the earlier part.
+        field = "checksum" if part.startswith("seed.") else "raw_code"
+        return earlier if json.loads(text)[field] == json.loads(earlier)[field] else text
+
+    def _find_part(self, part: str, content: str) -> str | None:
         kind, _, name = part.partition(".")
         if kind == "var":
             return self._read_var(name, content)
@@ -94,12 +120,10 @@ class CodeCauses:
             block = rf"(?s)\{{%-?\s*macro\s+{re.escape(today['name'])}\s*\(.*?endmacro\s*-?%\}}"
             found = re.search(block, content)
             return to_part({**today, "macro_sql": found[0]}) if found else None
-        read: dict[str, object] = {"raw_code": content}
         if kind == "seed":
-            read = {"checksum": {"name": "sha256", "checksum": hashlib.sha256(content.encode()).hexdigest()}}
-        # The file decides the table's config and parents too, so the earlier text stands for the earlier part.
-        earlier = self._before.get(part)
-        return earlier if earlier and read.items() <= json.loads(earlier).items() else to_part(today | read)
+            checksum = hashlib.sha256(content.encode()).hexdigest()
+            return to_part({**today, "checksum": {"name": "sha256", "checksum": checksum}})
+        return to_part({**today, "raw_code": content})
 
     def _read_var(self, name: str, content: str) -> str | None:
         with suppress(DqError):

@@ -28,21 +28,22 @@ class UpstreamCauses:
         """`shape_of` gives what a model's columns are made from, or None if its SQL cannot be followed."""
         self._manifest, self._shape_of = manifest, shape_of
 
-    def find(self, finding: Finding, of_ancestors: Iterable[Finding]) -> UpstreamCause | None:
-        """Of the ancestors' findings, name the furthest that can have led to this one."""
+    def find_origins(self, finding: Finding, of_ancestors: Iterable[Finding]) -> list[Finding]:
+        """Those of the ancestors' findings that can have led to this one."""
         candidates = [other for other in of_ancestors if _is_about_same_rows(other, finding)]
         if not candidates:
-            return None
+            return []
         sources = self._trace(finding, {other.table_id for other in candidates})
-        origins = [other for other in candidates if _can_lead_to(other, finding, sources)]
+        return [other for other in candidates if _can_lead_to(other, finding, sources)]
+
+    def name_furthest(self, finding: Finding, origins: Sequence[Finding]) -> UpstreamCause:
+        """Of a finding's origins, name the one with the least trouble upstream of it."""
         troubled, tables = {other.table_id for other in origins}, self._manifest.tables
 
         def nearness(other: Finding) -> tuple[int, bool, bool]:
             troubled_above = troubled & upstream_of(self._manifest, tables[other.table_id])
             return len(troubled_above), other.metric != finding.metric, other.column != finding.column
 
-        if not origins:
-            return None
         origin = min(origins, key=nearness)
         return UpstreamCause(table=origin.table, table_id=origin.table_id, column=origin.column)
 

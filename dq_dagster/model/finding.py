@@ -264,6 +264,7 @@ class Finding:
         detail: The further facts from which that sentence is made.
         causes: What may explain the finding, best first. Empty where nothing stands out.
         spread_evenly_over: The columns that were searched, if the deviation is alike in all their segments.
+        unrelated_upstream: The ids of the tables upstream whose findings at that time cannot have led to this one.
 
     Example:
         >>> for finding in dq_dagster.monitor().findings:
@@ -291,6 +292,7 @@ class Finding:
     variant: str = ""
     causes: tuple[Cause, ...] = ()
     spread_evenly_over: tuple[str, ...] = ()
+    unrelated_upstream: tuple[str, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -86,11 +86,15 @@ class LineageCauses:
         of_ancestors = list(self._read_findings_upstream(table, span))
 
         def explain(finding: Finding) -> Finding:
-            origin = self._upstream.find(finding, of_ancestors) if of_ancestors else None
+            origins = self._upstream.find_origins(finding, of_ancestors) if of_ancestors else []
             # The table upstream may have been mended since the finding was stored.
-            origin = origin or next((cause for cause in finding.causes if cause.kind == "upstream"), None)
+            stored = next((cause for cause in finding.causes if cause.kind == "upstream"), None)
+            origin = self._upstream.name_furthest(finding, origins) if origins else stored
             in_rows = (cause for cause in finding.causes if cause.kind in ("segment", "hours"))
-            return replace(finding, causes=(*in_rows, *self._rank(find_code_causes(finding), origin)))
+            causes = (*in_rows, *self._rank(find_code_causes(finding), origin))
+            troubled = {other.table_id for other in of_ancestors if other.overlaps(finding)}
+            unrelated = troubled - {other.table_id for other in origins}
+            return replace(finding, causes=causes, unrelated_upstream=tuple(sorted(unrelated)))
 
         return [explain(finding) if finding.window_start else finding for finding in findings]
 
@@ -165,7 +169,8 @@ class LineageCauses:
     def _read_code_causes(self, revision: int) -> CodeCauses | None:
         with self._history.reading() as tx:
             before = tx.code.read(revision)
-        return CodeCauses(self._code, before, self._columns_of) if before else None
+            columns = {column.name for known in tx.columns.read_all().values() for column in known}
+        return CodeCauses(self._code, before, self._columns_of, columns) if before else None
 
     def _read_columns(self, table_id: str) -> list[str]:
         if relation := self._project.manifest.tables.get(table_id, {}).get("relation_name"):

@@ -1,11 +1,14 @@
 """A change of code is named if it came after the last good window and can reach the finding."""
 
+import re
 from itertools import count
 
 import pytest
 
 import dq_dagster
+from dq_dagster.history import History
 from dq_dagster.monitoring.lineage_causes import LineageCauses
+from dq_dagster.project.context import RunContext
 from tests.support.lineage import MART, RULES, STAGING, Pipeline
 from tests.support.site import day
 
@@ -235,3 +238,43 @@ def test_a_failure_to_explain_costs_neither_the_finding_nor_its_alert(shop, page
     assert (table.status, len(table.findings)) == ("fail", 1)
     assert "Causes may be missing: an unexpected ZeroDivisionError; see the log." in table.notes
     assert pager() == [[("mart", "opened")]]
+
+
+def test_the_history_keeps_no_secret_of_the_code_and_still_tells_what_changed(shop):
+    def declare(salt, key):
+        hashed = f"""md5(id || '{{{{ var('salt') }}}}' || '{{{{ var('pepper', 'okapi-2') }}}}' || {key})"""
+        code = STAGING.replace("country", f"{hashed} as country") + " -- ask okapi@example.com"
+        hook = {"unrendered_config": {"pre-hook": "create secret (key 'okapi/3')"}}
+        shop.site.configure(vars={"salt": salt})
+        shop.model("stg", code, built=STAGING, node=hook)
+
+    declare("okapi-1", 73519046)
+    shop.run(0)
+    declare("okapi-4", "'okapi5'")
+    shop.spoil(1)
+
+    assert shop.causes(1, "code") == []
+    with History.open(RunContext.of(**shop.site.options())) as history, history.reading() as tx:
+        stored = [tx.code.read(revision) for revision in (1, 2)]
+    assert "var.salt" in stored[0]
+    assert stored[0] != stored[1]
+    assert not re.search("okapi|73519046", str(stored))
+
+
+def test_code_is_followed_although_its_words_have_left_the_project(shop):
+    shop.site.sql("alter table raw add column legacy_note text")
+    note = (
+        "case when legacy_note is distinct from 'obsolete' then coalesce(legacy_note, 'none') end as remark"
+    )
+    shop.model("stg", STAGING.replace("country", f"country, {note}"))
+    shop.commit("Begin")
+    shop.run(0)
+    shop.model("stg", STAGING.replace("country", f"country, {note.replace('none', 'nothing')}"))
+    shop.commit("Reword")
+    shop.model("stg", STAGING)
+    shop.spoil(1)
+    assert shop.causes(1, "code") == []
+
+    shop.model("stg", IN_CENTS)
+    commit = shop.commit("Convert cents")
+    assert [cause.commit for cause in shop.causes(2, "code")] == [commit]

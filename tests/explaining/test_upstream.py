@@ -102,3 +102,13 @@ def test_trouble_in_a_filtered_column_explains_lost_rows(shop):
     shop.site.sql("update raw set country = null where id > 2")
 
     assert named(shop.causes(0, "upstream")) == [("raw", "country")]
+
+
+@pytest.mark.parametrize("explain", [True, False])
+def test_an_alert_follows_from_trouble_upstream_unless_explaining_rules_that_out(shop, pager, web, explain):
+    pager()
+    shop.spoil(0)
+    shop.run(0, vars={"dq:explain": explain})
+
+    assert [name for name, _ in pager()[0]] == ["raw", "mart"]
+    assert "Probably follows from raw" in web.pages[0]["text"]

@@ -22,6 +22,7 @@ from dq_dagster.monitoring.windows.schedule import Schedule, WindowRequest
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.code_parts import CodeParts
+from dq_dagster.project.artifacts.masking import mask_part
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
@@ -57,7 +58,7 @@ class Run:
     @cached_property
     def code_revision(self) -> int:
         """The revision of today's code, which is stored when a table first needs it."""
-        parts = self.code.all
+        parts = {part: mask_part(part, text) for part, text in self.code.all.items()}
         with self.history.writing() as tx:
             return tx.code.record(parts)
 
