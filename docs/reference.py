@@ -18,7 +18,8 @@ def default_of(field):
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, timedelta):
-        return counted(value // timedelta(hours=1), "hour")
+        hours, rest = divmod(value, timedelta(hours=1))
+        return counted(value // timedelta(minutes=1), "minute") if rest else counted(hours, "hour")
     if isinstance(value, tuple) and value:
         return f"`[{', '.join(value)}]`"
     return f"`{value}`" if value else "none"
@@ -37,17 +38,18 @@ def page():
 <!-- Written by `make docs`, from dq_dagster/project/config/settings.py. -->
 # Settings reference
 
-[Settings](settings.md) says where these go.
+This page lists every setting. [Settings](settings.md) shows how to write them.
 
 ## Keys
 
-On a table, as `dq_<key>`; or for all tables, as the var `dq:<key>`.
+Write a key in a table's `meta` as `dq_<key>`. To give all tables a default, write it as the var `dq:<key>`, which works
+for every key except `monitored` and `metrics_groups`.
 
 {table("Key", TableSettings)}
 
 ## Vars
 
-As `dq:<var>`.
+These apply to the whole project. Write each one under `vars` as `dq:<var>`.
 
 {table("Var", ProjectSettings)}
 """

@@ -67,7 +67,7 @@ SENTENCES = [
                 unit=Unit.VALUE, earlier=1500, max_change_percent=12.125, periods_ago=7, period="day"
             )
         },
-        "amount averages 1,725, up 15% from 1,500 7 days earlier; the rule allows a change of 12.125%",
+        "amount averages 1,725, up 15% from 1,500 (7 days earlier); the rule allows a change of 12.125%",
     ),
     (
         {"detail": Restated(unit=Unit.COUNT, before=411), "column": None, "metric": "row_count", "value": 0},

@@ -200,7 +200,7 @@ def _word_change(finding: Finding, detail: ChangedTooMuch) -> str:
     direction = ("up" if value > earlier else "down") + (f" {change}" if earlier else "")
     return (
         f"{_state(finding, shown, detail.unit)}, {direction} from {before} "
-        f"{counted(detail.periods_ago, detail.period)} earlier; the rule allows a change of {allowed}"
+        f"({counted(detail.periods_ago, detail.period)} earlier); the rule allows a change of {allowed}"
     )
 
 

@@ -64,10 +64,10 @@ def test_zero_is_a_value_and_no_value_is_skipped(duck):
     [
         (100, 120, None),
         (100, 80, None),
-        (100, 121, "121 rows, up 21% from 100 7 days earlier; the rule allows a change of 20%"),
-        (100, 79, "79 rows, down 21% from 100 7 days earlier; the rule allows a change of 20%"),
+        (100, 121, "121 rows, up 21% from 100 (7 days earlier); the rule allows a change of 20%"),
+        (100, 79, "79 rows, down 21% from 100 (7 days earlier); the rule allows a change of 20%"),
         (0, 0, None),
-        (0, 3, "3 rows, up from 0 7 days earlier; the rule allows a change of 20%"),
+        (0, 3, "3 rows, up from 0 (7 days earlier); the rule allows a change of 20%"),
     ],
 )
 def test_change_against_an_earlier_window(earlier, now, message):
@@ -166,7 +166,7 @@ def test_each_broken_rule_is_a_finding_of_its_own_with_its_exact_bound():
 
     assert [finding.message for finding in window.findings] == [
         "900 rows; the rule is at least 1,000.5",
-        "900 rows, down 10.1% from 1,001 1 day earlier; the rule allows a change of 2.25%",
+        "900 rows, down 10.1% from 1,001 (1 day earlier); the rule allows a change of 2.25%",
         "900 rows; the rule is at least 950",
     ]
     assert len({finding.id for finding in window.findings}) == 3
