@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dq_dagster.model.finding import Finding, UnusualShare
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.profile import Profile
+from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 from dq_dagster.model.share import HOURS, VALUE, Share
 from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.shares.band import deviance
@@ -50,64 +51,98 @@ class ShareChange:
 
 
 class ShareChanges:
-    """Keeps a table's open changes, and what each of its windows teaches. Give it every window, in order."""
+    """Keeps a table's open changes, and what each of its windows teaches. Give it every window, in order.
+
+    Args:
+        columns: The names of the table's columns.
+        teachings: [window] What each window teaches unless it has a finding.
+        memory: How far back the detector looks.
+    """
 
     def __init__(self, columns: Sequence[str], teachings: NDArray[np.int8], memory: Memory) -> None:
-        self._columns, self._teachings, self._memory = columns, teachings, memory
+        self._columns, self._memory = columns, memory
+        self._teachings = np.repeat(teachings[:, None], len(columns), axis=1)
         self.open: list[ShareChange] = []
         #: By column, the first window of each small change in its mix, and the places of the columns that it moved.
         self._small_changes: dict[str | None, dict[int, list[int]]] = defaultdict(dict)
+        #: By column and start, the windows of each lasting change that another detector has found in a column.
+        self._changes_of_others: dict[tuple[str, datetime], list[int]] = defaultdict(list)
 
-    def teachings(self, judged: int, going_on: Iterable[ShareChange]) -> NDArray[np.int8]:
-        """[window, column] What to judge a window by, given the lasting changes that go on in it.
+    def teachings(
+        self, judged: int, going_on: Iterable[ShareChange], others: Iterable[Finding]
+    ) -> NDArray[np.int8]:
+        """[window, column] What to judge a window by.
 
-        Their windows teach the new level, so that only a further fault is odd. Other odd windows teach nothing,
-        unless they are a habit of their column.
+        An odd window teaches nothing, unless it is a habit of its column. But while a lasting change goes on, its
+        windows teach the new level, so that only a further fault is odd.
+
+        Args:
+            judged: The window's place.
+            going_on: The lasting changes of shares that go on in it.
+            others: The findings that the other detectors have given it.
         """
         teachings = self._teachings.copy()
         for changes in self._small_changes.values():
             recent = [window for window in changes if window >= judged - self._memory.look_back]
             for window in recent if len(recent) >= PARAMETERS.habit_changes else ():
                 teachings[window, changes[window]] = Teaching.ORDINARY
+        of_others = {(finding.column, finding.lasting_since) for finding in others}
+        for (column, since), windows in self._changes_of_others.items():
+            if (column, since) not in of_others:
+                teachings[np.ix_(windows, self._places(column))] = Teaching.NOTHING
         for change in going_on:
             for window, detail in change.windows.items():
                 teaching = Teaching.NEW_LEVEL if detail.number <= LASTING else Teaching.ORDINARY
-                teachings[window, self._places(change.finding, detail)] = teaching
+                teachings[window, self._places(change.share.column, *detail.other_columns)] = teaching
         return teachings
 
-    def take_in(self, window: int, profile: Profile, findings: Iterable[Finding]) -> None:
+    def take_in(self, window: int, profile: Profile, findings: Sequence[Finding]) -> None:
         for change in self.open:
             change.windows_back += change.share.count_in(profile)[1] > 0
+        for finding in filter(distorts_shares, findings):
+            self._take_in_other(window, finding)
         for finding in findings:
-            if isinstance(detail := finding.detail, UnusualShare):
-                change = self._find_change(finding, detail)
-                change.finding, change.detail, change.windows_back = finding, detail, 0
-                change.windows[window] = detail
-                self._teachings[window, self._places(finding, detail)] = Teaching.NOTHING
-                is_small = abs(detail.rows / detail.total - detail.usual / 100) < PARAMETERS.habit_share
-                if (
-                    finding.metric in (VALUE, HOURS)
-                    and detail.number == 1
-                    and is_small
-                    and not detail.clock_shift
-                ):
-                    self._small_changes[finding.column][window] = self._places(finding, detail)
+            if isinstance(finding.detail, UnusualShare):
+                self._take_in_share(window, finding, finding.detail)
         # Quiet hours may hide a change for a night.
         patience = max(LASTING, self._memory.windows_a_day)
         self.open = [change for change in self.open if change.windows_back < patience]
 
-    def _find_change(self, finding: Finding, detail: UnusualShare) -> ShareChange:
-        identity = (finding.column, finding.metric, detail.since)
-        for change in self.open:
-            if (change.finding.column, change.finding.metric, change.detail.since) == identity:
-                return change
-        self.open.append(ShareChange(finding, detail))
-        return self.open[-1]
+    def _take_in_other(self, window: int, finding: Finding) -> None:
+        if finding.column and finding.lasting_since:
+            self._changes_of_others[finding.column, finding.lasting_since].append(window)
+        if not finding.is_repeat:
+            places = self._places(finding.column) if finding.column else slice(None)
+            self._teachings[window, places] = (
+                Teaching.NEW_LEVEL if finding.lasting_since else Teaching.NOTHING
+            )
 
-    def _places(self, finding: Finding, detail: UnusualShare) -> list[int]:
-        return [
-            at for at, name in enumerate(self._columns) if name in (finding.column, *detail.other_columns)
-        ]
+    def _take_in_share(self, window: int, finding: Finding, detail: UnusualShare) -> None:
+        identity = (finding.column, finding.metric, detail.since)
+        change = next((each for each in self.open if (*each.share[:2], each.detail.since) == identity), None)
+        if change is None:
+            self.open.append(change := ShareChange(finding, detail))
+        change.finding, change.detail, change.windows_back = finding, detail, 0
+        change.windows[window] = detail
+        places = self._places(change.share.column, *detail.other_columns)
+        self._teachings[window, places] = Teaching.NOTHING
+        is_of_the_mix = finding.metric in (VALUE, HOURS) and not detail.clock_shift
+        is_small = abs(detail.rows / detail.total - detail.usual / 100) < PARAMETERS.habit_share
+        if is_of_the_mix and is_small and detail.number == 1:
+            self._small_changes[finding.column][window] = places
+
+    def _places(self, *columns: str) -> list[int]:
+        return [at for at, name in enumerate(self._columns) if name in columns]
+
+
+def distorts_shares(finding: Finding) -> bool:
+    """Whether it says that rows are missing or doubled, or that a column's values are plainly wrong."""
+    return finding.kind == "anomaly" and finding.metric in (
+        *VOLUME_METRICS,
+        *ABSENCE_METRICS,
+        "avg",
+        "avg_length",
+    )
 
 
 def teach_expectations(starts: Sequence[datetime], expectations: Iterable[Expectation]) -> NDArray[np.int8]:

@@ -9,10 +9,14 @@ import numpy as np
 from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, UnusualShare
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.profile import Profile
-from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 from dq_dagster.model.share import COMMONEST, HOURS, NEW_VALUES, OF_VALUES, RARE_VALUES, REPEATS, VALUE, Share
 from dq_dagster.monitoring.checks.grid import Grid
-from dq_dagster.monitoring.checks.share_changes import ShareChange, ShareChanges, teach_expectations
+from dq_dagster.monitoring.checks.share_changes import (
+    ShareChange,
+    ShareChanges,
+    distorts_shares,
+    teach_expectations,
+)
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD
 from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.shares.detector import find_odd_shares
@@ -22,8 +26,6 @@ from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
 from dq_dagster.monitoring.detectors.shares.tallies import Tallies
 from dq_dagster.monitoring.detectors.tuning import Detector, detector_of_share
 
-#: A finding on one of these says that rows are missing or doubled, or that a column's values are plainly wrong.
-_PLAIN_METRICS = (*VOLUME_METRICS, *ABSENCE_METRICS, "avg", "avg_length")
 _MOST_NAMES = 3
 
 
@@ -53,9 +55,9 @@ class _ShareCheck:
         ]
         time_column = grid.plan.time_column or grid.plan.table.settings.time_filter or ""
         self._tallies = Tallies(self._profiles, time_column)
-        of_windows = np.where(grid.holidays, Teaching.NOTHING, teach_expectations(grid.starts, expectations))
-        self._teachings = np.repeat(of_windows.astype(np.int8)[:, None], len(self._tallies.columns), axis=1)
-        self._changes = ShareChanges(self._tallies.columns, self._teachings, self._memory)
+        teachings = teach_expectations(grid.starts, expectations)
+        teachings[grid.holidays] = Teaching.NOTHING
+        self._changes = ShareChanges(self._tallies.columns, teachings, self._memory)
         self._detector_of: Callable[[str, str], Detector] = cache(
             lambda column, metric: detector_of_share(grid.plan, grid.schedule, column, metric)
         )
@@ -72,38 +74,25 @@ class _ShareCheck:
             else:
                 is_stored = window not in self._grid.to_judge
                 findings = self._unexpected(self._grid.record_of(window).findings if is_stored else ())
-            if findings or self._changes.open:
-                self._take_in(window, profile, findings)
-
-    def _take_in(self, window: int, profile: Profile, findings: Sequence[Finding]) -> None:
-        columns = self._tallies.columns
-        # What the other detectors have found distorts the shares too, unless it has come to stay.
-        for finding in filter(_is_other_news, findings):
-            places = [at for at, name in enumerate(columns) if finding.column in (None, name)]
-            self._teachings[window, places] = (
-                Teaching.NEW_LEVEL if finding.lasting_since else Teaching.NOTHING
-            )
-        self._changes.take_in(window, profile, findings)
+            self._changes.take_in(window, profile, findings)
 
     def _judge(self, window: int, profile: Profile, others: Sequence[Finding]) -> list[Finding]:
         going_on = [change for change in self._changes.open if self._goes_on(change, profile)]
-        start, end = self._grid.windows[window]
-        teachings, seconds = self._changes.teachings(window, going_on), (end - start).total_seconds()
-        odd = find_odd_shares(
-            LookBack(self._tallies, window, seconds, teachings, self._memory, self._tuning_of)
-        )
         waiting = [change for change in self._changes.open if change not in going_on]
+        start, end = self._grid.windows[window]
+        teachings, seconds = self._changes.teachings(window, going_on, others), (end - start).total_seconds()
+        look_back = LookBack(self._tallies, window, seconds, teachings, self._memory, self._tuning_of)
+
+        def find_change(odd: OddShare) -> ShareChange | None:
+            return next((change for change in waiting if change.is_about(odd)), None)
+
         findings = [self._repeat(window, profile, change) for change in going_on]
         taken = {finding.column for finding in findings}
-        # While a column's values are wrong, so are its shares. Other lasting changes hide no further fault.
-        news = [finding for finding in others if _is_other_news(finding) or finding.metric == "avg"]
-        for disturbance in fold(odd, lambda each: any(change.is_about(each) for change in waiting)):
-            lead = disturbance.lead
-            is_told = any(_is_told_by(finding, lead) for finding in news)
-            if not (
-                is_told or any(change.is_about(lead) for change in going_on) or self._is_excused(window, lead)
-            ):
-                change = next((change for change in waiting if change.is_about(lead)), None)
+        for disturbance in fold(find_odd_shares(look_back), lambda odd: bool(find_change(odd))):
+            lead, change = disturbance.lead, find_change(disturbance.lead)
+            is_repeat = any(each.is_about(lead) for each in going_on)
+            is_told = not change and any(_is_told_by(finding, lead) for finding in others)
+            if not (is_repeat or is_told or self._is_excused(window, lead)):
                 finding = self._report(window, disturbance, change)
                 findings.append(replace(finding, variant=AT_A_NEW_LEVEL if finding.column in taken else ""))
         return findings
@@ -202,13 +191,12 @@ def _dated(finding: Finding, detail: UnusualShare) -> Finding:
     return replace(finding, detail=detail, lasting_since=since, is_repeat=detail.number > LASTING)
 
 
-def _is_other_news(finding: Finding) -> bool:
-    return finding.kind == "anomaly" and finding.metric in _PLAIN_METRICS and not finding.is_repeat
-
-
 def _is_told_by(other: Finding, odd: OddShare) -> bool:
     """Whether another detector's finding already says all that this share would."""
     metric = odd.share.metric
+    # A change that has come to stay hides no further fault, unless the column's very values are wrong.
+    if not distorts_shares(other) or (other.is_repeat and other.metric != "avg"):
+        return False
     if other.column:
         # A category's name says more than its length does.
         return other.column == odd.share.column and not (other.metric == "avg_length" and metric in OF_VALUES)

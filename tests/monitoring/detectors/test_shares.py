@@ -24,7 +24,10 @@ def hours_of(days, rows=400):
     ("today", "sentence"),
     [
         ({"paid": 200, "open": 80, "sent": 30, "held": 15, "void": 75}, "status = 'void' is new: 75 rows"),
-        ({"paid": 240, "open": 100, "sent": 40, "held": 17, "?": 3}, "status has a value that is new: 3 rows"),
+        (
+            {"paid": 240, "open": 100, "sent": 40, "held": 17, "?": 3},
+            "status has a value that is new: 3 rows",
+        ),
         ({"paid": 255, "open": 104, "sent": 41}, "status = 'held' has no rows; about 5% is usual"),
         (
             {"paid": 240, "OPEN": 100, "sent": 40, "held": 20},
@@ -118,6 +121,12 @@ def test_a_stray_that_was_let_pass_does_not_hide_the_next():
     windows[20]["nan"], windows[59]["nan"] = 1, 30
 
     assert Profiled(windows).messages() == {59: ["status = 'nan' has 7% of the rows; next to none is usual"]}
+
+
+def test_the_end_of_a_fault_that_was_never_judged_is_no_finding():
+    windows = [*draw(50), *draw(10, mix=WITH_VOID), *draw(10)]
+
+    assert Profiled(windows).found(60) == []
 
 
 def test_a_new_value_is_no_evidence_in_an_open_vocabulary():

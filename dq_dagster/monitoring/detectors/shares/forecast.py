@@ -41,6 +41,13 @@ def forecast_shares(past: Past, memory: Memory) -> Forecasts:
     each = keep_possible(np.stack(pooled), rows_seen)
     lowest, highest = np.fmin.reduce(each), np.fmax.reduce(each)
 
+    # A fault that went unreported has pulled the sums its way. A median is not moved by it.
+    step, count = reaches[-1]
+    alike = (rows / totals)[-1::-step][1 : count + 1]
+    if len(alike := alike[~np.isnan(alike[:, 0])]):
+        median = keep_possible(np.median(alike, axis=0), rows_seen[-1])
+        lowest[-1], highest[-1] = np.fmin(lowest[-1], median), np.fmax(highest[-1], median)
+
     if memory.cycles:
         # A holiday that nobody has configured has few rows, and the mix of a weekend.
         usual_total = _sum_earlier(totals, *reaches[-1]) / _sum_earlier(np.sign(totals), *reaches[-1])
