@@ -100,6 +100,8 @@ class WindowRecord:
     profile: Profile | None = None
     #: The first profile of the whole window, if it has changed since. New windows are profiled at that age too.
     earlier_profile: Profile | None = None
+    #: Why the window could not be profiled, if its query failed.
+    profile_problem: str | None = None
     #: One for each `matches` rule, and one for each foreign key whose parent could not be read.
     other_tables: tuple[OtherTableReading, ...] = ()
 

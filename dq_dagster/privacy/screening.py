@@ -129,6 +129,7 @@ class Screen:
             findings=self._parts(record.findings, table_id),
             departures=(),
             other_tables=(),
+            profile_problem=None,
             profile=record.profile and record.profile.without_values_of(policy.hides),
             earlier_profile=record.earlier_profile and record.earlier_profile.without_values_of(policy.hides),
         )

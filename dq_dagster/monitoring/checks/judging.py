@@ -164,6 +164,8 @@ def _anomalies_outcome(grid: Grid, at: int, verdict: _DraftVerdict, look_back: i
         return _NOT_ENDED
     if grid.is_doubled[at]:
         return Outcome("skipped", "The clocks went back, so the window holds two hours of rows.")
+    if record.profile_problem and not verdict.anomalies:
+        return Outcome("skipped", record.profile_problem)
     if verdict.anomalies or isinstance(verdict.of_total, Detection):
         return outcome_of(verdict.anomalies)
     if verdict.of_total:
@@ -185,6 +187,8 @@ def _note_unjudged(grid: Grid, verdict: _DraftVerdict, detectors: Sequence[Detec
         young := [*_young_columns(grid, verdict, detectors), *sorted(verdict.young_segments)]
     ):
         yield f"Still learning, and not judged: {listed(young)}."
+    if record.profile_problem and verdict.anomalies:
+        yield record.profile_problem
     if record.left_out:
         cap = grid.plan.table.settings.max_dimension_values
         yield (

@@ -20,6 +20,7 @@ from dq_dagster.monitoring.metrics.builtin import (
 from dq_dagster.monitoring.metrics.macros import MetricMacros
 from dq_dagster.monitoring.metrics.parents import ParentLink
 from dq_dagster.monitoring.metrics.plan import Measure
+from dq_dagster.privacy.categories import may_hold_categories
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.rules import Rule
 from dq_dagster.project.config.settings import MetricRequest
@@ -96,6 +97,13 @@ class Measures:
         if label != measure.series.metric:
             measure = replace(measure, series=measure.series._replace(metric=label))
         self._measures[measure.series.column, label] = measure
+
+    def add_for_unnamed_field(self, request: MetricRequest, field: Column) -> None:
+        """Add a built-in metric of a struct's field. A field that may be personal gets only counts and rates."""
+        metric = METRICS[request.name]
+        if metric.is_count_or_rate or may_hold_categories(self._policy, field.name):
+            measure = replace(self._built_in(metric, field, None), is_of_unnamed_field=True)
+            self._measures.setdefault(measure.series[:2], measure)
 
     def add_combination(self, metric: Metric, columns: Sequence[Column]) -> None:
         """Add a metric that counts the combinations of several columns."""

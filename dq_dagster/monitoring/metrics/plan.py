@@ -38,6 +38,8 @@ class Measure:
     for_window: Callable[[Window], str] | None = None
     #: Set for a share of orphans, which has a query of its own and no aggregate.
     parent: ParentLink | None = None
+    #: It is of a struct's field that no setting names, so a rule holds for it only by naming it.
+    is_of_unnamed_field: bool = False
 
     @property
     def unit(self) -> Unit:
@@ -45,7 +47,8 @@ class Measure:
 
     def is_covered_by(self, rule: Rule) -> bool:
         names = (None, self.series.metric, self.metric and self.metric.name)
-        if rule.has_limits and is_about_times(rule) != (self.unit is Unit.TIME) and not rule.columns:
+        must_be_named = self.is_of_unnamed_field or is_about_times(rule) != (self.unit is Unit.TIME)
+        if rule.has_limits and must_be_named and not rule.columns:
             return False
         return rule.metric in names and rule.column in (None, self.series.column)
 
@@ -134,11 +137,11 @@ def is_about_times(rule: Rule) -> bool:
 
 
 def known_groups(project: ProjectSettings) -> dict[str, MetricGroup]:
-    return {**_built_in_groups(), **project.metrics_groups}
+    return {**built_in_groups(), **project.metrics_groups}
 
 
 @cache
-def _built_in_groups() -> dict[str, MetricGroup]:
+def built_in_groups() -> dict[str, MetricGroup]:
     return {name: MetricGroup.model_validate(group) for name, group in BUILT_IN_GROUPS.items()}
 
 

@@ -1,6 +1,6 @@
 """From a table's settings and columns to the series that are measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.monitoring.metrics.builtin import (
@@ -11,14 +11,15 @@ from dq_dagster.monitoring.metrics.builtin import (
 from dq_dagster.monitoring.metrics.macros import MetricMacros
 from dq_dagster.monitoring.metrics.measures import Measures
 from dq_dagster.monitoring.metrics.parents import plan_orphans
-from dq_dagster.monitoring.metrics.plan import MetricPlan, known_groups
+from dq_dagster.monitoring.metrics.plan import MetricPlan, built_in_groups, known_groups
 from dq_dagster.monitoring.metrics.profiling import ProfilePlanner, find_keys, is_profiled
 from dq_dagster.monitoring.metrics.ruled import plan_rules
 from dq_dagster.monitoring.scan.time_axis import choose_axis
 from dq_dagster.privacy.policy import TablePolicy
-from dq_dagster.project.config.settings import MetricRequest, ProjectSettings, TableSettings
+from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings, TableSettings
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.jinja.macros import Macros
+from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import NUMBERS, Column, Columns, Kind
 
 _SECTIONS = {**dict.fromkeys(NUMBERS, "numeric"), Kind.TEXT: "text", Kind.BOOLEAN: "boolean"}
@@ -39,15 +40,16 @@ def plan_metrics(macros: Macros, table: Table, columns: Columns, policy: TablePo
     links, unlinked = plan_orphans(project, macros.warehouse, table, measures.fields, chosen)
     for link in links:
         measures.add_orphans(link)
-    rules, dimensions = plan_rules(settings, measures, chosen), _find_dimensions(measures, settings, policy)
     profile = None
     if is_profiled(settings, project.settings):
         keys = find_keys(project.manifest, table.id, columns)
         profile = ProfilePlanner(settings, dialect, measures.fields, axis.time, policy).plan(chosen, keys)
-    # The profile looks into a struct's fields.
-    opaque = [
-        c for c in chosen if c.kind is Kind.COMPLEX and not (profile and any(measures.fields.leaves(c)))
-    ]
+    rules, dimensions = plan_rules(settings, measures, chosen), _find_dimensions(measures, settings, policy)
+    opaque = []
+    for column in (column for column in chosen if column.kind is Kind.COMPLEX):
+        fields = [f for f in measures.fields.leaves(column) if f.name in profile.columns] if profile else []
+        _add_metrics_of_fields(measures, fields)
+        opaque += [] if fields else [column]
     notes = (*(f"{c.name} is {c.type}, so by default only its nulls are counted." for c in opaque), *unlinked)
     return MetricPlan(table, dialect, columns, axis, tuple(measures), dimensions, rules, notes, profile)
 
@@ -69,13 +71,25 @@ def _add_metrics(
     if settings.anomaly_detector.name in (None, "auto") and "table_metrics" in names:
         measures.add(MetricRequest(name=REPEATED_ROWS.name), None)
     for column in chosen:
-        section = _SECTIONS.get(column.kind, "other")
-        for request in (request for group in groups for request in getattr(group.column, section, ())):
-            if request.name != "non_finite_count" or measures.dialect.is_finite(column):
-                measures.add_if_allowed(request, column)
+        for request in _requests_for(column, groups, measures.dialect):
+            measures.add_if_allowed(request, column)
     for name, requests in settings.metrics.column.items():
         for request in requests:
             measures.add(request, measures.find(name, "metrics"))
+
+
+def _add_metrics_of_fields(measures: Measures, fields: Sequence[Column]) -> None:
+    """The profile counts no NULLs and takes no averages, so its fields also get the built-in metrics of a column."""
+    for field in fields:
+        for request in _requests_for(field, [built_in_groups()["column_metrics"]], measures.dialect):
+            measures.add_for_unnamed_field(request, field)
+
+
+def _requests_for(column: Column, groups: Sequence[MetricGroup], dialect: Dialect) -> Iterator[MetricRequest]:
+    section = _SECTIONS.get(column.kind, "other")
+    for request in (request for group in groups for request in getattr(group.column, section, ())):
+        if request.name != "non_finite_count" or dialect.is_finite(column):
+            yield request
 
 
 def _find_dimensions(measures: Measures, settings: TableSettings, policy: TablePolicy) -> tuple[Column, ...]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dq_dagster.errors import SettingsError
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
@@ -20,10 +21,14 @@ DATE_CLASSES = ("ordinary", "placeholder", "before", "after")
 DAY_SECONDS = 86_400
 FRACTIONS = (Kind.FLOAT, Kind.DECIMAL)
 #: As seconds since 1970. Dates outside these stand for "unknown" or "never".
-_YEAR_1901, _YEAR_2100 = -2_177_452_800, 4_102_444_800
-#: An integer with more values is taken for a measure, unless it is named like a code.
+_YEAR_1901, _YEAR_2099 = -2_177_452_800, 4_070_908_800
+#: Such a column tells when a row was loaded or changed, so how late it is depends on when the table was built.
+_NAMED_LIKE_A_STAMP = re.compile(
+    r"(?i)load|ingest|insert|extract|emit|import|etl|dbt|batch|sync|updat|modif|chang|refresh|process"
+)
+#: An integer with more values is taken for a measure, unless it is named like a code or a place.
 _MOST_PLAIN_INTEGERS = 50
-_NAMED_LIKE_A_CODE = re.compile(r"(?i)(id|code|key|no|nr|num|number)$")
+_NAMED_LIKE_A_CODE = re.compile(r"(?i)(id|code|key|no|nr|num|number|store|shop|branch|site|station)$")
 
 #: The traits that apply to each sort of value.
 FILLED = ("filled",)
@@ -53,6 +58,10 @@ class ProfilePlan:
     #: The names of the values that the project declares unique. Several columns are named as in "a, b".
     keys: tuple[str, ...]
     policy: TablePolicy
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.values)
 
 
 def is_profiled(settings: TableSettings, project: ProjectSettings) -> bool:
@@ -110,7 +119,9 @@ class ProfilePlanner:
         if column.kind is Kind.COMPLEX or (self.time and self.time.sql == sql):
             return None
         if column.kind in TIMES:
-            return ProfiledValue(name, self._classify_date(sql), Kind.INTEGER, OF_DATES, len(DATE_CLASSES))
+            return ProfiledValue(
+                name, self._classify_date(name, sql), Kind.INTEGER, OF_DATES, len(DATE_CLASSES)
+            )
         if column.kind in FRACTIONS:
             return ProfiledValue(name, self.dialect.for_counting(column), column.kind, _OF_FRACTIONS)
         is_shown = may_hold_categories(self.policy, name) and not (column.sql and self.policy.exposed_by(sql))
@@ -124,11 +135,13 @@ class ProfilePlanner:
             return ProfiledValue(name, sql, Kind.INTEGER, _OF_CODES, most)
         return ProfiledValue(name, self.dialect.as_text(column), Kind.TEXT, _OF_CODES, most)
 
-    def _classify_date(self, sql: str) -> str:
+    def _classify_date(self, name: str, sql: str) -> str:
         seconds = self.dialect.epoch(sql)
-        is_real = f"{seconds} between {_YEAR_1901} and {_YEAR_2100 - 1} and abs({seconds}) >= {DAY_SECONDS}"
+        is_real = f"{seconds} between {_YEAR_1901} and {_YEAR_2099 - 1} and abs({seconds}) >= {DAY_SECONDS}"
         tests = [f"when {sql} is null then null", f"when not coalesce({is_real}, false) then 1"]
         if self.time:
             distance = f"{seconds} - {self.dialect.epoch(self.time.sql)}"
-            tests += [f"when {distance} < -{DAY_SECONDS} then 2", f"when {distance} > {DAY_SECONDS} then 3"]
+            tests.append(f"when {distance} < -{DAY_SECONDS} then 2")
+            if not _NAMED_LIKE_A_STAMP.search(name):
+                tests.append(f"when {distance} > {DAY_SECONDS} then 3")
         return f"case {' '.join(tests)} else 0 end"

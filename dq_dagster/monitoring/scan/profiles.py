@@ -1,13 +1,14 @@
 """Running a profile scan, and keeping of its values only what is safe to keep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from sys import intern
 
 import numpy as np
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.model.profile import HOURS_IN_A_DAY, NO_PROFILE, POOLED, TRAITS, Profile, code_of
-from dq_dagster.model.window import Window, WindowRecord
+from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
 from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, OF_DATES
 from dq_dagster.monitoring.scan.profile_queries import COUNTED, ProfileScan, read_list
@@ -21,11 +22,36 @@ _ADVICE = (
 )
 
 
-def measure_profiles(
+def add_profiles(
     scan: ProfileScan, warehouse: Warehouse, records: Sequence[WindowRecord]
-) -> dict[Window, Profile]:
-    """A profile for each of the scan's windows, whose records tell which of them are before the table's first row."""
-    rows, windows = _fetch(scan, warehouse), len(scan.scan.windows)
+) -> list[WindowRecord]:
+    """The scan's records, each with its profile or with the reason why it has none.
+
+    A profile that nobody asked for must not cost a table its other checks, so only one that the settings ask for
+    raises when its query fails.
+    """
+    send = warehouse.query if scan.is_stacked else warehouse.query_large_groups
+    try:
+        rows = [row for sql in scan.queries() for row in send(sql).rows]
+    except Cancelled:
+        raise
+    except WarehouseError as error:
+        problem = f"The table could not be profiled: {str(error).rstrip('.')}. {_ADVICE}"
+        if scan.scan.plan.table.settings.profiling:
+            raise WarehouseError(problem) from None
+        return [
+            replace(record, profile=NO_PROFILE, profile_problem=problem if record.rows else None)
+            for record in records
+        ]
+    return [
+        replace(record, profile=_make_profile(scan, counts, lists) if record.begun else NO_PROFILE)
+        for record, (counts, lists) in zip(records, _split_by_window(scan, rows), strict=True)
+    ]
+
+
+def _split_by_window(scan: ProfileScan, rows: Sequence[Row]) -> Iterator[tuple[Floats, dict[int, str]]]:
+    """For each window, the [value, trait] counts, and the lists of values by their place."""
+    windows = len(scan.scan.windows)
     numbers = np.array([row[:-1] for row in rows], dtype=float).reshape(len(rows), 2 + len(COUNTED))
     counts = np.zeros((windows, len(scan.values), len(TRAITS)))
     at_window, at_value = numbers[:, :2].astype(int).T[..., None]
@@ -36,28 +62,10 @@ def measure_profiles(
     for row in rows:
         if row[-1]:
             lists[row[0]][row[1]] = row[-1]
-    columns = tuple(value.name for value in scan.plan.values)
-    return {
-        record.window: _make_profile(scan, columns, counts[at], lists[at]) if record.begun else NO_PROFILE
-        for at, record in enumerate(records)
-    }
+    return zip(counts, lists, strict=True)
 
 
-def _fetch(scan: ProfileScan, warehouse: Warehouse) -> list[Row]:
-    send = warehouse.query if scan.is_stacked else warehouse.query_large_groups
-    try:
-        return [row for sql in scan.queries() for row in send(sql).rows]
-    except Cancelled:
-        raise
-    except WarehouseError as error:
-        raise WarehouseError(
-            f"The table could not be profiled: {str(error).rstrip('.')}. {_ADVICE}"
-        ) from None
-
-
-def _make_profile(
-    scan: ProfileScan, columns: tuple[str, ...], counts: Floats, lists: Mapping[int, str]
-) -> Profile:
+def _make_profile(scan: ProfileScan, counts: Floats, lists: Mapping[int, str]) -> Profile:
     hours, names = np.zeros(HOURS_IN_A_DAY), {}
     places: list[int] = []
     codes: list[int] = []
@@ -78,4 +86,6 @@ def _make_profile(
     values = np.array([places, codes, rows], dtype=np.int64)
     # Engines list values in any order. In a fixed one, equal windows have equal profiles.
     values = values[:, np.lexsort(values[::-1])]
-    return Profile(int(counts[0, 0]), columns, counts[1:], values, names, hours if scan.has_hours else None)
+    return Profile(
+        int(counts[0, 0]), scan.plan.columns, counts[1:], values, names, hours if scan.has_hours else None
+    )

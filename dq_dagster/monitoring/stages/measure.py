@@ -16,7 +16,7 @@ from dq_dagster.monitoring.scan.counts import RowCounter, RowCounts, has_rows_be
 from dq_dagster.monitoring.scan.measuring import measure
 from dq_dagster.monitoring.scan.orphans import orphans_query
 from dq_dagster.monitoring.scan.profile_queries import ProfileScan
-from dq_dagster.monitoring.scan.profiles import measure_profiles
+from dq_dagster.monitoring.scan.profiles import add_profiles
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.scan.segments import add_absent_segments
 from dq_dagster.monitoring.stages.unmeasured import report_failure, report_unmeasured
@@ -172,14 +172,14 @@ def _scan(run: Run, plan: TablePlan, windows: Iterable[Window]) -> dict[Window, 
 
     scan = _scan_of(plan, windows)
     fresh = measure(scan, run.warehouse, run.context.clock)
-    profile_scan = _profile_scan_of(plan, scan)
-    profiles = measure_profiles(profile_scan, run.warehouse, fresh) if profile_scan else {}
+    if profile_scan := _profile_scan_of(plan, scan):
+        fresh = add_profiles(profile_scan, run.warehouse, fresh)
     if plan.metrics.dimensions:
         stored = list(plan.windows.stored.values())
         fresh = add_absent_segments(plan.metrics, plan.schedule.grain, stored, fresh, measure_only)
     is_settled = plan.habits(run.context.clock).is_settled
     return {
-        window: replace(record, is_settled=is_settled(window), profile=profiles.get(window))
+        window: replace(record, is_settled=is_settled(window))
         for window, record in zip(scan.windows, fresh, strict=True)
     }
 

@@ -6,7 +6,7 @@ import pytest
 
 from dq_dagster.model.profile import POOLED, TRAITS, code_of
 from dq_dagster.warehouse.engines.duckdb import DuckDBDialect
-from tests.support.site import Site, day
+from tests.support.site import H, Site, day
 
 NOON = f"{day(0)} 12:00"
 COLUMNS = "ts timestamp, id bigint, status text, price float8, paid boolean, shipped date"
@@ -179,7 +179,7 @@ def test_a_setting_of_another_shape_is_an_error(duck):
     assert "write true, false or a list of columns" in duck.run_day(0).reason
 
 
-def test_a_profile_that_fails_is_an_error_that_says_how_to_do_without(duck):
+def test_a_profile_that_was_asked_for_and_fails_is_an_error_that_says_how_to_do_without(duck):
     duck.table("t", COLUMNS, ROWS)
     duck.monitor("t", time_filter="ts", profiling=["cast(status as int)"])
 
@@ -187,6 +187,47 @@ def test_a_profile_that_fails_is_an_error_that_says_how_to_do_without(duck):
 
     assert table.status == "error"
     assert "dq_profiling: false" in table.reason
+
+
+def test_an_unasked_profile_that_fails_costs_no_other_check_and_is_no_pass(duck, monkeypatch):
+    monkeypatch.setattr(DuckDBDialect, "first_code_sql", "cast({0} as integer)")
+    duck.daily("t", [*H, 10])
+    duck.monitor("t", time_filter="at")
+
+    sound, short = duck.run_day(len(H) - 1, days=2).windows
+
+    assert (sound.status, sound.rules.status) == ("skipped", "pass")
+    assert "dq_profiling: false" in sound.reason
+    assert (short.status, short.notes) == ("warn", (sound.reason,))
+    assert duck.run_day(len(H) + 1, dry_run=True).scan.look_back_windows == 0
+
+
+def test_the_time_of_a_load_is_never_late(duck):
+    duck.table(
+        "t", "ts timestamp, _loaded_at date, due date", [(NOON, day(9), day(9)), (NOON, *["2099-12-31"] * 2)]
+    )
+
+    [profile] = profiles(duck)
+
+    assert traits(profile, "due") == {"filled": 2, "placeholder": 1, "before": 0, "after": 1}
+    assert traits(profile, "_loaded_at") == {"filled": 2, "placeholder": 1, "before": 0, "after": 0}
+
+
+def test_fields_of_structs_are_judged_like_columns_but_kept_out_of_rules_on_every_column(duck):
+    duck.sql(f"""
+        create table t as select timestamp '{NOON}' + to_days(d::int) + to_seconds(n) as ts,
+            {{'city': if(d < 20 or n % 4 > 0, 'Oslo', null), 'fee': (n + 0.5) * if(d < 20, 1, 100), 'phone': n}} as sale
+        from range(21) days(d), range(100) numbers(n)""")
+    duck.monitor("t", time_filter="ts", rules=[{"metric": "nulls_count", "max": 0}])
+
+    found = {(each.kind, each.column, each.metric) for each in duck.run_day(20).findings}
+
+    assert {("anomaly", "sale.city", "nulls_percent"), ("anomaly", "sale.fee", "avg")} <= found
+    assert {kind for kind, *_ in found} == {"anomaly"}
+    assert {metric for column, metric in duck.values(20) if column == "sale.phone"} == {
+        "nulls_count",
+        "nulls_percent",
+    }
 
 
 def test_the_look_back_is_profiled_once_when_profiling_is_switched_on(duck):
