@@ -27,10 +27,10 @@ _SNIPPET = """\
 import dagster as dg
 from dq_dagster import build_dq_definitions
 
-# my_defs, dbt_project (a DbtProject) and my_dbt_assets are the ones you have.
+# defs, dbt_project (a DbtProject) and my_dbt_assets are the ones you have.
 # Subtract dq_dagster.dq_selection() from any job that selects all assets.
 defs = dg.Definitions.merge(
-    my_defs,
+    defs,
     build_dq_definitions(project=dbt_project, dbt_assets=[my_dbt_assets], start_date="{start}"),
 )
 """

@@ -51,7 +51,7 @@ def build_dq_definitions(
         .. code-block:: python
 
             defs = dg.Definitions.merge(
-                my_defs,
+                defs,
                 build_dq_definitions(project=dbt_project, dbt_assets=[my_dbt_assets], start_date="2026-01-01"),
             )
     """
