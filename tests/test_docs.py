@@ -12,7 +12,7 @@ from dagster_dbt import DbtCliResource, DbtProject, dbt_assets
 import dq_dagster
 from dq_dagster.cli import dq
 from examples import branch_diff
-from tests.support.docs import PAGES, ROOT, examples
+from tests.support.docs import GUIDES, PAGES, ROOT, examples
 from tests.support.services import web_server
 from tests.support.site import PROGRAMS, day
 
@@ -76,6 +76,9 @@ def pager(monkeypatch):
 
 def test_the_commands_run(shop, pager):
     blocks = examples("sh", "dq ") | examples("yaml", "- run: dq ")
+    # tests/test_guides.py runs the guides' commands, in the project that they are written for.
+    guides = tuple(str(guide.relative_to(ROOT)) for guide in GUIDES)
+    blocks = {place: text for place, text in blocks.items() if not place.startswith(guides)}
     written = {tuple(words): place for place, text in blocks.items() for words in commands(text)}
     assert len(written) > 20
     for words, place in written.items():
@@ -103,7 +106,7 @@ def test_the_python_runs(shop, place):
     def my_dbt_assets(): ...
 
     theirs = dg.Definitions([my_dbt_assets], resources={"dbt": DbtCliResource(project)})
-    names = {"dbt_project": project, "my_dbt_assets": my_dbt_assets, "my_defs": theirs}
+    names = {"dbt_project": project, "my_dbt_assets": my_dbt_assets, "defs": theirs}
     names |= {"dbt_assets": dbt_assets, "DbtProject": DbtProject, "DbtCliResource": DbtCliResource}
     if "read_samples" in examples("python")[place]:
         dq_dagster.monitor(select="orders")

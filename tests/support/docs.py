@@ -4,6 +4,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "dbt_package" / "README.md"]
+GUIDES = [
+    ROOT / "docs" / f"{name}.md"
+    for name in ("getting-started", "when-an-alert-fires", "review-a-pull-request", "production")
+]
 
 
 def examples(language, holding=""):
