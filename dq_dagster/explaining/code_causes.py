@@ -9,18 +9,17 @@ from functools import partial
 
 from dq_dagster.errors import DqError
 from dq_dagster.explaining.code_changes import CodeChanges, ColumnsOf, Dependence
-from dq_dagster.explaining.commits import Commit, Commits
 from dq_dagster.explaining.known_words import words_of_the_languages
 from dq_dagster.model.cause import CodeCause
 from dq_dagster.project.artifacts.code import plain_lines
 from dq_dagster.project.artifacts.code_parts import CodeParts, Parts, to_part
 from dq_dagster.project.artifacts.manifest import dependencies, display_name
 from dq_dagster.project.artifacts.masking import Unmasker, mask_part
-from dq_dagster.project.config.variables import Variables
+from dq_dagster.project.commits import Commit, Commits
+from dq_dagster.project.config.variables import FILES_WITH_VARS, Variables
 from dq_dagster.project.files import parse_yaml
 
 _MOST_CAUSES = 3
-_FILES_WITH_VARS = ("dbt_project.yml", "vars.yml")
 
 
 class CodeCauses:
@@ -92,7 +91,7 @@ class CodeCauses:
         """The project's own files that may hold a part. An installed package is not in its repository."""
         kind, _, name = part.partition(".")
         if kind == "var":
-            return () if name in self._project.variables.overrides else _FILES_WITH_VARS
+            return () if name in self._project.variables.overrides else FILES_WITH_VARS
         manifest = self._project.manifest
         node = manifest.tables.get(part) or manifest.raw["macros"][part]
         file = node.get("original_file_path")

@@ -12,7 +12,6 @@ from datetime import datetime
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import WindowResult
-from dq_dagster.model.share import Share
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.stages.judge import judge_table
@@ -21,6 +20,9 @@ from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.time_filter import enclosed
+
+#: A known finding counts as new if it lies this many times further beyond its limit, and by this share of its value.
+_FAR_WORSE, _LEAST_WORSENING = 3, 0.1
 
 
 class TrialFailed(DqError):
@@ -41,7 +43,7 @@ class Entrant:
 class WindowTrial:
     #: The verdict on the other build's window.
     verdict: WindowResult
-    #: Those of its findings that production's window does not raise.
+    #: Those of its findings that production's window does not raise, or raises far less badly.
     new_findings: tuple[Finding, ...]
 
 
@@ -66,15 +68,32 @@ def run_trial(production: Entrant, candidate: Entrant) -> list[WindowTrial]:
 
 
 def _find_new(findings: Iterable[Finding], known: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Findings about two values of one column have the same id, so their shares must overlap too."""
-    shares: dict[str, list[Share | None]] = defaultdict(list)
+    by_id: dict[str, list[Finding]] = defaultdict(list)
     for finding in known:
-        shares[finding.id].append(finding.share)
-    return tuple(
-        each
-        for each in findings
-        if not any(not (share and each.share) or share.overlaps(each.share) for share in shares[each.id])
-    )
+        by_id[finding.id].append(finding)
+    return tuple(each for each in findings if not any(_is_as_known(each, other) for other in by_id[each.id]))
+
+
+def _is_as_known(finding: Finding, known: Finding) -> bool:
+    """Whether a finding says what production's finding of the same id does, and is not far worse."""
+    # Findings about two values of one column have the same id.
+    if finding.share and known.share and not known.share.overlaps(finding.share):
+        return False
+    if finding.value is None or known.value is None:
+        return finding.value == known.value
+    excess, known_excess = _measure_excess(finding), _measure_excess(known)
+    if excess * known_excess < 0:
+        return False
+    least = _LEAST_WORSENING * abs(known.value)
+    return abs(excess) <= max(_FAR_WORSE * abs(known_excess), abs(known_excess) + least)
+
+
+def _measure_excess(finding: Finding) -> float:
+    """How far its value lies above what was expected. It is negative below that."""
+    value, low, high = finding.value or 0.0, finding.expected_low, finding.expected_high
+    if low is not None and value < low:
+        return value - low
+    return value - high if high is not None and value > high else 0.0
 
 
 def _plan(entrant: Entrant) -> TablePlan:

@@ -5,7 +5,7 @@ A true category belongs to a small vocabulary, is on many rows, is not private, 
 
 from collections.abc import Mapping
 
-from dq_dagster.privacy.personal import find_personal_values, is_personal_name
+from dq_dagster.privacy.personal import find_personal_values, is_personal_name, may_name_people
 from dq_dagster.privacy.policy import TablePolicy
 
 #: A column with more values than this is no vocabulary.
@@ -17,8 +17,13 @@ _MOST_UNIQUE_SHARE = 0.25
 
 
 def may_hold_categories(policy: TablePolicy, column: str) -> bool:
-    """Whether the column's values are worth fetching, as far as the settings and its name tell."""
+    """Whether each of the column's values may be counted under a code, as far as the settings and its name tell."""
     return not (policy.hides(column) or is_personal_name(column))
+
+
+def may_name_values(policy: TablePolicy, column: str) -> bool:
+    """Whether its values may also be named."""
+    return may_hold_categories(policy, column) and not may_name_people(column)
 
 
 def find_categories(policy: TablePolicy, column: str, rows_by_value: Mapping[str, int]) -> set[str]:
@@ -37,7 +42,7 @@ def find_categories(policy: TablePolicy, column: str, rows_by_value: Mapping[str
         >>> find_categories(TablePolicy(), "status", {"paid": 900, "void": 75, "test": 2}) == {"paid", "void"}
         True
     """
-    if len(rows_by_value) > MOST_VALUES or not may_hold_categories(policy, column):
+    if len(rows_by_value) > MOST_VALUES or not may_name_values(policy, column):
         return set()
     counts = list(rows_by_value.values())
     if counts.count(1) > _MOST_UNIQUE_SHARE * sum(counts):

@@ -138,3 +138,12 @@ def test_a_failed_search_leaves_the_verdict_alone_and_a_var_turns_it_off(duck_br
     model = duck_branch.diff()["t"]
 
     assert (model.verdict, model.values.changed, model.causes) == ("different", 172, ())
+
+
+def test_thresholds_do_not_close_in_on_a_number_to_call(duck_branch):
+    def calls(amount):
+        return f"select n as id, 447700900000 + n % 3 as line, {amount} as amount from range(600) numbers(n)"
+
+    build(duck_branch, calls("(n % 3 = 1)::int"), calls("0"), diff_key="id")
+
+    assert "447700900001" not in json.dumps([cause.message for cause in duck_branch.diff()["t"].causes])

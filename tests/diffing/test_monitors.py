@@ -74,6 +74,27 @@ def test_the_branch_is_held_to_productions_rules_but_not_blamed_for_its_faults(d
     assert "14 findings that the base raises too" in said(model)
 
 
+@pytest.mark.parametrize(("price", "is_tripped"), [("price + 1", False), ("price * 100", True), ("0", True)])
+def test_a_fault_of_the_base_trips_only_if_the_branch_makes_it_far_worse(duck_branch, price, is_tripped):
+    rules = [{"metric": "max", "column": "price", "min": 5, "max": 12}]
+    duck_branch.build("t", orders(), orders(price), **WATCHED, rules=rules)
+
+    assert (("rule", "price", "max") in tripped(duck_branch.diff()["t"])) == is_tripped
+
+
+def test_the_branch_cannot_loosen_productions_settings_through_a_var(duck_branch):
+    site = duck_branch.site
+    duck_branch.build("t", orders(), orders("price * 100"), **WATCHED)
+    site.git("init", "--initial-branch=main")
+    site.git("add", "dbt_project.yml")
+    site.git("commit", "--no-gpg-sign", "-m", "Begin")
+    site.git("switch", "-c", "looser")
+    site.configure(vars={"dq:default_metrics": ["table_metrics"]})
+    site.git("commit", "--no-gpg-sign", "-am", "Measure nothing")
+
+    assert ("anomaly", "price", "avg") in tripped(duck_branch.diff()["t"])
+
+
 def test_a_segment_that_stops_trips_and_markdown_names_it_only_with_samples(duck_branch):
     duck_branch.build("t", orders(), orders(where="country <> 'NZ'"), **WATCHED, dimensions=["country"])
     duck_branch.declare("t", **WATCHED, dimensions=["country"])

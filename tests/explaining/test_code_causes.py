@@ -46,8 +46,8 @@ def test_a_commit_that_is_not_known_is_not_guessed(shop, history):
         shop.commit("Convert cents")
         shop.site.write("other.sql", "")
         shop.commit("Something else")
-        shop.site.write(".git/shallow", shop.git("rev-parse", "HEAD"))
-        assert first not in shop.git("log")
+        shop.site.write(".git/shallow", shop.site.git("rev-parse", "HEAD"))
+        assert first not in shop.site.git("log")
 
     assert [(cause.table, cause.commit) for cause in shop.causes(1, "code")] == [("stg", None)]
 

@@ -37,6 +37,8 @@ def named(column, *values, rows=50):
         ("sku", ["SKU-1042", "AB-12-XL"]),
         ("store_id", ["17", "10023456", STORE]),
         ("household", ["2 Adults No Kids"]),
+        ("event", ["AddToCartFromWishList", "onUserSignUp"]),
+        ("shipping", ["express"]),
         ("is_mobile", ["true"]),
     ],
 )
@@ -47,7 +49,8 @@ def test_categories_are_named(column, values):
 @pytest.mark.parametrize(
     "column",
     ["email", "ContactEmail", "PHONE_NUMBER", "name", "first_name", "driver_name", "assignee", "created_by",
-     "address_line_1", "billing.street", "zip_code", "api_key", "password_hash", "ssn", "salesRep"],
+     "address_line_1", "billing.street", "zip_code", "api_key", "password_hash", "ssn", "salesRep",
+     "EMAILADDRESS", "contact_no", "cust_nm", "assigned_to", "ssh_key", "telefon"],
 )  # fmt: skip
 def test_a_column_with_a_personal_name_has_none(column):
     assert not named(column, "x")
@@ -58,7 +61,8 @@ def test_a_column_with_a_personal_name_has_none(column):
     ["a.b@example.com", "+44 20 7946 0958", "(212) 555-0142", "555-0142", "078-05-1120", "4111111111111111",
      "12 Baker Street", "Hauptstraße 5", "8 rue de la Paix", "SW1A 1AA", "203.0.113.7", "sk_live_abc",
      "9f86d081884c7d659a2feaa0c55ad015", "DE89370400440532013000", "Mrs Quist", "Maria Quist", "quist, maria",
-     "maria.quist", STORE, "a long remark " * 10],
+     "maria.quist", STORE, "a long remark " * 10, "Tr0ub4dor&3", "QwErTyUiOpAsDfGhJkLz", "/back?key=abc",
+     "kwame okafor", "Hauptplatz 4", "51.5074,-0.1278"],
 )  # fmt: skip
 def test_a_value_that_looks_personal_is_not_named_in_any_column(value):
     assert named("status", value, "new", "paid", "sent", "void") == {"new", "paid", "sent", "void"}
@@ -66,7 +70,13 @@ def test_a_value_that_looks_personal_is_not_named_in_any_column(value):
 
 @pytest.mark.parametrize(
     "values",
-    [["Zebulon Quist", "Thandiwe van Oort"], ["Alice", "Bob", "Zebulon"], ["a@example.com", "zebulon"]],
+    [
+        ["Zebulon Quist", "Thandiwe van Oort"],
+        ["Alice", "Bob", "Zebulon"],
+        ["a@example.com", "zebulon"],
+        ["Zebulon Quist", "unassigned"],
+        ["Smith", "Quist"],
+    ],
 )
 def test_where_many_values_look_personal_the_others_are_too(values):
     assert not named("c", *values)
@@ -91,7 +101,7 @@ def people(duck):
             case when d = 20 and n < 3 then 'okapi' when d = 20 and n < 30 then 'okapi@example.com'
                 else 'zebra' end as status,
             ['Okapi Quist', 'Okapi Oort', 'Okapi Brandvold'][1 + n % 2 + d // 20] as c,
-            'okapi' || n % (2 + d // 20) as agent, 'okapi' || d // 20 as diagnosis, 'okapi ' || d || n as remark
+            'okapi' || n % (2 + d // 20) as login, 'okapi' || d // 20 as diagnosis, 'okapi ' || d || n as remark
         from range(21) days(d), range(120) numbers(n)""")
     duck.monitor("t", time_filter="at", private_columns=["diagnosis"])
     return duck
@@ -120,3 +130,15 @@ def test_a_column_that_becomes_private_keeps_only_its_counts(people):
 
     assert list(record.profile.names) == ["status"]
     assert (shown.names, shown.values.size, shown.counts[0, 0]) == ({}, 0, 120)
+
+
+def test_a_column_that_may_hold_people_is_watched_without_naming_a_value(duck):
+    duck.sql(f"""
+        create table t as select timestamp '{day(0)} 09:00' + to_days(d::int) as "at",
+            ['okapi', 'web', 'web', 'web', 'app'][1 + n % 5] as client
+        from range(21) days(d), range(500) numbers(n) where d < 20 or n % 5 > 0""")
+    duck.monitor("t", time_filter="at")
+    findings = duck.run_day(0, days=21).findings
+
+    assert "a value of client has no rows; about 20% is usual" in [finding.message for finding in findings]
+    assert [door for door, text in from_the_history(duck).items() if "okapi" in text] == []

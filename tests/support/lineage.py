@@ -1,7 +1,6 @@
 """A small pipeline whose models are views, so that a change of their code changes their rows."""
 
 import re
-import subprocess
 
 from tests.support.site import day
 
@@ -63,15 +62,9 @@ class Pipeline:
         [finding] = self.run(offset, **options)
         return [cause for cause in finding.causes if cause.kind == kind]
 
-    def git(self, *arguments):
-        command = ["git", "-c", "user.name=dq", "-c", "user.email=dq@example.com", *arguments]
-        return subprocess.run(
-            command, cwd=self.site.folder, check=True, capture_output=True, text=True
-        ).stdout
-
     def commit(self, subject):
         """Returns the commit's short hash."""
-        self.git("init")
-        self.git("add", "*.sql", "dbt_project.yml")
-        self.git("commit", "--no-gpg-sign", "-m", subject)
-        return self.git("log", "-1", "--format=%h").strip()
+        self.site.git("init")
+        self.site.git("add", "*.sql", "dbt_project.yml")
+        self.site.git("commit", "--no-gpg-sign", "-m", subject)
+        return self.site.git("log", "-1", "--format=%h").strip()

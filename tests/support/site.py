@@ -176,6 +176,10 @@ class Site:
         command = self.command(name, *arguments)
         return subprocess.run(command, env=with_warm_dq(), capture_output=True, text=True, check=False)
 
+    def git(self, *arguments):
+        command = ["git", "-c", "user.name=dq", "-c", "user.email=dq@example.com", *arguments]
+        return subprocess.run(command, cwd=self.folder, check=True, capture_output=True, text=True).stdout
+
     def dbt(self, *arguments):
         self.catch_up()
         command = [PROGRAMS / "dbt", *arguments, "--profiles-dir", self.folder]

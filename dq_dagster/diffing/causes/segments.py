@@ -11,6 +11,7 @@ from dq_dagster.diffing.compare.sides import Compared, Side
 from dq_dagster.diffing.compare.table_pair import TablePair
 from dq_dagster.model.cause import Deviation, SegmentCause, ValueRange
 from dq_dagster.privacy.categories import FEWEST_ROWS
+from dq_dagster.privacy.personal import find_personal_values
 from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Kind
 
@@ -65,7 +66,9 @@ def find_causes(pair: TablePair, *, names_rare_values: bool) -> tuple[SegmentCau
     for difference in sorted(differences, key=rows.count, reverse=True):
         leads = survey.leads(difference, names_rare_values=names_rare_values)
         for conditions, share in _search(rows, difference, leads, 0 if names_rare_values else FEWEST_ROWS):
-            causes.append(_as_cause(pair, difference, conditions, share))
+            cause = _as_cause(pair, difference, conditions, share)
+            if names_rare_values or not _names_a_personal_value(cause):
+                causes.append(cause)
     return tuple(causes if rows.found.key or rows.count("added") != rows.count("removed") else _merge(causes))
 
 
@@ -154,6 +157,12 @@ def _as_cause(
         deviation=_DEVIATIONS[difference],
         sql=f"select * from {side.source} as dq_side where {' and '.join(tests)}",
     )
+
+
+def _names_a_personal_value(cause: SegmentCause) -> bool:
+    """Two thresholds can close in on one number, such as a number to call."""
+    values = {name: value for name, value in cause.where.items() if value and name not in cause.ranges}
+    return any(find_personal_values(name, {value: 1}) for name, value in values.items() if value.isdigit())
 
 
 def _ranges_of(conditions: Sequence[_Condition]) -> Mapping[str, ValueRange]:

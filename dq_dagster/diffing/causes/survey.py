@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dq_dagster.diffing.causes.bounds import Bound, Spread, propose_bounds
 from dq_dagster.diffing.causes.rows import SIDE_OF, Difference, DifferingRows, RowSet
 from dq_dagster.diffing.compare.sides import Compared
-from dq_dagster.privacy.categories import MOST_VALUES, find_categories, may_hold_categories
+from dq_dagster.privacy.categories import MOST_VALUES, find_categories, may_name_values
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.warehouse.types import NUMBERS, TIMES, Kind
 
@@ -131,7 +131,7 @@ def _choose_columns(rows: DifferingRows, policy: TablePolicy) -> list[Compared]:
     usable = [
         column
         for column in (*key, *matcher.others)
-        if column.kind is not Kind.COMPLEX and not column.private and may_hold_categories(policy, column.name)
+        if column.kind is not Kind.COMPLEX and not column.private and may_name_values(policy, column.name)
     ]
     return sorted(usable, key=lambda column: column.name in changed)[:_MOST_COLUMNS]
 

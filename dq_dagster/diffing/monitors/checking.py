@@ -11,9 +11,13 @@ from dq_dagster.diffing.results import ModelDiff, MonitorCheck, NotCompared
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.project.artifacts.references import foreign_keys, tables_named
+from dq_dagster.project.commits import Commits
 from dq_dagster.project.config.rules import MatchRule
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.config.tables import settings_of
+from dq_dagster.project.config.variables import FILES_WITH_VARS
+from dq_dagster.project.files import parse_yaml
+from dq_dagster.project.project import Project
 from dq_dagster.warehouse.execution import on_behalf_of
 
 if TYPE_CHECKING:
@@ -52,11 +56,10 @@ class MonitorChecks:
 
     def _settings_in_production(self, model: ModelDiff) -> TableSettings | None:
         """None unless the base monitors the model, and the branch still has it."""
-        base = self._comparison.builds.base
-        node = base.manifest.tables.get(model.id)
+        node = self._comparison.builds.base.manifest.tables.get(model.id)
         if node is None or model.change == "removed" or not node.get("relation_name"):
             return None
-        settings = settings_of(node, base.project.table_defaults)
+        settings = settings_of(node, self._production.table_defaults)
         return settings if settings.monitored else None
 
     def _check(
@@ -89,11 +92,24 @@ class MonitorChecks:
         return any(node and node["unique_id"] in lineage.affected for node in others)
 
     @cached_property
+    def _production(self) -> Project:
+        """The base's project. A manifest holds no vars, so they are taken from git where it has them."""
+        project = self._comparison.builds.base.project
+        texts = map(Commits(project.directory).read_before_branching, FILES_WITH_VARS)
+        files = [file for text in texts if text and isinstance(file := parse_yaml(text), dict)]
+        if not files:
+            return project
+        declared = next(filter(None, (file.get("vars") for file in files)), {})
+        production = project.with_options().seen_through(project.manifest)
+        production.variables = production.variables.with_settings_from(declared)
+        return production
+
+    @cached_property
     def _trials(self) -> "BranchTrials":
         # Monitoring loads numpy and SQLAlchemy, which a diff of unmonitored models does without.
         from dq_dagster.diffing.monitors.trials import BranchTrials
 
-        return BranchTrials(self._comparison)
+        return BranchTrials(self._comparison, self._production)
 
 
 def _has_the_same_rows(model: ModelDiff, pair: TablePair) -> bool:

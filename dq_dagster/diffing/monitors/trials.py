@@ -40,8 +40,8 @@ _JUDGED = ("pass", "warn", "fail")
 class BranchTrials:
     """Holds the branch's tables to the settings in the base's manifest. Threads may share it."""
 
-    def __init__(self, comparison: "Comparison") -> None:
-        self._comparison, self._context = comparison, comparison.context
+    def __init__(self, comparison: "Comparison", production: Project) -> None:
+        self._comparison, self._context, self._production = comparison, comparison.context, production
         self._manifests = comparison.lineage.manifests
 
     def run(
@@ -119,8 +119,7 @@ class BranchTrials:
             key: {**base.tables[key], "relation_name": current.tables[key].get("relation_name")}
             for key in keys
         }
-        project = comparison.builds.base.project
-        return Both(project, project.seen_through(base.with_nodes(moved)))
+        return Both(self._production, self._production.seen_through(base.with_nodes(moved)))
 
     def _choose_windows(self, table: Table, pair: TablePair, clock: datetime) -> WindowRequest:
         """The newest windows in which the base has rows that are compared, wherever its data ends."""

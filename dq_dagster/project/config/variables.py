@@ -1,5 +1,6 @@
 """dbt vars. The manifest lacks them, so they are read from dbt_project.yml, vars.yml and --vars."""
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from dq_dagster.project.environment import VARIABLES, EnvVars
 from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 from dq_dagster.project.jinja.templates import REQUIRED, render
 
+FILES_WITH_VARS = ("dbt_project.yml", "vars.yml")
 #: re_data's vars that are no settings here. They are accepted so that its projects load unchanged.
 _IGNORED = frozenset(
     f"re_data:{name}"
@@ -58,6 +60,7 @@ class Variables:
             *(layer for layer in scoped if isinstance(layer, Mapping)),
             overrides,
         ]
+        self._layers_of_settings = self._layers
         self._context = context
         #: Those of --vars.
         self.overrides = overrides
@@ -75,9 +78,16 @@ class Variables:
         """Each var's value before its Jinja is rendered."""
         return {name: value for layer in self._layers for name, value in layer.items()}
 
+    def with_settings_from(self, declared: Mapping[str, Any]) -> "Variables":
+        """The same vars, but our settings are read from these in place of those in the project's files."""
+        other = copy.copy(self)
+        project_file = {**self._project_file, "vars": declared}
+        other._layers_of_settings = Variables(project_file, self.overrides, self._context)._layers
+        return other
+
     def settings(self, env: EnvVars) -> tuple[ProjectSettings, dict[str, WrittenSetting]]:
         """The project's own settings, and the defaults that it gives to table keys."""
-        layers = [self._ours_in(layer) for layer in self._layers]
+        layers = [self._ours_in(layer) for layer in self._layers_of_settings]
         self._refuse_strays(env)
         strongest = {key: written for layer in layers for key, written in layer.items()}
         ours = {key: self._rendered(written) for key, written in strongest.items()}

@@ -7,9 +7,11 @@ import dagster as dg
 import pytest
 from dagster_dbt import DagsterDbtTranslator, DbtCliResource, DbtProject, dbt_assets
 
-from dq_dagster import DiffConfig, build_dq_diff_job, build_dq_diff_op, build_dq_diff_sensor
+from dq_dagster import DiffConfig, DqResource, build_dq_diff_job, build_dq_diff_op, build_dq_diff_sensor
 from tests.support.github import TOKEN, github
 from tests.support.site import PROGRAMS, Site
+
+pytest_plugins = ["tests.support.branch"]
 
 ORDERS = "select range as id, 'walnut' as nut from range(10)"
 
@@ -201,3 +203,28 @@ def test_the_op_goes_by_the_builds_that_dagster_made(duck, instance):
     assert verdicts(deployed)["orders"] == ("not_compared", False)
     shutil.copytree(duck.folder / "kept", duck.folder / "target", dirs_exist_ok=True)
     assert verdicts(deployed) == {**built, "orders": ("not_compared", False)}
+
+
+def test_a_models_asset_says_where_its_rows_differ_and_which_monitors_trip(duck_branch, instance):
+    rows = "select range as id, ['pecan', 'walnut'][1 + range % 2] as nut, {} as price from range(200)"
+    settings = {
+        "monitored": True,
+        "diff_key": "id",
+        "rules": [{"metric": "avg", "column": "price", "max": 20}],
+    }
+    duck_branch.build("t", rows.format(10), rows.format("if(range % 2 = 0, 1000, 10)"), **settings)
+    duck_branch.declare("t", **settings)
+    project = DbtProject(duck_branch.options()["project_dir"], state_path="target-base")
+
+    @dg.asset(metadata={"dagster_dbt/unique_id": "model.shop.t"})
+    def t(): ...
+
+    resource = DqResource(manifest=str(project.manifest_path))
+    deployed = {"project": project, "dbt_assets": [t], "resource": resource}, instance, None
+    plain, with_samples = run(deployed), run(deployed, samples=1)
+
+    assert observed(plain)["t"]["monitors"] == "tripped"
+    assert "**Trips:** price averages 505" in observed(plain)["t"]["details"]
+    assert "all of the changed rows lie in one value of nut" in observed(plain)["t"]["details"]
+    assert "pecan" not in str(plain.all_events)
+    assert "all of the changed rows have nut = pecan" in observed(with_samples)["t"]["details"]

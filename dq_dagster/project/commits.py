@@ -1,4 +1,4 @@
-"""Asking git which commit made a change."""
+"""Asking git which commit made a change, and what a file held before a branch began."""
 
 import subprocess
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 _MOST_COMMITS = 10
 _TIMEOUT_SECONDS = 5
+#: The first of these that exists is taken for the branch that production runs.
+_MAIN_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 
 
 class Commit(NamedTuple):
@@ -38,6 +40,13 @@ class Commits:
                 return found
             found = Commit(short_hash, subject)
         return None
+
+    def read_before_branching(self, file: str) -> str | None:
+        """A file's text where the present branch left the main one. None if git does not have that."""
+        if self._ask("rev-parse", "HEAD") is None:
+            return None
+        fork = next(filter(None, (self._ask("merge-base", "HEAD", main) for main in _MAIN_BRANCHES)), None)
+        return fork and self._ask("show", f"{fork.strip()}:./{file}")
 
 
 def _ask_git(directory: Path, *arguments: str) -> str | None:
