@@ -13,6 +13,8 @@ from dq_dagster.model.cause import Deviation
 
 #: Culprits are named only if they have this much of the metric's deviation between them.
 _LEAST_SHARE = 1 / 3
+#: A sum that differs by less than this fraction may only have been rounded differently.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,17 @@ def _find_in_view(question: Question, sums: Sums[Key], view: Tally, candidates: 
     excesses = np.array([Contrast(effects, OneSet(blame.cells)).excess[0] for blame in blamed])
     together = OneSet(np.any([blame.cells for blame in blamed], axis=0))
     sign = direction or float(np.sign(excesses[0]))
-    explained, left = sign * excesses.sum(), sign * Contrast(effects, together).excess_outside[0]
+    of_all = Contrast(effects, together)
+    explained, left = sign * excesses.sum(), sign * of_all.excess_outside[0]
     # Other rows that have moved the other way take nothing from a share.
     whole = explained + max(left, 0)
     in_the_metric = quantity.factor / ((tally.weights[-1].sum() or 1) if quantity.is_ratio else 1)
     doubts = (
-        min(sign * excesses) <= 0,
+        min(sign * excesses) <= _ROUNDING * np.abs(tally.amounts[-1]).sum(),
         # What stands out in a view may have had little to do with the metric's move.
         direction and quantity.summand is not Summand.ROWS and explained < _LEAST_SHARE * whole,
+        # Rows that have only changed their values have left one segment for another, and the metric where it was.
+        not direction and abs(explained + left) < explained / 10 and not of_all.is_outside_usual[0],
         is_by_rows and sign * Contrast(tally, together).excess[0] > explained / 2,
         # If the earlier windows have been rewritten since they were judged, little of a finding is left to place.
         question.overshoot and (explained + min(left, 0)) * in_the_metric < _LEAST_SHARE * question.overshoot,

@@ -91,7 +91,8 @@ def compare_with_earlier(
     if not (earlier := max(known, key=lambda group: min(len(group), FEWEST_PEERS), default=None)):
         return finding
     usual = median(earlier)
-    is_unusual = abs(measured[window] - usual) > _CLEAR_MOVE * median(abs(each - usual) for each in earlier)
+    margin = _CLEAR_MOVE * median(abs(each - usual) for each in earlier)
+    is_unusual = not math.isclose(measured[window], usual, abs_tol=margin)
     return replace(
         finding, detail=Compared(unit=unit, usual=usual, windows=len(earlier), is_unusual=is_unusual)
     )

@@ -76,11 +76,14 @@ def _of_built_in(dialect: Dialect, measure: Measure, reference: float | None) ->
         summand=Summand.VALUES,
         amount=number,
         weight=one_if(f"({number}) is not null"),
-        is_ratio=name != "sum",
+        is_ratio=True,
         unit=measure.unit,
         number=None if is_length else number,
     )
-    if name in ("avg", "avg_length", "sum"):
+    if name == "sum":
+        # A value that is lost lowers a sum, although it leaves the average as it was.
+        return replace(average, weight="1", is_ratio=False)
+    if name in ("avg", "avg_length"):
         return average
     if reference is None:
         return None

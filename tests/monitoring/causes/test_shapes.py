@@ -110,3 +110,13 @@ def test_an_average_that_moves_because_a_segment_has_stopped_names_it(duck):
         duck, f"{made} where ts < '2026-03-10' or tier = 'retail'", "2026-03-10", "avg", column="amount"
     )
     assert [(cause.where, cause.deviation) for cause in finding.causes] == [({"tier": "trade"}, "fall")]
+
+
+def test_rows_that_have_only_changed_their_value_do_not_explain_a_row_count(duck):
+    rows = every(5, "if(n % 3 > 0, 'a', if(n < 2592, 'b', 'B')) as line", days=10)
+    assert explain(duck, rows, "2026-03-10").causes == ()
+
+
+def test_the_rounding_of_a_sum_is_no_cause(duck):
+    rows = every(7, "['a', 'b', 'c'][n % 3 + 1] as line, 1e9::double / 3 as fee", days=10)
+    assert explain(duck, rows, "2026-03-10", "avg", column="fee").causes == ()

@@ -37,6 +37,7 @@ def causes_of(result):
         (shop.OUTAGE, "row_count", None, {"country": "DE", "app": None}),
         (shop.OUTAGE, "sum", "amount", {"country": "DE", "app": None}),
         (shop.NULLS, "nulls_percent", "amount", {"country": shop.ODD_NAME}),
+        (shop.NULLS, "sum", "amount", {"country": shop.ODD_NAME}),
         (shop.DOLLARS, "avg", "amount", {"store": "3"}),
         (shop.DOLLARS, "min", "amount", {"store": "3"}),
         (shop.DOLLARS, "stddev", "amount", {"store": "3"}),
