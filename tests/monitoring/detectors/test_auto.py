@@ -313,6 +313,12 @@ class TestColumns:
         assert alerts(table) == [59]
         assert metric in odd_at_end(table)
 
+    @pytest.mark.parametrize(("factor", "odd"), [(0.7, [60]), (0.9, []), (1.3, [60])])
+    def test_a_steady_mean_of_scattered_rows_may_not_move_by_much(self, factor, odd):
+        rng = np.random.default_rng(0)
+        means = rng.normal(41, 0.5, 61) * np.repeat([1, factor], [60, 1])
+        assert alerts(timeline(rng.poisson(700, 61), avg=means, stddev=40)) == odd
+
     def test_zeros_in_a_column_that_is_never_zero(self):
         assert odd_at_end(timeline([80] * 61, min=[1] * 60 + [0], avg=2.4, stddev=2, max=12)) == {"min"}
 

@@ -48,7 +48,12 @@ def _of_shares(outlook: Outlook) -> Array:
 def _of_measures(outlook: Outlook) -> Array:
     cast, forecast, parameters = outlook.cast, outlook.forecast, outlook.parameters
     level = np.abs(outlook.anchor)
-    least = np.fmax(cast.floor * level, cast.floor_in_deviations * outlook.deviation)
+    by_scatter = cast.floor_in_deviations * outlook.deviation
+    # However scattered the rows are, a large shift of their mean is worth reporting.
+    by_scatter = np.where(
+        cast.having("avg"), np.minimum(by_scatter, parameters.mean_shift * level), by_scatter
+    )
+    least = np.fmax(cast.floor * level, by_scatter)
     # A total is held no more loosely than the mean of as many rows would be.
     of_total = np.minimum(parameters.total.floor * level, least * (1 + 1 / outlook.sample))
     least = np.where(outlook.is_total, of_total, least)

@@ -22,18 +22,18 @@ class Parameters(NamedTuple):
     #: False alerts a day, for a whole table whose metrics vary only by chance. All of its series share them.
     budget: float = 0.001
 
-    fewer_rows: Tolerance = Tolerance(0.35, 0.1)
+    fewer_rows: Tolerance = Tolerance(0.38, 0.1)
     more_rows: Tolerance = Tolerance(0.7, 0.4)
     #: The floor is a share of the window's length.
-    staler: Tolerance = Tolerance(0.45, 0.05)
+    staler: Tolerance = Tolerance(0.45, 0.08)
     #: The floors of shares are angles: 0.07 leads from none to 0.5%, and from 50% to 57%.
     share: Tolerance = Tolerance(0.4, 0.07)
     repeats: Tolerance = Tolerance(0.15, 0.2)
     #: The floor is a share of the window's rows.
     fewer_gaps: Tolerance = Tolerance(0.7, 0.3)
-    mean: Tolerance = Tolerance(0.5, 0.1, 0.5)
+    mean: Tolerance = Tolerance(0.6, 0.1, 0.5)
     #: A fall in the mean of rows that are themselves totals, such as one for each store and day.
-    total: Tolerance = Tolerance(0.3, 0.2)
+    total: Tolerance = Tolerance(0.3, 0.22)
     extreme: Tolerance = Tolerance(0.7, 0.5, 1.8)
     scatter: Tolerance = Tolerance(0.9, 2.0)
     mean_length: Tolerance = Tolerance(0.4, 0.3)
@@ -43,13 +43,15 @@ class Parameters(NamedTuple):
     #: An error that has recurred in separate weeks counts as a standard deviation of this share of it.
     record: float = 0.38
     #: A spread that rests on few errors is widened, as in Student's t. With this many, it is doubled.
-    youth: float = 10.0
+    youth: float = 12.0
     #: Chance is taken to move a series by no more than this many times its own spread.
     steadiness: float = 1.6
     #: However wide its spread, the band of a share reaches no more than this many times as far as it has been.
     beyond_range: float = 3.0
     #: In a table whose row count swings, a change no larger than its swings is not reported, up to this share.
     swing: float = 0.25
+    #: The floor of a mean is never more than this share of it.
+    mean_shift: float = 0.25
     #: A number is of another order of size once it is this many times as large.
     order_of_size: float = 10.0
     #: So many rows can share a quirk by accident, unless they are more than `burst_share` of their window.
