@@ -53,7 +53,7 @@ def test_a_month_of_daily_loads(duck, pager, web):
     assert month.days() == []
 
     # Half of Tuesday's batch is a day late.
-    late = "Tue 24 Feb 2026: 200 rows; 311 to 593 are usual"
+    late = "Tue 24 Feb 2026: 200 rows; 311 to 599 are usual"
     assert month.days(rows=200) == [ALERT, "orders: error (incident 1)", late]
     orders.add({orders.today - 1: 200})
     assert month.days(2) == recovery(1, late)
@@ -72,7 +72,7 @@ def test_a_month_of_daily_loads(duck, pager, web):
     assert month.days(2) == recovery(2, friday)
 
     # A promotion triples one day's orders.
-    sale = "Wed 4 Mar 2026: 1,200 rows; 338 to 589 are usual"
+    sale = "Wed 4 Mar 2026: 1,200 rows; 336 to 595 are usual"
     assert month.days(rows=1200) == [ALERT, "orders: error (incident 3)", sale]
     assert month.days() == moving_on(3, "4 Mar is still unusual", sale)
     assert month.expect("the spring sale") == [
@@ -109,7 +109,7 @@ def test_a_month_of_daily_loads(duck, pager, web):
         f"Sun 15 Mar 2026 and 2 more windows: {cents}. Last, Tue 17 Mar 2026: amount averages 4,993; {usual}",
         "This change has lasted. Is it expected? It stays open until it is mended or someone says so.",
     ]
-    short = "Sat 21 Mar 2026: 150 rows; 339 to 583 are usual"
+    short = "Sat 21 Mar 2026: 150 rows; 338 to 587 are usual"
     assert month.days(rows=150, amount=CENTS) == [ALERT, "orders: new error (incident 6)", short]
     assert (month.days(3, amount=CENTS), month.result.status) == ([], "fail")
     orders.sql("update orders set amount = amount / 100 where amount > 1000")

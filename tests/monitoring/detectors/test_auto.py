@@ -332,6 +332,13 @@ class TestColumns:
         lengths = {"min_length": kinds.min(0), "avg_length": kinds.mean(0), "max_length": kinds.max(0)}
         assert alerts(timeline([12] * 200, **lengths)) == []
 
+    @pytest.mark.parametrize(("mean", "odd"), [(7, [35]), (8.02, []), (8.5, [35])])
+    def test_codes_of_one_length_may_not_change_it(self, mean, odd):
+        now = {"min_length": np.floor(mean), "avg_length": mean, "max_length": np.ceil(mean)}
+        assert (
+            alerts(timeline([300] * 36, **{name: [8] * 35 + [value] for name, value in now.items()})) == odd
+        )
+
     def test_text_cut_to_half_its_length_is_flagged_in_a_small_table(self):
         lengths = {"min_length": [9] * 40 + [8], "avg_length": [17] * 40 + [8], "max_length": [30] * 40 + [8]}
         assert "max_length" in odd_at_end(timeline([8] * 41, **lengths))
@@ -386,6 +393,10 @@ class TestTotals:
         revenue = self.revenue(stores)
         revenue[-1] *= kept
         assert alerts(of_amounts(revenue)) == odd
+
+    @pytest.mark.parametrize("stores", [3, 6])
+    def test_so_is_one_that_lacks_a_row_that_it_has_always_had(self, stores):
+        assert alerts(timeline([stores] * 35 + [stores - 1])) == [35]
 
     def test_so_is_one_whose_largest_stores_have_sent_next_to_nothing(self):
         revenue = np.sort(self.revenue(12))

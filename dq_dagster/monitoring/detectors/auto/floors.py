@@ -24,17 +24,14 @@ def find_least_change(outlook: Outlook) -> Array:
 def _of_rows(outlook: Outlook) -> Array:
     """[side, segment, judged window] The steadier a row count has been, and the longer, the less it may move."""
     parameters, usual = outlook.parameters, outlook.anchor[:, :, 0]
-    least, few_rows = (
-        outlook.cast.floor[:, :, 0] * usual,
-        parameters.steps * np.array([0.5, 1])[:, None, None],
-    )
-    if not outlook.frame.timeline.whole_table:
-        least *= outlook.doubt[:, 0]
-        # Any day may be a little like the quietest of the week, as a holiday is.
-        least = np.fmax(
-            least, np.minimum(outlook.furthest[-1, :, :, 0] + least / 2, parameters.swing * usual)
-        )
-    return np.maximum(least, few_rows)
+    least = outlook.cast.floor[:, :, 0] * usual
+    if outlook.frame.timeline.whole_table:
+        # A small lookup table may gain or lose a few rows.
+        return np.maximum(least, parameters.steps * np.array([0.5, 1])[:, None, None])
+    least *= outlook.doubt[:, 0]
+    # Any day may be a little like the quietest of the week, as a holiday is.
+    swing = np.minimum(outlook.furthest[-1, :, :, 0] + least / 2, parameters.swing * usual)
+    return np.asarray(np.fmax(np.fmax(least, swing), parameters.steps * IS_ABOVE[:, 0]))
 
 
 def _of_shares(outlook: Outlook) -> Array:
@@ -61,6 +58,12 @@ def _of_measures(outlook: Outlook) -> Array:
     reached = outlook.extremes[0]
     is_whole = cast.having("min", "max", "min_length", "max_length") & (reached == np.rint(reached))
     least = np.maximum(least, is_whole * parameters.steps)
+    # Codes that have always had one length are in another format once a good share of them differ by a character.
+    shortest, longest = (
+        cast.sibling(ends, metric)
+        for ends, metric in zip(outlook.extremes[1], ("min_length", "max_length"), strict=True)
+    )
+    least = np.where(cast.having("avg_length") & (shortest == longest), parameters.mean_shift, least)
 
     # Ids and clocks may leap ahead, which scatters them. After a pause they may be anywhere.
     is_climbing = forecast.is_climbing | (cast.sibling(forecast.is_climbing * 1.0, "avg") > 0)

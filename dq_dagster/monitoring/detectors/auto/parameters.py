@@ -33,7 +33,7 @@ class Parameters(NamedTuple):
     fewer_gaps: Tolerance = Tolerance(0.7, 0.3)
     mean: Tolerance = Tolerance(0.6, 0.1, 0.5)
     #: A fall in the mean of rows that are themselves totals, such as one for each store and day.
-    total: Tolerance = Tolerance(0.3, 0.22)
+    total: Tolerance = Tolerance(0.32, 0.22)
     extreme: Tolerance = Tolerance(0.7, 0.5, 1.8)
     scatter: Tolerance = Tolerance(0.9, 2.0)
     mean_length: Tolerance = Tolerance(0.4, 0.3)

@@ -45,20 +45,24 @@ def find_moved_by_few_rows(outlook: Outlook) -> Flags:
 def _by_own_errors(outlook: Outlook, surprise: Array) -> Array:
     """Real errors have exponential tails, so the reach in standard deviations grows in step with the surprise."""
     cast, parameters, widening = outlook.cast, outlook.parameters, outlook.threshold * outlook.noise_factor
-    tail = np.where(outlook.is_total, parameters.total.tail, cast.tail)
+    # A lost total matters too much to wait for a long history.
+    tail = np.where(outlook.is_total, parameters.total.tail / outlook.doubt, cast.tail)
     # As far as chance explains the spread of a row count, its tail is that of a normal distribution.
     explained = np.where(cast.family[Family.ROWS], np.fmin(outlook.anchor / outlook.spread**2, 1), 0)
     deviations = np.sqrt(explained * 2 * surprise + (1 - explained) * (tail * surprise) ** 2) * widening
     reach = outlook.find_distance(deviations * outlook.forecast.spread * outlook.doubt)
     reach = np.maximum(reach, deviations * parameters.record * outlook.record)
 
+    order_of_size = parameters.order_of_size * outlook.threshold
+    # However wild a series is, it is odd at another order of size than it has repeatedly reached.
+    reached = np.maximum(np.abs(outlook.extremes[2]).max(axis=0), np.abs(outlook.anchor))
     # A few bad windows make the spread of a rare event explode, far beyond anything that has happened.
     by_range = parameters.beyond_range * widening * outlook.furthest[0]
-    reach = np.where(cast.family[Family.SHARES], np.minimum(reach, by_range), reach)
+    ceiling = np.where(cast.family[Family.SHARES], by_range, order_of_size * reached)
+    reach = np.minimum(reach, ceiling)
     # Where single rows have often stood far out, the next may stand much further. The mean is still watched.
     is_spiky = cast.having("max", "stddev") & IS_ABOVE
-    spike = parameters.order_of_size * outlook.threshold * outlook.furthest[2]
-    return np.fmax(reach, spike * is_spiky)
+    return np.asarray(np.fmax(reach, order_of_size * outlook.furthest[2] * is_spiky))
 
 
 def _by_chance(outlook: Outlook, surprise: Array) -> Array:
