@@ -82,7 +82,7 @@ def _score(
             bands = auto.bands(timeline, WARMUP, auto.default_look_back("day"), thresholds, parameters)
             values = timeline.values[WARMUP:]
             is_odd = ((values < bands.low) | (values > bands.high)) & ~bands.excused
-            tallies.append(tally(days[is_odd.any(axis=1)], incidents, days))
+            tallies.append(tally(days[np.flatnonzero(is_odd.any(axis=1))], incidents, days))
     return score(tallies)
 
 

@@ -27,7 +27,7 @@ def _of_rows(outlook: Outlook) -> Array:
     least = outlook.cast.floor[:, :, 0] * usual
     if outlook.frame.timeline.whole_table:
         # A small lookup table may gain or lose a few rows.
-        return np.maximum(least, parameters.steps * np.array([0.5, 1])[:, None, None])
+        return np.asarray(np.maximum(least, parameters.steps * np.array([0.5, 1])[:, None, None]))
     least *= outlook.doubt[:, 0]
     # Any day may be a little like the quietest of the week, as a holiday is.
     swing = np.minimum(outlook.furthest[-1, :, :, 0] + least / 2, parameters.swing * usual)
@@ -39,7 +39,7 @@ def _of_shares(outlook: Outlook) -> Array:
     cast, parameters = outlook.cast, outlook.parameters
     burst = np.minimum(parameters.burst / outlook.sample, parameters.burst_share)
     least = np.maximum(outlook.find_distance(cast.floor), burst)
-    return np.where(IS_BELOW & cast.is_gap, cast.floor, least)
+    return np.asarray(np.where(IS_BELOW & cast.is_gap, cast.floor, least))
 
 
 def _of_measures(outlook: Outlook) -> Array:

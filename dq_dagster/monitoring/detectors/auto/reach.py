@@ -54,8 +54,8 @@ def _by_own_errors(outlook: Outlook, surprise: Array) -> Array:
     reach = np.maximum(reach, deviations * parameters.record * outlook.record)
 
     order_of_size = parameters.order_of_size * outlook.threshold
-    # However wild a series is, it is odd at another order of size than it has repeatedly reached.
-    reached = np.maximum(np.abs(outlook.extremes[2]).max(axis=0), np.abs(outlook.anchor))
+    # However wild a series is, it is odd at another order of size than it has reached in separate weeks.
+    reached = np.maximum(np.abs(outlook.extremes[1]).max(axis=0), np.abs(outlook.anchor))
     # A few bad windows make the spread of a rare event explode, far beyond anything that has happened.
     by_range = parameters.beyond_range * widening * outlook.furthest[0]
     ceiling = np.where(cast.family[Family.SHARES], by_range, order_of_size * reached)
