@@ -11,16 +11,21 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+#: The marks that part the pieces of a code or of a date in text, by the trait of having one.
+SEPARATORS = {"has_space": " ", "has_hyphen": "-", "has_dot": ".", "has_slash": "/"}
+#: Text is counted by its first character, its letters and its separators.
+TEXT_TRAITS = ("starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower", *SEPARATORS)
 #: What may be counted of a column. Stored profiles know a trait by its place, so a change needs a migration.
 TRAITS = (
     # Rows with a value, different values, and the rows of the commonest value.
     *("filled", "distinct", "commonest"),
     # Numbers without a fraction.
     "whole",
-    # Text, by its first character and by its letters.
-    *("starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower"),
+    *TEXT_TRAITS,
     # Dates that stand for "unknown", such as 1970-01-01, and those over a day before or after the row's time.
     *("placeholder", "before", "after"),
+    # Those of the last that are over half a year after it.
+    "long_after",
 )
 HOURS_IN_A_DAY = 24
 #: The one code of all the stray values that look personal, such as an email address in a column of statuses.

@@ -80,6 +80,15 @@ def is_personal_name(column: str) -> bool:
 
 
 @lru_cache(maxsize=8192)
+def names_personal_numbers(column: str) -> bool:
+    """Whether a column's name says that each number in it is personal: `phone_no` does, `phone_calls` does not."""
+    words = _split_subject(column)
+    stem = words[:-1] if words and words[-1] in ("number", "num", "no", "nr") else words
+    endings = {"".join(some[-length:]) for some in (words, stem) for length in (1, 2)}
+    return not _read_words("numbers").isdisjoint(endings)
+
+
+@lru_cache(maxsize=8192)
 def may_name_people(column: str) -> bool:
     """Whether a column's name leaves it in doubt. `client` may hold people, or ios and web."""
     words = _split_subject(column)

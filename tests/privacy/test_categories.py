@@ -122,6 +122,18 @@ def test_no_other_value_is_stored_or_shown(people):
     assert last.counts[:, 1].tolist() == [3, 2, 3, 1, 120]
 
 
+def test_personal_numbers_get_only_counts_unless_more_is_asked_for(duck):
+    columns = ["phone", "homePhoneNo", "card_number", "ssn", "phone_calls", "order_number", "tokens"]
+    duck.table("t", ", ".join(["ts date", *(f"{c} bigint" for c in columns)]), [(day(0), *[2125550142] * 7)])
+    duck.monitor("t", time_filter="ts", metrics={"column": {"ssn": ["max"]}})
+    duck.run_day(0)
+
+    stored = duck.values(0)
+
+    assert {column for (column, _), value in stored.items() if value == 2125550142} == set(columns[3:])
+    assert stored["phone", "nulls_count"] == 0
+
+
 def test_a_column_that_becomes_private_keeps_only_its_counts(people):
     record = people.run_day(0).windows[0].record
     policy = TablePolicy(True, frozenset({"status"}))

@@ -22,9 +22,14 @@ _TRAITS = {
     "starts_digit_percent": "starts with a digit",
     "has_upper_percent": "has a capital letter",
     "has_lower_percent": "has a small letter",
+    "has_space_percent": "has a space",
+    "has_hyphen_percent": "has a hyphen",
+    "has_dot_percent": "has a dot",
+    "has_slash_percent": "has a slash",
     "placeholder_percent": "is a placeholder date, such as 1970-01-01,",
     "before_percent": "is over a day before the row's time",
     "after_percent": "is over a day after the row's time",
+    "long_after_percent": "is over half a year after the row's time",
 }
 #: A usual share of fewer rows than this is told as none.
 _NO_ROWS = 0.1

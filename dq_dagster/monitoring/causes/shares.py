@@ -8,7 +8,7 @@ from dq_dagster.model.finding import Finding, UnusualShare
 from dq_dagster.model.share import COMMONEST, FORMATS, HOURS, OF_VALUES, REPEATS
 from dq_dagster.monitoring.causes.quantities import columns_of, count_repeats, count_where
 from dq_dagster.monitoring.metrics.plan import MetricPlan
-from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES
+from dq_dagster.monitoring.metrics.profiling import classes_of
 from dq_dagster.monitoring.scan.profile_queries import trait_tests
 from dq_dagster.wording.numbers import Unit
 
@@ -47,8 +47,6 @@ def _condition_of(plan: MetricPlan, finding: Finding, detail: UnusualShare, sql:
         tests = [equals(plan.dialect, column, name) for name in detail.names] if column else []
         return f"({' or '.join(tests)})" if tests else None
     trait = FORMATS[str(finding.metric)]
-    return (
-        f"({sql}) = {DATE_CLASSES.index(trait)}"
-        if trait in DATE_CLASSES
-        else trait_tests(plan.dialect, sql, sql)[trait]
-    )
+    if classes := classes_of(trait):
+        return f"({sql}) in ({', '.join(map(str, classes))})"
+    return trait_tests(plan.dialect, sql, sql)[trait]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dq_dagster.errors import SettingsError, unknown
 from dq_dagster.monitoring.metrics.builtin import (
     FRESHNESS,
+    METRICS,
     REPEATED_ROWS,
     ROW_COUNT,
 )
@@ -15,6 +16,7 @@ from dq_dagster.monitoring.metrics.plan import MetricPlan, built_in_groups, know
 from dq_dagster.monitoring.metrics.profiling import ProfilePlanner, find_keys, is_profiled
 from dq_dagster.monitoring.metrics.ruled import plan_rules
 from dq_dagster.monitoring.scan.time_axis import choose_axis
+from dq_dagster.privacy.personal import names_personal_numbers
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.config.settings import MetricGroup, MetricRequest, ProjectSettings, TableSettings
 from dq_dagster.project.config.tables import Table
@@ -71,8 +73,13 @@ def _add_metrics(
     if settings.anomaly_detector.name in (None, "auto") and "table_metrics" in names:
         measures.add(MetricRequest(name=REPEATED_ROWS.name), None)
     for column in chosen:
+        # The largest phone number is somebody's, and the average of one row is too.
+        is_personal = (
+            settings.metrics_groups is None and column.kind in NUMBERS and names_personal_numbers(column.name)
+        )
         for request in _requests_for(column, groups, measures.dialect):
-            measures.add_if_allowed(request, column)
+            if not (is_personal and request.name in METRICS and not METRICS[request.name].is_count_or_rate):
+                measures.add_if_allowed(request, column)
     for name, requests in settings.metrics.column.items():
         for request in requests:
             measures.add(request, measures.find(name, "metrics"))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dq_dagster.errors import SettingsError
+from dq_dagster.model.profile import TEXT_TRAITS
 from dq_dagster.privacy.categories import MOST_VALUES, may_hold_categories
 from dq_dagster.privacy.policy import TablePolicy
 from dq_dagster.project.artifacts.keys import declared_keys
@@ -17,8 +18,9 @@ from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import MOST_DECIMAL_DIGITS, TIMES, Column, Columns, Kind, count_digits
 
 #: A date column is counted in these classes, by their place here.
-DATE_CLASSES = ("ordinary", "placeholder", "before", "after")
+DATE_CLASSES = ("ordinary", "placeholder", "before", "after", "long_after")
 DAY_SECONDS = 86_400
+_HALF_YEAR_SECONDS = 183 * DAY_SECONDS
 FRACTIONS = (Kind.FLOAT, Kind.DECIMAL)
 #: As seconds since 1970. Dates outside these stand for "unknown" or "never".
 _YEAR_1901, _YEAR_2099 = -2_177_452_800, 4_070_908_800
@@ -36,7 +38,7 @@ OF_DATES = (*FILLED, *DATE_CLASSES[1:])
 _OF_KEYS = (*FILLED, "distinct")
 _OF_CODES = (*_OF_KEYS, "commonest")
 _OF_FRACTIONS = (*_OF_CODES, "whole")
-_OF_TEXT = (*_OF_CODES, "starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower")
+_OF_TEXT = (*_OF_CODES, *TEXT_TRAITS)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,11 @@ class ProfilePlan:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(value.name for value in self.values)
+
+
+def classes_of(trait: str) -> list[int]:
+    """The places in `DATE_CLASSES` of the dates that have a trait. One that is long after is also after."""
+    return [at for at, name in enumerate(DATE_CLASSES) if name in (trait, f"long_{trait}")]
 
 
 def is_profiled(settings: TableSettings, project: ProjectSettings) -> bool:
@@ -143,5 +150,6 @@ class ProfilePlanner:
             distance = f"{seconds} - {self.dialect.epoch(self.time.sql)}"
             tests.append(f"when {distance} < -{DAY_SECONDS} then 2")
             if not _NAMED_LIKE_A_STAMP.search(name):
+                tests.append(f"when {distance} > {_HALF_YEAR_SECONDS} then 4")
                 tests.append(f"when {distance} > {DAY_SECONDS} then 3")
         return f"case {' '.join(tests)} else 0 end"

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
-from dq_dagster.model.profile import HOURS_IN_A_DAY
+from dq_dagster.model.profile import HOURS_IN_A_DAY, SEPARATORS, TEXT_TRAITS
 from dq_dagster.monitoring.metrics.profiling import DAY_SECONDS, FILLED, FRACTIONS, ProfiledValue, ProfilePlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.privacy.personal import LONGEST_CATEGORY
@@ -14,10 +14,7 @@ from dq_dagster.warehouse.dialect import Dialect
 from dq_dagster.warehouse.types import Kind
 
 #: A query's row is a window's index, a profiled value's index, these traits, and then the list of values.
-COUNTED = (
-    *("filled", "distinct", "commonest", "whole"),
-    *("starts_upper", "starts_lower", "starts_digit", "has_upper", "has_lower"),
-)
+COUNTED = ("filled", "distinct", "commonest", "whole", *TEXT_TRAITS)
 #: A wider table is profiled in several queries, each of which reads other columns.
 _VALUES_IN_A_QUERY = 100
 #: From this many rows on, a column in which few values repeat is a key or free text, and is not listed.
@@ -174,6 +171,7 @@ def trait_tests(dialect: Dialect, text: str, fraction: str) -> dict[str, str]:
         "starts_digit": f"{first} between {ord('0')} and {ord('9')}",
         "has_upper": f"{text} <> lower({text})",
         "has_lower": f"{text} <> upper({text})",
+        **{trait: f"{text} like '%{mark}%'" for trait, mark in SEPARATORS.items()},
     }
 
 

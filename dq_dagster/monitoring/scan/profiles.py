@@ -10,7 +10,7 @@ from dq_dagster.errors import WarehouseError
 from dq_dagster.model.profile import HOURS_IN_A_DAY, NO_PROFILE, POOLED, TRAITS, Profile, code_of
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.detectors.timeline import Floats
-from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, OF_DATES
+from dq_dagster.monitoring.metrics.profiling import DATE_CLASSES, OF_DATES, classes_of
 from dq_dagster.monitoring.scan.profile_queries import COUNTED, ProfileScan, read_list
 from dq_dagster.privacy.categories import find_categories
 from dq_dagster.privacy.personal import find_personal_values
@@ -75,8 +75,10 @@ def _make_profile(scan: ProfileScan, counts: Floats, lists: Mapping[int, str]) -
         if place == 0:
             hours[list(map(int, rows_by_value))] = list(rows_by_value.values())
         elif value.traits == OF_DATES:
-            for at, trait in enumerate(DATE_CLASSES[1:], 1):
-                counts[place, TRAITS.index(trait)] = rows_by_value.get(str(at), 0)
+            for trait in DATE_CLASSES[1:]:
+                counts[place, TRAITS.index(trait)] = sum(
+                    rows_by_value.get(str(at), 0) for at in classes_of(trait)
+                )
         elif len(personal := find_personal_values(value.name, rows_by_value)) < len(rows_by_value):
             places += [place - 1] * len(rows_by_value)
             codes += [POOLED if text in personal else code_of(text) for text in rows_by_value]

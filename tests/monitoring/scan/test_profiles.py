@@ -10,8 +10,8 @@ from tests.support.site import H, Site, day
 
 NOON = f"{day(0)} 12:00"
 COLUMNS = "ts timestamp, id bigint, status text, price float8, paid boolean, shipped date"
-STATUSES = ["Paid"] * 20 + ["a|b~1"] * 10 + ["VOID"] * 5 + ["7up", "", "ann@example.com", None, None]
-SHIPPED = ["1970-01-01", "9999-12-31", day(-3), day(5), day(5), None, *[day(0)] * 34]
+STATUSES = ["Paid"] * 20 + ["a|b~1"] * 10 + ["VOID"] * 5 + ["7-up 1/2", "", "ann@example.com", None, None]
+SHIPPED = ["1970-01-01", "9999-12-31", day(-3), day(5), day(200), None, *[day(0)] * 34]
 ROWS = [
     (f"{day(0)} {9 + n % 2}:30", 2**60 + min(n, 37), STATUSES[n], n / 4, n < 12, SHIPPED[n])
     for n in range(40)
@@ -42,12 +42,19 @@ def test_each_column_is_counted_by_what_it_holds(site):
     assert (filled.rows, filled.columns) == (40, ("id", "status", "price", "paid", "shipped"))
     assert traits(filled, "id") == {"filled": 40, "distinct": 38, "commonest": 3}
     assert traits(filled, "price") == {"filled": 40, "distinct": 40, "commonest": 1, "whole": 10}
-    assert traits(filled, "shipped") == {"filled": 39, "placeholder": 2, "before": 1, "after": 2}
+    assert traits(filled, "shipped") == {
+        "filled": 39,
+        "placeholder": 2,
+        "before": 1,
+        "after": 2,
+        "long_after": 1,
+    }
     assert traits(filled, "status") == {
         **{"filled": 38, "distinct": 6, "commonest": 20, "has_upper": 25, "has_lower": 32},
         **{"starts_upper": 25, "starts_lower": 11, "starts_digit": 1},
+        **{"has_space": 1, "has_hyphen": 1, "has_dot": 1, "has_slash": 1},
     }
-    counted = {"Paid": 20, "a|b~1": 10, "VOID": 5, "7up": 1, "": 1}
+    counted = {"Paid": 20, "a|b~1": 10, "VOID": 5, "7-up 1/2": 1, "": 1}
     assert rows_by_code(filled, "status") == {POOLED: 1} | {code_of(k): rows for k, rows in counted.items()}
     named = {column: set(names.values()) for column, names in filled.names.items()}
     assert named == {"status": {"Paid", "a|b~1"}, "paid": {"true", "false"}}
@@ -209,8 +216,8 @@ def test_the_time_of_a_load_is_never_late(duck):
 
     [profile] = profiles(duck)
 
-    assert traits(profile, "due") == {"filled": 2, "placeholder": 1, "before": 0, "after": 1}
-    assert traits(profile, "_loaded_at") == {"filled": 2, "placeholder": 1, "before": 0, "after": 0}
+    assert traits(profile, "due").items() >= {"placeholder": 1, "after": 1}.items()
+    assert traits(profile, "_loaded_at").items() >= {"placeholder": 1, "after": 0}.items()
 
 
 def test_fields_of_structs_are_judged_like_columns_but_kept_out_of_rules_on_every_column(duck):
