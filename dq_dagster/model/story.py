@@ -117,10 +117,8 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
         if finding.column in emptied:
             return "absence"
         is_count = str(finding.metric).endswith("_count") or str(finding.metric).startswith("count_")
-        is_absence = finding.metric in (VALUE, HOURS) and finding.value == 0
-        if finding.metric in VOLUME_METRICS or (
-            volume_moved and (is_count or is_absence or finding.metric == REPEATS)
-        ):
+        changes_volume = finding.metric == REPEATS or (finding.metric == VALUE and finding.value == 0)
+        if finding.metric in (*VOLUME_METRICS, HOURS) or (volume_moved and (is_count or changes_volume)):
             return "volume"
         return finding.column or ("metric", finding.metric)
 

@@ -9,14 +9,14 @@ import numpy as np
 from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, UnusualShare
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.profile import Profile
-from dq_dagster.model.share import COMMONEST, HOURS, NEW_VALUES, OF_VALUES, RARE_VALUES, REPEATS, VALUE, Share
+from dq_dagster.model.share import OF_VALUES, Share
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.share_changes import (
     ShareChange,
     ShareChanges,
-    distorts_shares,
     teach_expectations,
 )
+from dq_dagster.monitoring.checks.share_excuses import follows_calendar, is_told_by
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD
 from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.shares.detector import find_odd_shares
@@ -88,11 +88,14 @@ class _ShareCheck:
 
         findings = [self._repeat(window, profile, change) for change in going_on]
         taken = {finding.column for finding in findings}
-        for disturbance in fold(find_odd_shares(look_back), lambda odd: bool(find_change(odd))):
+        found = [
+            odd for odd in find_odd_shares(look_back) if not self._follows_calendar(window, profile, odd)
+        ]
+        for disturbance in fold(found, lambda odd: bool(find_change(odd))):
             lead, change = disturbance.lead, find_change(disturbance.lead)
             is_repeat = any(each.is_about(lead) for each in going_on)
-            is_told = not change and any(_is_told_by(finding, lead) for finding in others)
-            if not (is_repeat or is_told or self._is_excused(window, lead)):
+            is_told = not change and any(is_told_by(finding, lead) for finding in others)
+            if not (is_repeat or is_told):
                 finding = self._report(window, disturbance, change)
                 findings.append(replace(finding, variant=AT_A_NEW_LEVEL if finding.column in taken else ""))
         return findings
@@ -100,9 +103,9 @@ class _ShareCheck:
     def _goes_on(self, change: ShareChange, profile: Profile) -> bool:
         return self._detector_of(*change.share[:2]).enabled and change.goes_on_in(profile)
 
-    def _is_excused(self, window: int, odd: OddShare) -> bool:
-        """A holiday may have any mix of the usual values, at any hours."""
-        return bool(self._grid.holidays[window]) and odd.share.metric not in (NEW_VALUES, REPEATS)
+    def _follows_calendar(self, window: int, profile: Profile, odd: OddShare) -> bool:
+        is_holiday, names = bool(self._grid.holidays[window]), self._name(window, odd.share)
+        return follows_calendar(odd, names, profile, self._grid.windows[window], is_holiday=is_holiday)
 
     def _report(self, window: int, disturbance: Disturbance, change: ShareChange | None) -> Finding:
         lead, counterpart, table = disturbance.lead, disturbance.counterpart, self._grid.plan.table
@@ -189,24 +192,3 @@ class _ShareCheck:
 def _dated(finding: Finding, detail: UnusualShare) -> Finding:
     since = detail.since if detail.number >= LASTING else None
     return replace(finding, detail=detail, lasting_since=since, is_repeat=detail.number > LASTING)
-
-
-def _is_told_by(other: Finding, odd: OddShare) -> bool:
-    """Whether another detector's finding already says all that this share would."""
-    metric = odd.share.metric
-    # A change that has come to stay hides no further fault, unless the column's very values are wrong.
-    if not distorts_shares(other) or (other.is_repeat and other.metric != "avg"):
-        return False
-    if other.column:
-        # A category's name says more than its length does.
-        return other.column == odd.share.column and not (other.metric == "avg_length" and metric in OF_VALUES)
-    if other.metric == "repeated_rows_percent":
-        return metric in (REPEATS, COMMONEST)
-    if metric not in (VALUE, RARE_VALUES, HOURS) or odd.clock_shift:
-        return False
-    if odd.rows or other.dimension:
-        return True
-    if other.metric == "freshness":
-        return metric == HOURS
-    # An absence is the plainer finding if its rows are the ones that the table lacks.
-    return odd.total < (other.expected_low or 0) * (1 - odd.expected)

@@ -1,5 +1,7 @@
 """The model of shares, on tables that are given by their counts."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -135,6 +137,26 @@ def test_a_new_value_is_no_evidence_in_an_open_vocabulary():
     assert Profiled(windows).found() == []
 
 
+@pytest.mark.parametrize(("apart", "at_once"), [(3, 4), (10, 1)], ids=["campaigns", "versions"])
+def test_values_that_come_and_go_are_no_news(apart, at_once):
+    rng = np.random.default_rng(0)
+    ages = rng.integers(0, apart * at_once, (70, 400))
+    windows = [Counter(f"v{number}" for number in (at - ages[at]) // apart) for at in range(70)]
+
+    assert Profiled(windows).found() == []
+
+
+def test_a_column_of_months_follows_the_calendar():
+    assert Profiled([{f"{day(at):%Y-%m}": 400} for at in range(70)]).found() == []
+
+
+def test_one_missing_row_is_enough_where_every_window_has_one_for_each_store():
+    stores = dict.fromkeys(list(STORES)[:12], 1)
+    found = Profiled([*[stores] * 30, {**stores, "store 3": 0}]).messages()
+
+    assert found == {30: ["a value of status has no rows; about 8% is usual"]}
+
+
 class TestTheHoursOfTheDay:
     @staticmethod
     def messages(change, days=1):
@@ -154,8 +176,13 @@ class TestTheHoursOfTheDay:
         assert found == {60: [f"the times in at are {words} than usual"]}
 
     @pytest.mark.parametrize("shift", [1, -1])
-    def test_daylight_saving_is_no_shift(self, shift):
+    def test_daylight_saving_in_march_is_no_shift(self, shift):
         assert self.messages(lambda hours: np.roll(hours, shift, axis=1), days=20) == {}
+
+    def test_a_long_gap_is_told_whole(self):
+        [message] = self.messages(lambda hours: hours * ~np.isin(np.arange(24), range(9, 20)))[60]
+
+        assert message.startswith("at has no rows from 09:00 to 20:00")
 
 
 @pytest.mark.parametrize(

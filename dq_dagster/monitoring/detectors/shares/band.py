@@ -26,6 +26,7 @@ class Demands(NamedTuple):
     chance: float
     #: Multiplies every limit.
     strictness: float = 1.0
+    least_effect: float = PARAMETERS.least_effect
     #: A move must concern this many rows, or this share of them.
     least_rows: float = PARAMETERS.least_rows
     least_share: float = 1.0
@@ -40,8 +41,8 @@ class Demands(NamedTuple):
             return change >= self.least_change
         effect = 2 * abs(np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(expected)))
         odds_ratio = np.exp(abs(np.log(share / (1 - share) * (1 - expected) / expected)))
-        is_large = (effect >= PARAMETERS.least_effect) | (odds_ratio >= PARAMETERS.least_odds_ratio)
-        matters: Flags = is_large & (change >= np.minimum(self.least_rows / totals, self.least_share))
+        is_large = (effect >= self.least_effect) | (odds_ratio >= PARAMETERS.least_odds_ratio)
+        matters: Flags = is_large & (change >= np.minimum((self.least_rows - 0.5) / totals, self.least_share))
         return matters
 
 

@@ -1,28 +1,41 @@
 """Finding the odd shares of one window."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from dq_dagster.model.profile import HOURS_IN_A_DAY
-from dq_dagster.model.share import COMMONEST, HOURS, REPEATS, VALUE, WHOLE
+from dq_dagster.model.share import COMMONEST, HOURS, OF_VALUES, REPEATS, VALUE, WHOLE, Share
 from dq_dagster.monitoring.detectors.shares.band import deviance
 from dq_dagster.monitoring.detectors.shares.forecast import keep_possible
+from dq_dagster.monitoring.detectors.shares.hours import describe_hours
 from dq_dagster.monitoring.detectors.shares.look_back import LookBack, OddShare
 from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
 from dq_dagster.monitoring.detectors.shares.tallies import Question
-from dq_dagster.monitoring.detectors.shares.vocabulary import judge_vocabulary
+from dq_dagster.monitoring.detectors.shares.vocabulary import comes_and_goes, judge_vocabulary
+
+#: A measure that is mostly 0, such as rainfall, has more decimals and more values whenever it is not. And a date
+#: that is set later, such as that of a load, lies less far after the newest rows than after the others.
+_ONLY_RISES = (WHOLE, "after_percent")
 
 
 def find_odd_shares(look_back: LookBack) -> list[OddShare]:
     """The shares of the look-back's last window that lie outside their bands."""
+    tallies = look_back.tallies
     # NaN stands for "unknown" throughout, so numpy need not warn of it. The setting is per thread.
     with np.errstate(all="ignore"):
-        return [
-            *filter(None, (judge_vocabulary(look_back, column) for column in look_back.tallies.sightings)),
+        found = [
+            *filter(None, (judge_vocabulary(look_back, column) for column in tallies.sightings)),
+            *filter(
+                None, (_judge_roll(look_back, each) for each in tallies.questions if each.metric == VALUE)
+            ),
             *(odd for question in _find_suspects(look_back) for odd in _judge_question(look_back, question)),
         ]
+    return [
+        odd
+        for odd in found
+        if odd.share.metric not in OF_VALUES
+        or not comes_and_goes(look_back, tallies.columns.index(odd.share.column), odd.share.codes)
+    ]
 
 
 def _find_suspects(look_back: LookBack) -> Iterator[Question]:
@@ -66,22 +79,29 @@ def _judge_question(look_back: LookBack, question: Question) -> list[OddShare]:
         places, past = places[is_regular], past._replace(rows=past.rows[:, is_regular])
     codes = [tallies.codes[at] for at in places.tolist()]
     found = list(look_back.judge(column, metric, past, tallies.rows[look_back.window, places], codes))
-    if metric == WHOLE or (metric == COMMONEST and not tallies.is_text[column]):
-        # A measure that is mostly 0, such as rainfall, has more decimals and more values whenever it is not.
+    if metric in _ONLY_RISES or (metric == COMMONEST and not tallies.is_text[column]):
         return [odd for odd in found if odd.is_rise]
-    if not (found and metric == HOURS):
-        return found
-    shift = _find_clock_shift(look_back, column)
-    # Daylight saving moves people's day by an hour against a table that is kept in UTC.
-    return [] if abs(shift) == 1 else [replace(odd, clock_shift=shift) for odd in found]
+    return describe_hours(look_back, column, found) if found and metric == HOURS else found
 
 
-def _find_clock_shift(look_back: LookBack, column: int) -> int:
-    """By how many hours the usual day must be moved to explain most of what is odd in this one, or 0."""
-    hours = look_back.tallies.hours[look_back.span]
-    usual = hours[look_back.teaches[:, column]].sum(axis=0) + PARAMETERS.prior_rows
-    shifts = np.arange(HOURS_IN_A_DAY)
-    moved = (usual / usual.sum())[shifts - shifts[:, None]]
-    misfits = (deviance(hours[-1], hours[-1].sum(), moved) ** 2).sum(axis=1)
-    best = int(misfits.argmin()) if misfits.min() < misfits[0] / 2 else 0
-    return best if best <= HOURS_IN_A_DAY // 2 else best - HOURS_IN_A_DAY
+def _judge_roll(look_back: LookBack, question: Question) -> OddShare | None:
+    """The values that are absent, where each has had the very same rows in every window, as stores in a mart do.
+
+    No chance is at work in such a table, so one missing row is evidence enough.
+    """
+    tallies, window, (column, metric, shares) = look_back.tallies, look_back.window, question
+    totals = tallies.totals[look_back.span, shares.start]
+    recent = np.flatnonzero(totals * look_back.teaches[:, column])[-2 * look_back.memory.level :]
+    if (
+        len(recent) < look_back.memory.level
+        or np.ptp(totals[recent])
+        or not 0 < totals[-1] < totals[recent[0]]
+    ):
+        return None
+    rows = tallies.rows[look_back.span.start + recent, shares]
+    absent = np.flatnonzero((rows[0] > 0) & (tallies.rows[window, shares] == 0))
+    if not len(absent) or np.ptp(rows, axis=0).any() or not look_back.tuning(column, metric).watches_falls:
+        return None
+    codes = tuple(code for at in absent.tolist() for code in tallies.codes[shares.start + at])
+    usual = float(rows[0, absent].sum() / totals[recent[0]])
+    return OddShare(Share(tallies.columns[column], metric, codes), 0, float(totals[-1]), usual, usual, usual)

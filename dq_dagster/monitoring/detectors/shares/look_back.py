@@ -90,10 +90,11 @@ class LookBack:
         self.teachings = teachings[self.span].copy()
         self.teachings[-1] = Teaching.NOTHING
         self.teaches = self.teachings != Teaching.NOTHING
-        # Each column gets an equal part of the budget. An error of z has a probability below exp(-z²/2).
-        columns = len(np.unique(tallies.column_of[tallies.totals[window] > 0]))
         budget = PARAMETERS.false_alerts * min(seconds / _SECONDS_IN_100_DAYS, PARAMETERS.longest_part)
-        self._chance = math.sqrt(2 * math.log(max(columns, 1) / budget))
+        # Half of the budget is for new values and half for all else, in equal parts for the columns concerned.
+        columns = len(np.unique(tallies.column_of[tallies.totals[window] > 0]))
+        vocabularies = sum(seen.totals[window] > 0 for seen in tallies.sightings.values())
+        self._chance, self._chance_of_new = (_limit_of_chance(budget / 2, n) for n in (columns, vocabularies))
 
     def past(self, column: int, rows: Floats, totals: Floats) -> Past:
         """What the column teaches of these [window of the span, share] rows and [window of the span] totals."""
@@ -102,18 +103,28 @@ class LookBack:
         return Past(rows * self.teaches[:, [column]], taught[:, None], is_new_level)
 
     def demands(self, column: int, metric: str) -> Demands:
-        tuning = self._tuning_of(self.tallies.columns[column], metric)
+        tuning = self.tuning(column, metric)
         demands = Demands(self._chance, tuning.strictness, least_change=tuning.least_change)
         if metric == REPEATS and tuning.is_key:
             return demands._replace(chance=PARAMETERS.least_error, least_change=tuning.least_change or 0)
         if metric == REPEATS:
             return demands._replace(least_rows=PARAMETERS.least_repeats)
         if metric in (VALUE, HOURS):
-            return demands._replace(least_share=PARAMETERS.least_share)
-        # Counts and other integers have a tail of rare values, which text in a small vocabulary has not.
-        if metric in OF_VALUES and self.tallies.is_text[column]:
-            return demands._replace(least_rows=PARAMETERS.least_strays)
+            effect = PARAMETERS.least_effect_of_a_value if metric == VALUE else demands.least_effect
+            return demands._replace(least_effect=effect, least_share=PARAMETERS.least_share)
+        if metric not in OF_VALUES:
+            return demands
+        demands = demands._replace(chance=self._chance_of_new)
+        # Integers and large vocabularies have a tail of rare values, which text in a small one has not.
+        before = self.tallies.sightings[column].between(self.window - 1, self.window)
+        if self.tallies.is_text[column] and before.stop - before.start <= PARAMETERS.small_vocabulary:
+            return demands._replace(
+                least_rows=PARAMETERS.least_strays, least_share=PARAMETERS.least_share / 2
+            )
         return demands
+
+    def tuning(self, column: int, metric: str) -> ShareTuning:
+        return self._tuning_of(self.tallies.columns[column], metric)
 
     def judge(
         self, column: int, metric: str, past: Past, rows: Floats, codes: Sequence[tuple[int, ...]]
@@ -121,11 +132,8 @@ class LookBack:
         """Hold a question's [share] rows to their band. Gives its oddest absence, rise and fall."""
         if not codes or np.count_nonzero(past.totals[:-1]) < PARAMETERS.least_windows:
             return
-        name = self.tallies.columns[column]
-        tuning, band = (
-            self._tuning_of(name, metric),
-            learn_band(past, self.memory, self.demands(column, metric)),
-        )
+        name, tuning = self.tallies.columns[column], self.tuning(column, metric)
+        band = learn_band(past, self.memory, self.demands(column, metric))
         excess = band.excess(rows)
         falls, rises = (excess < 0) & tuning.watches_falls, (excess > 0) & tuning.watches_rises
         if not (falls | rises).any():
@@ -138,3 +146,8 @@ class LookBack:
             share = Share(name, metric, tuple(code for at in found.tolist() for code in codes[at]))
             expected, low, high = np.minimum(shares[:, found].sum(axis=1), 1).tolist()
             yield OddShare(share, float(rows[found].sum()), float(band.total), expected, low, high)
+
+
+def _limit_of_chance(budget: float, parts: int) -> float:
+    """The error that chance exceeds no more often than one part allows. That of z is less likely than exp(-z²/2)."""
+    return math.sqrt(2 * math.log(max(parts, 1) / budget))

@@ -42,7 +42,7 @@ class Parameters:
     #: A question is judged once this many windows have taught it. A value that fewer have had is rare.
     least_windows: int = 8
     #: What was never seen is forecast as if it had been seen in this many rows.
-    prior_rows: float = 0.1
+    prior_rows: float = 0.05
     #: A share's spread is mixed with that of its whole question, which counts as this many windows.
     prior_windows: float = 8.0
 
@@ -58,19 +58,26 @@ class Parameters:
     habit_changes: int = 5
     habit_share: float = 0.3
 
-    #: A move matters if it is this large as Cohen's h (50% to 74%, or 10% to 29%), or changes the odds this much.
-    least_effect: float = 0.5
+    #: A move matters if it is this large as Cohen's h (50% to 78%, or 10% to 34%), or changes the odds this much.
+    #: Less will do for a regular value (50% to 65%, or 10% to 21%).
+    least_effect: float = 0.6
+    least_effect_of_a_value: float = 0.3
     least_odds_ratio: float = 10.0
     #: It must also concern this many rows.
     least_rows: float = 10.0
-    #: Fewer will do for an undeclared key's repeats, for new or rare text, and for this share of a small window.
-    least_repeats: float = 5.0
+    #: Fewer will do for an undeclared key's repeats, for strays in a small vocabulary, and for this share of a
+    #: small window.
+    least_repeats: float = 3.0
     least_strays: float = 2.0
+    small_vocabulary: int = 10
     least_share: float = 0.02
 
     #: A column is a key if a smaller share of its values repeat, and a closed vocabulary if a smaller share is new.
     key_repeats: float = 0.01
     closed_novelty: float = 0.01
+    #: Values come and go in a column if, at this many times, one with this share of the rows has come or gone.
+    turnover_times: int = 2
+    turnover_share: float = 0.03
     #: A window with less than this share of its usual rows may have the mix of any day, as a holiday may.
     quiet_window: float = 0.75
     #: The lengths of the stretches of the day that are watched, in hours.

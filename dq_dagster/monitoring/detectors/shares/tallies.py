@@ -1,6 +1,5 @@
 """A table's profiles, laid out as one array of counts."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -14,12 +13,6 @@ from dq_dagster.monitoring.detectors.rolling import Indices
 from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
 from dq_dagster.monitoring.detectors.timeline import Floats
 
-#: The value of such a column follows the calendar or the load, so a new one is no news.
-_OF_THE_CALENDAR = re.compile(
-    r"(^|[\W_])(year|yr|quarter|qtr|month|week|day|weekday|date|period|season|holiday|batch|run|load)"
-    r"(_?(id|key|name|num|number|of_\w+))?$",
-    re.IGNORECASE,
-)
 _TRAIT_METRICS = (REPEATS, COMMONEST, *FORMATS)
 #: [start or end, stretch] The stretches of the day that are watched. One may run on past midnight.
 _SPANS = np.transpose([(at, at + length) for length in PARAMETERS.hour_spans for at in range(HOURS_IN_A_DAY)])
@@ -99,12 +92,11 @@ class Tallies:
 
     def _sort_sightings(self, values: Indices, length: int) -> Iterator[tuple[int, Sightings]]:
         for column in np.flatnonzero(np.bincount(values[0])).tolist():
-            if not _OF_THE_CALENDAR.search(self.columns[column]):
-                windows, codes, rows = values[1:].take(np.flatnonzero(values[0] == column), axis=1)
-                known = np.flatnonzero(np.bincount(codes).astype(bool))
-                places = np.searchsorted(known, codes)
-                totals = add_up(windows, rows, length)
-                yield column, Sightings(windows, places, rows.astype(float), known, totals)
+            windows, codes, rows = values[1:].take(np.flatnonzero(values[0] == column), axis=1)
+            known = np.flatnonzero(np.bincount(codes).astype(bool))
+            places = np.searchsorted(known, codes)
+            totals = add_up(windows, rows, length)
+            yield column, Sightings(windows, places, rows.astype(float), known, totals)
 
     def _add_question(self, column: int, metric: str, codes: Sequence[tuple[int, ...]]) -> None:
         self.questions.append(Question(column, metric, slice(len(self.codes), len(self.codes) + len(codes))))

@@ -58,3 +58,28 @@ def _find_arrivals(windows: Indices, values: Indices, teachings: NDArray[np.int8
     np.minimum.at(first, values[teaches], windows[teaches])
     is_late: Flags = (2 * windows > first.min() + length) & (teachings == Teaching.ORDINARY)
     return is_late & np.equal(windows, first[values])
+
+
+def comes_and_goes(look_back: LookBack, column: int, codes: tuple[int, ...]) -> bool:
+    """Whether these values are of a kind that has its time and then ends, as campaigns and app versions do."""
+    seen, start = look_back.tallies.sightings[column], look_back.span.start
+    is_taught = look_back.teaches[:, column] & (seen.totals[look_back.span] > 0)
+    earlier = seen.between(start, look_back.window)
+    kept = is_taught[seen.windows[earlier] - start]
+    windows, values, rows = (each[earlier][kept] for each in (seen.windows, seen.values, seen.rows))
+    # The windows that teach are numbered without gaps.
+    numbers, length, width = (
+        (np.cumsum(is_taught) - 1)[windows - start],
+        int(is_taught.sum()),
+        len(seen.codes),
+    )
+    first, last = np.full(width, length), np.full(width, -1)
+    np.minimum.at(first, values, numbers)
+    np.maximum.at(last, values, numbers)
+    times_seen = np.bincount(values, minlength=width)
+    is_large = add_up(values, rows / seen.totals[windows], width) >= PARAMETERS.turnover_share * times_seen
+    has_had_its_time = is_large & (times_seen > last - first) & (2 * times_seen >= PARAMETERS.least_windows)
+    # A value that takes the place of another comes as that one goes, which is one time.
+    times = {*first[has_had_its_time].tolist(), *(last[has_had_its_time] + 1).tolist()} - {0, length}
+    is_lasting = 2 * times_seen[np.isin(seen.codes, codes)] > look_back.memory.look_back
+    return len(times) >= PARAMETERS.turnover_times and not is_lasting.any()
