@@ -34,7 +34,7 @@ def find_odd_shares(look_back: LookBack) -> list[OddShare]:
         odd
         for odd in found
         if odd.share.metric not in OF_VALUES
-        or not comes_and_goes(look_back, tallies.columns.index(odd.share.column), odd.share.codes)
+        or not comes_and_goes(look_back, tallies.place_of[odd.share.column], odd.share.codes)
     ]
 
 

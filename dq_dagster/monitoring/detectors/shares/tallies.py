@@ -58,10 +58,14 @@ class Tallies:
         measured = [(at, profile) for at, profile in enumerate(profiles) if profile]
         runs = [(names, list(run)) for names, run in groupby(measured, lambda each: each[1].columns)]
         self.columns = tuple(dict.fromkeys([time_column, *(name for names, _ in runs for name in names)]))
+        self.place_of = {name: at for at, name in enumerate(self.columns)}
         counts = np.full((len(profiles), len(self.columns), len(TRAITS)), np.nan)
         values = [np.empty((4, 0), np.intp)]
         for names, run in runs:
-            windows, places = [at for at, _ in run], np.array(list(map(self.columns.index, names)), np.intp)
+            windows, places = (
+                [at for at, _ in run],
+                np.array([self.place_of[name] for name in names], np.intp),
+            )
             counts[np.ix_(np.array(windows), places)] = [profile.counts for _, profile in run]
             columns, codes, rows = np.hstack([profile.values for _, profile in run])
             sizes = [profile.values.shape[1] for _, profile in run]
@@ -91,8 +95,10 @@ class Tallies:
         return Share(self.columns[question.column], question.metric, self.codes[place])
 
     def _sort_sightings(self, values: Indices, length: int) -> Iterator[tuple[int, Sightings]]:
-        for column in np.flatnonzero(np.bincount(values[0])).tolist():
-            windows, codes, rows = values[1:].take(np.flatnonzero(values[0] == column), axis=1)
+        sizes = np.bincount(values[0])
+        by_column = np.split(np.argsort(values[0], kind="stable"), sizes.cumsum())
+        for column in np.flatnonzero(sizes).tolist():
+            windows, codes, rows = values[1:].take(by_column[column], axis=1)
             known = np.flatnonzero(np.bincount(codes).astype(bool))
             places = np.searchsorted(known, codes)
             totals = add_up(windows, rows, length)

@@ -26,9 +26,12 @@ def judge_vocabulary(look_back: LookBack, column: int) -> OddShare | None:
     windows, values = seen.windows[earlier] - start, seen.values[earlier]
     teachings = look_back.teachings[windows, column]
     times_seen = add_up(values, _WEIGHTS[teachings], len(seen.codes))
+    times_seen_today = times_seen[seen.values[today]]
+    if times_seen_today.min(initial=PARAMETERS.least_windows) >= PARAMETERS.least_windows:
+        return None
     for metric, fewest in ((NEW_VALUES, 1), (RARE_VALUES, PARAMETERS.least_windows)):
-        is_counted = times_seen[seen.values[today]] < fewest
-        if metric == RARE_VALUES and not times_seen[seen.values[today]][is_counted].any():
+        is_counted = times_seen_today < fewest
+        if metric == RARE_VALUES and not times_seen_today[is_counted].any():
             break
         rows, demands = seen.rows[today][is_counted], look_back.demands(column, metric)
         if not (rows.any() and demands.is_large_change(rows.sum(), seen.totals[window], 0)):
