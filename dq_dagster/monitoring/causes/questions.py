@@ -82,8 +82,10 @@ class Asker:
         def sound_rows_in(each: Window) -> int | None:
             if (record := self._records.get(each)) is None:
                 return 0 if self._plan.axis.cannot_hold(each) else None
-            series = {(other.column, other.metric) for other in record.findings if each != window}
-            return 0 if finding and (finding.column, finding.metric) in series else record.rows_left
+            is_faulty = (
+                finding and each != window and any(_spoils(other, finding) for other in record.findings)
+            )
+            return 0 if is_faulty else record.rows_left
 
         return find_earlier(window, self._calendar, sound_rows_in, finding.lasting_since if finding else None)
 
@@ -119,6 +121,12 @@ class Asker:
         records = [r for r in map(self._records.get, earlier) if r and average in r.layout.series]
         averages = [float(record.values[0, record.layout.series.index(average)]) for record in records]
         return median([each for each in averages if math.isfinite(each)] or [0.0])
+
+
+def _spoils(earlier: Finding, finding: Finding) -> bool:
+    """Whether an earlier finding's window is no fit comparison. One that broke a rule may still have been usual."""
+    is_alike = (earlier.column, earlier.metric) == (finding.column, finding.metric)
+    return is_alike and (earlier.kind != "rule" or finding.kind == "rule")
 
 
 def _limits_of(finding: Finding) -> tuple[float, float]:

@@ -131,3 +131,10 @@ def test_a_dimensions_segment_that_has_stopped_is_its_own_cause(orders):
     assert segments_on(backfill(orders, shop.QUIET, 1), shop.QUIET, "row_count", {"app": "web"}) == [
         {"app": "web"}
     ]
+
+
+def test_a_rule_that_is_broken_every_day_leaves_an_anomaly_its_earlier_windows(orders):
+    orders.monitor("orders", time_filter="ts", rules=[{"metric": "avg", "column": "refunded", "max": 0.01}])
+    table = backfill(orders, 0, shop.RATE + 1)
+    [anomaly] = [f for f in table.windows[-1].findings if (f.kind, f.metric) == ("anomaly", "avg")]
+    assert [cause.where for cause in anomaly.causes] == [{"app": "web"}]
