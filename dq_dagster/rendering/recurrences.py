@@ -1,9 +1,10 @@
 """A table's findings for a reader: what consecutive windows have in common is told once."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from dq_dagster.model.finding import Finding, Undated
+from dq_dagster.model.series import ABSENCE_METRICS
 from dq_dagster.model.story import Story, group_into_stories
 from dq_dagster.wording import counted
 from dq_dagster.wording.windows import window_label
@@ -41,7 +42,7 @@ def group_into_recurrences(findings: Iterable[Finding]) -> list[Recurrence]:
     """Group findings that repeat from window to window. Those without a window come first, and then the oldest."""
     found: list[Recurrence] = []
     newest: dict[Hashable, Recurrence] = {}
-    for story in group_into_stories(sorted(findings, key=_start)):
+    for story in _without_echoes(group_into_stories(sorted(findings, key=_start))):
         lead = story.lead
         subject = (lead.kind, lead.column, lead.metric, lead.variant, story.severity)
         end = newest[subject].stories[-1].lead.window_end if subject in newest else None
@@ -51,6 +52,21 @@ def group_into_recurrences(findings: Iterable[Finding]) -> list[Recurrence]:
             newest[subject] = Recurrence([story])
             found.append(newest[subject])
     return sorted(found, key=lambda recurrence: _start(recurrence.story.lead))
+
+
+def _without_echoes(stories: Sequence[Story]) -> Iterator[Story]:
+    """Leave out an anomaly that only says again, and no more gravely, what a broken rule says of its window."""
+    rules = {_subject_of(story.lead): story for story in stories if story.lead.kind == "rule"}
+    for story in stories:
+        rule = rules.get(_subject_of(story.lead)) if story.lead.kind == "anomaly" else None
+        is_of_one_column = all(finding.column == story.lead.column for finding in story.findings)
+        if not (rule and is_of_one_column and rule.severity in ("error", story.severity)):
+            yield story
+
+
+def _subject_of(finding: Finding) -> Hashable:
+    metric = "absence" if finding.metric in ABSENCE_METRICS else finding.metric
+    return _start(finding), finding.column, metric, tuple((finding.dimension or {}).items())
 
 
 def special_kind(finding: Finding) -> str | None:

@@ -35,6 +35,17 @@ def test_a_daily_run_tells_what_is_new_and_sums_up_the_rest(duck):
     assert not [offset for offset in range(33, 43) if re.search(r"\b5 Feb", days[offset])]
 
 
+def test_an_anomaly_is_not_told_beside_a_broken_rule_that_says_the_same(duck):
+    duck.daily("t", [*H, 100])
+    duck.sql(f"""update t set country = null, amount = 99 where "at"::date = '{day(28)}'""")
+    duck.monitor("t", time_filter="at", rules=[{"metric": "nulls_count", "column": "country", "max": 0}])
+
+    text = printed(duck, 29)
+
+    assert (text.count("country is null"), text.count("amount averages")) == (1, 1)
+    assert "the rule is at most 0" in text
+
+
 def test_long_segment_values_are_counted_and_not_listed():
     def also(*values):
         return AlsoMoved(segment_count=len(values), segments=tuple({"store": value} for value in values)).text

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, partial
 from typing import NamedTuple
@@ -74,7 +74,13 @@ def detectors_for(
             for at in plan.covered_by(rule):
                 tuning.setdefault(at, []).append(rule)
     tune = cache(partial(_tune, plan, schedule, look_back_days))
-    return [tune(*tuning.get(at, ())) for at in range(len(plan.measures))]
+    detectors = {m.series[:2]: tune(*tuning.get(at, ())) for at, m in enumerate(plan.measures)}
+    # "Null or empty" includes the NULLs, so it would report the very change that the rule on them lets pass.
+    for (column, metric), detector in detectors.items():
+        of_nulls = detectors.get((column, "nulls_percent")) if metric == "missing_percent" else None
+        if of_nulls and of_nulls.min_change and detector.name == "auto" and detector.min_change is None:
+            detectors[column, metric] = replace(detector, min_change=of_nulls.min_change)
+    return list(detectors.values())
 
 
 def detector_of_share(plan: MetricPlan, schedule: Schedule, column: str, metric: str) -> Detector:

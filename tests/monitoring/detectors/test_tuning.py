@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.measured import Measured
+from tests.support.site import day
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,12 @@ def test_a_count_that_was_given_a_min_change_is_judged_beside_its_percentage():
     table = Measured([100_000] * 31, {"rules": rules}, nulls_count=nulls, nulls_percent=nulls / 1000)
 
     assert [finding.metric for finding in table.judge(30)[0].findings] == ["nulls_count"]
+
+
+def test_nulls_that_a_min_change_lets_pass_are_not_reported_as_missing_values(duck):
+    duck.daily("t", [100] * 30)
+    duck.sql(f"""update t set country = null where "at"::date = '{day(28)}' and id < 10""")
+    duck.sql(f"""update t set country = '' where "at"::date = '{day(29)}' and id < 30""")
+    duck.monitor("t", time_filter="at", rules=[{"metric": "nulls_percent", "anomaly": {"min_change": 30}}])
+
+    assert [window.status for window in duck.run_day(28, days=2).windows] == ["pass", "warn"]
