@@ -18,8 +18,8 @@ GROUP = "dq"
 TAG = "dq/monitor"
 STEP_PREFIX = "dq_measure_"
 CHECKS = {
-    "metrics": "The window could be measured, and kept to the table's rules.",
-    "anomalies": "The window has rows, and its metrics are usual. Skipped while there is too little history.",
+    "metrics": "Checks that the window can be measured, and that it keeps to the table's rules.",
+    "anomalies": "Looks for missing rows and unusual metrics. Skipped while there is too little history.",
 }
 
 StartDate = str | date | datetime

@@ -43,7 +43,7 @@ def _multi_check(setup: Setup, name: str, tables: Sequence[MonitoredAsset]) -> d
             dg.AssetCheckSpec(
                 NAME,
                 asset=asset.spec.key,
-                description="The newest windows keep to the rules and look usual, and the columns are unchanged.",
+                description="Looks for broken rules and anomalies in the newest windows, and for changed columns.",
                 blocking=blocking,
                 additional_deps=after,
             )
