@@ -48,6 +48,7 @@ def built(tmp_path_factory):
         (shop / "models" / f"{name}.sql").write_text(sql)
     branch_diff.run(shop, "dbt", "build", "--quiet")
     shop.with_name("dbt_example").symlink_to(shop)
+    shop.with_name("target").symlink_to(shop / "target")
     for name in ("prod-artifacts", "shop/state"):
         (shop.parent / name).symlink_to(shop / "target-base")
     return shop

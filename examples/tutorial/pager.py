@@ -8,7 +8,7 @@ class Pager(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         print(message["text"], flush=True)
-        self.send_response(200)
+        self.send_response_only(200)
         self.end_headers()
 
 
