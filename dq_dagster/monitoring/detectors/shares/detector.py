@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dq_dagster.model.share import COMMONEST, HOURS, OF_VALUES, REPEATS, VALUE, WHOLE, Share
+from dq_dagster.model.profile import SEPARATORS
+from dq_dagster.model.share import COMMONEST, FORMATS, HOURS, OF_VALUES, REPEATS, VALUE, WHOLE, Share
 from dq_dagster.monitoring.detectors.shares.band import deviance
 from dq_dagster.monitoring.detectors.shares.forecast import keep_possible
 from dq_dagster.monitoring.detectors.shares.hours import describe_hours
@@ -15,7 +16,7 @@ from dq_dagster.monitoring.detectors.shares.vocabulary import comes_and_goes, ju
 
 #: A measure that is mostly 0, such as rainfall, has more decimals and more values whenever it is not. And a date
 #: that is set later, such as that of a load, lies less far after the newest rows than after the others.
-_ONLY_RISES = (WHOLE, "after_percent")
+_ONLY_RISES = (WHOLE, "after_percent", "long_after_percent")
 
 
 def find_odd_shares(look_back: LookBack) -> list[OddShare]:
@@ -71,7 +72,11 @@ def _find_suspects(look_back: LookBack) -> Iterator[Question]:
 def _judge_question(look_back: LookBack, question: Question) -> list[OddShare]:
     tallies, span, (column, metric, shares) = look_back.tallies, look_back.span, question
     past = look_back.past(column, tallies.rows[span, shares], tallies.totals[span, shares.start])
-    if metric == REPEATS and not past.pooled_share < PARAMETERS.key_repeats:
+    # Only a key is watched for repeats, and only a code for its separators: they have none, or all have one.
+    usual = past.pooled_share[0]
+    if metric == REPEATS and not usual < PARAMETERS.exceptions:
+        return []
+    if FORMATS.get(metric) in SEPARATORS and not min(usual, 1 - usual) < PARAMETERS.exceptions:
         return []
     places = np.arange(shares.start, shares.stop)
     if metric == VALUE:

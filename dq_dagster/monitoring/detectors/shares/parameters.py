@@ -72,9 +72,8 @@ class Parameters:
     small_vocabulary: int = 10
     least_share: float = 0.02
 
-    #: A column is a key if a smaller share of its values repeat, and a closed vocabulary if a smaller share is new.
-    key_repeats: float = 0.01
-    closed_novelty: float = 0.01
+    #: A key may repeat, a closed vocabulary may grow and a code may be of another form in this share of the rows.
+    exceptions: float = 0.01
     #: Values come and go in a column if, at this many times, one with this share of the rows has come or gone.
     turnover_times: int = 2
     turnover_share: float = 0.03

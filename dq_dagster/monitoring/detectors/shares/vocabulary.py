@@ -42,7 +42,7 @@ def judge_vocabulary(look_back: LookBack, column: int) -> OddShare | None:
         past = look_back.past(column, before[:, None], seen.totals[look_back.span])
         usual = past.pooled_share
         error = deviance(rows.sum(), seen.totals[window], usual)
-        if usual < PARAMETERS.closed_novelty and error > demands.chance * demands.strictness:
+        if usual < PARAMETERS.exceptions and error > demands.chance * demands.strictness:
             codes = seen.codes[seen.values[today][is_counted]][np.argsort(-rows, kind="stable")]
             for odd in look_back.judge(
                 column, metric, past, rows.sum(keepdims=True), [tuple(codes.tolist())]
