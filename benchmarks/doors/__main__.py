@@ -38,7 +38,7 @@ def commands(folder: Path, shape: Shape) -> dict[str, list[object]]:
         "notify": ["notify", *built],
         "report": ["report", "--html", folder / "report.html", *today, *built],
         "publish": ["publish", *built],
-        "diff": ["diff", "--project-dir", folder],
+        "diff": ["diff", "--project-dir", folder, "--manifest", folder / "target-branch" / "manifest.json"],
         "init": ["init", "--project-dir", folder, "--manifest", folder / "target-new" / "manifest.json"],
         "debug": ["debug", *built],
     }

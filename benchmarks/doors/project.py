@@ -5,6 +5,7 @@ dbt parses one model with two tests, and the manifests are copies of those nodes
 
 import json
 import math
+import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,7 +23,10 @@ _NAME, _SCHEMA = "the_model", "the_schema"
 
 
 def build(folder: Path, shape: Shape) -> None:
-    """target-base and target hold the two sides' manifests, and target-new is the project before `dq init`."""
+    """target-base and target hold the two sides' manifests, and target-new is the project before `dq init`.
+
+    target-branch is a copy for `dq diff`, which holds the manifest in target to the project's files.
+    """
     _write_settings(folder, "branch")
     parents = _lineage(shape)
     columns = _fill(folder / "doors.duckdb", list(parents), shape)
@@ -39,6 +43,7 @@ def build(folder: Path, shape: Shape) -> None:
     ):
         (folder / artifacts).mkdir()
         (folder / artifacts / "manifest.json").write_text(json.dumps(manifest))
+    shutil.copytree(folder / "target", folder / "target-branch")
     _write_properties(folder, list(parents))
 
 

@@ -16,7 +16,7 @@ from dq_dagster.monitoring.run import Progress, run_stages
 from dq_dagster.monitoring.state import settle_states
 from dq_dagster.monitoring.windows.schedule import WindowRequest
 from dq_dagster.privacy.policies import Privacy
-from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def _retention(context: RunContext, result: MonitorResult) -> Retention | None:
         },
         grains={
             table.id: None if isinstance(table, BrokenTable) else table.settings.time_gradient
-            for table in monitored_tables(project.manifest, project.table_defaults)
+            for table in project.all_monitored_tables()
         },
         node_ids=project.manifest.raw["nodes"],
     )

@@ -15,7 +15,7 @@ from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.digests import digest_text
 from dq_dagster.monitoring.metrics.plan import definition_of
 from dq_dagster.project.artifacts.manifest import Manifest, Node
-from dq_dagster.project.config.tables import BrokenTable, Table, monitored_tables
+from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.project import Project
 
 logger = logging.getLogger(__name__)
@@ -152,7 +152,7 @@ def _find(tables: Sequence[Named], name: str, what: str) -> Named:
 
 def _monitored(project: Project) -> dict[str, Table | BrokenTable]:
     """Every monitored table by id. `project.tables` would not do, as the var `select` narrows it for one run."""
-    return {table.id: table for table in monitored_tables(project.manifest, project.table_defaults)}
+    return {table.id: table for table in project.all_monitored_tables()}
 
 
 def _fingerprints(tx: Transaction) -> TableValues[Fingerprint]:

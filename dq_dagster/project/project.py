@@ -128,6 +128,10 @@ class Project:
 
     def all_monitored_tables(self) -> list[Table | BrokenTable]:
         """The monitored tables, with those that the var `select` leaves out of this run."""
+        return list(self._monitored_tables)
+
+    @cached_property
+    def _monitored_tables(self) -> list[Table | BrokenTable]:
         return monitored_tables(self.manifest, self.table_defaults, self.mistakes)
 
     @cached_property
@@ -176,6 +180,7 @@ class Project:
         other = copy.copy(self)
         other.manifest = manifest
         other.mistakes = Mistakes(manifest, self.file, self.directory)
+        vars(other).pop("_monitored_tables", None)
         return other
 
     def as_of(self, moment: datetime) -> Self:

@@ -43,7 +43,7 @@ class RowMatcher:
         self._has_null = " or ".join(f"{column.alias} is null" for column in self.key)
         self._sources = sources
         self.tables = self._aliased()
-        self.census = census or self.tables.map_at_once(self._take_census)
+        self.census = census or self._narrowed(self.others[:1]).tables.map_at_once(self._take_census)
 
     @property
     def has_irregular_rows(self) -> bool:
