@@ -242,10 +242,11 @@ def test_a_table_too_wide_for_one_join(branch):
     width = 900 if branch.site.postgres else 310
     columns = ", ".join(["id int", *(f"c{at} int" for at in range(width))])
     base = [(at, *[0] * width) for at in range(4)]
-    current = [(0, 1, *[0] * (width - 2), 1), (1, *[0] * (width - 1), 1), base[2]]
+    current = [(0, *[1] * width), (1, *[0] * (width - 1), 1), base[2]]
     model = branch.compare(columns, base, current, options={"diffs": "value"}, **ID)
 
-    assert (counts(model), mismatches(model)) == ((0, 1, 2, 1), {f"c{width - 1}": 2, "c0": 1})
+    assert counts(model) == (0, 1, 2, 1)
+    assert mismatches(model) == {**{f"c{at}": 1 for at in range(width)}, f"c{width - 1}": 2}
 
 
 def test_a_column_whose_case_changed_is_paired(branch):

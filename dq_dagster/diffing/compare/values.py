@@ -202,6 +202,13 @@ class RowMatcher:
             return self._join_at_once()
         parts = [self._narrowed(self.others[at : at + size]) for at in range(0, len(self.others), size)]
         found = [part._join_at_once() for part in parts]
+        mismatches = [count for numbers in found for count in numbers[2:]]
+        differing = [column for column, count in zip(self.others, mismatches, strict=True) if count]
+        return [found[0][0], self._count_changed(differing, size) if differing else 0, *mismatches]
+
+    def _count_changed(self, columns: Sequence[Compared], size: int) -> int:
+        """The rows that differ in any of these columns, of which `size` are joined at once."""
+        parts = [self._narrowed(columns[at : at + size]) for at in range(0, len(columns), size)]
         changed_keys = " union all ".join(
             f"select {', '.join(f'b.{column.alias}' for column in self.key)} from {part.joined} "
             f"where {' or '.join(column.differs() for column in part.others)}"
@@ -210,7 +217,7 @@ class RowMatcher:
         [changed] = self.numbers(
             f"select count(*) from (select distinct * from ({changed_keys}) as found) as changed"
         )
-        return [found[0][0], changed, *(count for numbers in found for count in numbers[2:])]
+        return changed
 
     def _join_at_once(self) -> list[int]:
         """Equal rows are dropped before any counting.
