@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from dq_dagster.model.finding import Finding
+from dq_dagster.model.finding import Finding, Unusual
 from dq_dagster.model.sentences.findings import word_also
 from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 from dq_dagster.model.share import HOURS, REPEATS, SHARE_METRICS, VALUE
@@ -28,6 +28,8 @@ _KINDS = (
     "anomaly",
     "comparison",
 )
+#: These grow and shrink with the number of rows.
+_TOTALS = ("sum", "distinct_values", "approx_distinct_values")
 _MOST_SEGMENTS_NAMED = 4
 
 
@@ -103,7 +105,7 @@ def group_into_stories(findings: Iterable[Finding]) -> list[Story]:
 def _group_window(findings: Sequence[Finding]) -> list[Story]:
     anomalies = [finding for finding in findings if finding.kind == "anomaly"]
     emptied = {f.column for f in anomalies if f.metric in ("nulls_percent", "missing_percent")}
-    volume_moved = any(finding.metric == "row_count" and not finding.dimension for finding in anomalies)
+    volume = next((each for each in anomalies if each.metric == "row_count" and not each.dimension), None)
 
     def subject(finding: Finding) -> Hashable:
         if finding.kind == "restated":
@@ -116,9 +118,7 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
             return finding.variant, finding.column
         if finding.column in emptied:
             return "absence"
-        is_count = str(finding.metric).endswith("_count") or str(finding.metric).startswith("count_")
-        changes_volume = finding.metric == REPEATS or (finding.metric == VALUE and finding.value == 0)
-        if finding.metric in (*VOLUME_METRICS, HOURS) or (volume_moved and (is_count or changes_volume)):
+        if finding.metric in (*VOLUME_METRICS, HOURS) or (volume and _moves_with(finding, volume)):
             return "volume"
         return finding.column or ("metric", finding.metric)
 
@@ -126,6 +126,22 @@ def _group_window(findings: Sequence[Finding]) -> list[Story]:
     for finding in sorted(findings, key=_rank):
         groups.setdefault(subject(finding), []).append(finding)
     return [Story(lead, tuple(others)) for lead, *others in groups.values()]
+
+
+def _moves_with(finding: Finding, row_count: Finding) -> bool:
+    """Whether rows that came or went are the likely cause of an anomaly."""
+    metric = str(finding.metric)
+    if metric.endswith("_count") or metric.startswith("count_") or metric == REPEATS:
+        return True
+    if metric == VALUE:
+        return finding.value == 0
+    # A custom metric has no unit, and is most often a total too.
+    is_total = metric in _TOTALS or (isinstance(finding.detail, Unusual) and finding.detail.unit is None)
+    return is_total and _is_too_high(finding) == _is_too_high(row_count)
+
+
+def _is_too_high(finding: Finding) -> bool:
+    return finding.expected_high is not None and (finding.value or 0) > finding.expected_high
 
 
 def _rank(finding: Finding) -> tuple[bool, int, bool, int]:

@@ -17,7 +17,7 @@ from dq_dagster.monitoring.scan.measuring import without_infinities
 from dq_dagster.monitoring.stages.values import Measurement
 from dq_dagster.monitoring.watching.changes import has_changed
 from dq_dagster.monitoring.watching.restatements import Revision, apply_expectations, revise
-from dq_dagster.monitoring.watching.side_effects import SideEffects, is_only_young
+from dq_dagster.monitoring.watching.side_effects import SideEffects, is_only_young, lacks_young_profiles
 from dq_dagster.monitoring.watching.standstill import check_standstill
 from dq_dagster.monitoring.watching.undated import check_undated
 from dq_dagster.monitoring.windows import follow_up
@@ -62,7 +62,12 @@ class PastReview:
         if stored and (revision.record.earlier_values is not None or revision.record.earlier_profile):
             side_effects = SideEffects(stored, revision, self._habits, self.records.values())
             findings = [finding for finding in findings if not side_effects.include(finding)]
-        findings = [finding for finding in findings if not is_only_young(finding, record, self._habits)]
+        findings = [
+            finding
+            for finding in findings
+            if not is_only_young(finding, record, self._habits)
+            if not lacks_young_profiles(finding, self.records.values(), self._habits)
+        ]
         if revision.record.undated_rows:
             findings = [finding for finding in findings if not self._is_about_undated_rows(finding)]
         added = [*self._find_restated(verdict, revision), *self._find_unseen(verdict, revision.record)]

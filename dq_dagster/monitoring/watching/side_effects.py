@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from dq_dagster.model.finding import Finding
-from dq_dagster.model.share import HOURS
+from dq_dagster.model.share import HOURS, OF_VALUES
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.monitoring.watching.changes import SeriesChange, find_changes, is_key
+from dq_dagster.monitoring.watching.changes import SeriesChange, differ, find_changes, is_key
 from dq_dagster.monitoring.watching.habits import Habits
 from dq_dagster.monitoring.watching.restatements import Revision, value_in
 
@@ -130,6 +130,23 @@ def is_only_young(finding: Finding, record: WindowRecord, habits: Habits) -> boo
             came_right = _is_outside(first, finding) and not _is_outside(later, finding)
             alike += came_right and abs(finding.value - first) <= abs(later - first) / 2
     return alike >= (_SHARES_FOR_A_HABIT if finding.share else 1)
+
+
+def lacks_young_profiles(finding: Finding, records: Iterable[WindowRecord], habits: Habits) -> bool:
+    """Whether the values of the finding's column change as windows age, and the recent ones were profiled only late.
+
+    That is so after an upgrade. Only their metrics then show that a status such as "pending" was ever usual.
+    """
+    if finding.kind != "anomaly" or finding.metric not in OF_VALUES:
+        return False
+    since, updated = habits.present - 3 * _YOUTH * habits.window_length, 0
+    for record in records:
+        first = record.earlier_values
+        is_late = record.window.end >= since and not (record.earlier_profile or record.is_troubled)
+        if is_late and first is not None and first[0, 0] == record.rows:
+            of_column = [series.column == finding.column for series in record.layout.series]
+            updated += differ(first[0], record.values[0])[of_column].any()
+    return updated >= _SHARES_FOR_A_HABIT
 
 
 def _is_outside(value: float, finding: Finding) -> bool:

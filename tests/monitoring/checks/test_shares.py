@@ -140,6 +140,24 @@ def test_a_status_that_every_new_window_has_at_first_soon_stops_being_news(sales
     assert statuses[3:] == ["pass"] * 3
 
 
+def test_a_status_that_windows_had_at_first_is_no_news_when_profiling_begins(sales):
+    def next_day():
+        sales.site.sql("update sales set status = 'done' where status = 'new'")
+        return sales.next_day(lambda rows: rows.assign(status=rows.status.mask(rows.index < 40, "new")))
+
+    sales.configure(profiling=False)
+    assert [next_day().status for _ in range(3)] == ["pass"] * 3
+    sales.configure()
+    assert [next_day().status for _ in range(4)] == ["pass"] * 4
+
+
+def test_totals_are_told_with_the_rows_that_were_loaded_twice(sales):
+    sales.configure(metrics={"table": [{"takings": {"sql": "sum(amount)"}}]})
+    [story] = group_into_stories(sales.next_day(lambda rows: pd.concat([rows, rows])).findings)
+
+    assert {each.metric for each in story.findings} == {"repeated_rows_percent", "row_count", "takings"}
+
+
 def test_an_update_of_the_past_is_found_unless_windows_usually_age_that_way(sales):
     sales.backfill(20)
     sales.site.sql(f"update sales set status = 'lost' where sold_at::date = '{day(25)}'")
