@@ -2,7 +2,7 @@
 
 import re
 
-from jinja2.defaults import DEFAULT_FILTERS
+from jinja2.filters import FILTERS
 from sqlglot.parser import Parser
 from sqlglot.tokens import Tokenizer
 
@@ -13,5 +13,5 @@ _OF_DBT = "adapter config ephemeral env_var incremental is_incremental materiali
 
 def words_of_the_languages() -> list[str]:
     """The keywords and functions of SQL, Jinja and dbt."""
-    phrases = (*Tokenizer.KEYWORDS, *Parser.FUNCTIONS, *DEFAULT_FILTERS, _OF_SQL, _OF_JINJA, _OF_DBT)
+    phrases = (*Tokenizer.KEYWORDS, *Parser.FUNCTIONS, *FILTERS, _OF_SQL, _OF_JINJA, _OF_DBT)
     return re.findall(r"\w+", " ".join(phrases))

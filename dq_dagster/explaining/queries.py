@@ -42,7 +42,9 @@ def count_values(rows: MonitoredRows, columns: Sequence[Column], windows: Sequen
 
 def select_segment(rows: MonitoredRows, window: Window, segment: Mapping[Column, str | None]) -> str:
     """A query for a person to run, which gives the segment's rows in the window."""
-    return f"select * {rows.in_windows([window], *_having(rows, segment))}"
+    in_time = rows.time.edges_of(window) if rows.time else ()
+    conditions = [*in_time, *_having(rows, segment), *rows.shown_filters]
+    return f"select * from {rows.relation}\nwhere " + "\n  and ".join(conditions)
 
 
 class Breakdown:

@@ -21,6 +21,9 @@ class MonitoredRows:
     dialect: Dialect
     #: Gives FROM and WHERE for the rows that meet a condition, which may be None.
     from_clause: Callable[[str | None], str]
+    #: For SQL that a person is shown: the table, and the conditions that its settings put on the rows.
+    relation: str
+    shown_filters: Sequence[str]
     #: None for a table that is measured whole.
     time: TimeFilter | None
     zone: ZoneInfo
@@ -30,10 +33,9 @@ class MonitoredRows:
     #: Of these, only true categories may be named.
     unasked: Sequence[Column] = ()
 
-    def in_windows(self, windows: Sequence[Window], *conditions: str) -> str:
-        """FROM and WHERE for the rows of these windows that meet all the conditions."""
-        in_time = [self.time.within(windows)] if self.time else []
-        return self.from_clause(" and ".join([*in_time, *conditions]) or None)
+    def in_windows(self, windows: Sequence[Window]) -> str:
+        """FROM and WHERE for the rows of these windows."""
+        return self.from_clause(self.time.within(windows) if self.time else None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 
 from dq_dagster.model.cause import UpstreamCause
-from dq_dagster.model.finding import Finding, Restated
+from dq_dagster.model.finding import Finding
 from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 from dq_dagster.project.artifacts.manifest import Manifest, reachable
 from dq_dagster.project.lineage.names import mentioned_in
@@ -121,10 +121,4 @@ def _direction(finding: Finding) -> int:
     """1 if the finding speaks for more rows or a larger value, -1 for fewer or a smaller one, or else 0."""
     if finding.kind == "missing_window" or finding.metric == "freshness":
         return -1
-    bounds: Sequence[float | None] = (finding.expected_low, finding.expected_high)
-    if isinstance(finding.detail, Restated):
-        bounds = (finding.detail.before,)
-    usual = next((bound for bound in bounds if bound is not None), None)
-    if finding.value is None or usual is None:
-        return 0
-    return (finding.value > usual) - (finding.value < usual)
+    return (finding.excess > 0) - (finding.excess < 0)

@@ -1,6 +1,7 @@
 """A finding: one thing that is wrong with a table, as fields. Its sentence is made from them when it is read."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
@@ -311,6 +312,23 @@ class Finding:
     def explanations(self) -> tuple[str, ...]:
         """The causes for a reader, in two lines at most: where the deviation lies, and why."""
         return word_causes(self.causes, self.spread_evenly_over)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range that the value was held to. If it was compared with an earlier value, both ends are that."""
+        match self.detail:
+            case ChangedTooMuch(earlier=earlier) | Restated(before=earlier) | Compared(usual=earlier) if (
+                earlier is not None
+            ):
+                return earlier, earlier
+        low, high = self.expected_low, self.expected_high
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    @property
+    def excess(self) -> float:
+        """How far the value lies above its `limits`. It is negative below them, and 0 if there is no value."""
+        low, high = self.limits
+        return 0.0 if self.value is None else self.value - min(max(self.value, low), high)
 
     def overlaps(self, other: "Finding") -> bool:
         """Whether two findings' windows share some time. One without a window may be about any time."""

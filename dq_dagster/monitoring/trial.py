@@ -81,19 +81,11 @@ def _is_as_known(finding: Finding, known: Finding) -> bool:
         return False
     if finding.value is None or known.value is None:
         return finding.value == known.value
-    excess, known_excess = _measure_excess(finding), _measure_excess(known)
+    excess, known_excess = finding.excess, known.excess
     if excess * known_excess < 0:
         return False
     least = _LEAST_WORSENING * abs(known.value)
     return abs(excess) <= max(_FAR_WORSE * abs(known_excess), abs(known_excess) + least)
-
-
-def _measure_excess(finding: Finding) -> float:
-    """How far its value lies above what was expected. It is negative below that."""
-    value, low, high = finding.value or 0.0, finding.expected_low, finding.expected_high
-    if low is not None and value < low:
-        return value - low
-    return value - high if high is not None and value > high else 0.0
 
 
 def _plan(entrant: Entrant) -> TablePlan:

@@ -40,16 +40,24 @@ _PERSONAL_VALUE = re.compile(
             r"(?i:(?:stra(?:ss|ß)e|str\.|weg|gasse|straat|laan|gatan|platz|allee) \d)",
             r"(?i:\b(?:rue|calle|rua|via|ul\.) .*\d|^\d+,? (?:rue|calle|rua|via|avenue|avenida) )",
             r"^\d{3,},? [A-Z][a-z]+ [A-Z][a-z]+|\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b",
-            # A secret: a well-known prefix, or a long run in which letters and digits alternate.
+            # A text with a UUID in it.
+            r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}",
+            # A password mixes letters, digits and signs. A key may be of letters alone, whose case keeps changing.
+            r"^(?=\S*[a-z])(?=\S*\d)(?=\S*[!#$&*^])[^\s/=]{8,}$|(?:[A-Z]{1,3}[a-z]{1,2}){6}",
+            # A title and a name.
+            r"^(?:Mr|Mrs|Ms|Miss|Dr|Prof)\.? [A-Z]",
+        )
+    )
+)
+_SECRET = re.compile(
+    "|".join(
+        (
+            # A well-known prefix, or a long run in which letters and digits alternate.
             r"\b(?:[spr]k[_-](?:live|test|proj)|sk[_-]\w{6}|tok_\w{6}|whsec_)",
             r"\b(?:glpat-|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|eyJ)",
             r"-----BEGIN|^\$2[aby]\$|(?i:\bbearer \S|(?:password|secret|token|api_?key)\s*[=:])",
             r"(?i:[?&](?:key|sig|signature|auth|code)=)",
-            # A password mixes letters, digits and signs. A key may be of letters alone, whose case keeps changing.
-            r"^(?=\S*[a-z])(?=\S*\d)(?=\S*[!#$&*^])[^\s/=]{8,}$|(?:[A-Z]{1,3}[a-z]{1,2}){6}",
-            r"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z+/]*\d+[A-Za-z+/]){2}|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}",
-            # A title and a name.
-            r"^(?:Mr|Mrs|Ms|Miss|Dr|Prof)\.? [A-Z]",
+            r"(?=[A-Za-z0-9+/]{16})(?:[A-Za-z+/]*\d+[A-Za-z+/]){2}",
         )
     )
 )
@@ -120,11 +128,16 @@ def find_personal_values(column: str, rows_by_value: Mapping[str, int]) -> set[s
     return {value for value, look in looks.items() if look in certain}
 
 
+def holds_a_secret(text: str) -> bool:
+    """Whether some part of a text looks like a key or a token."""
+    return bool(_SECRET.search(text))
+
+
 @lru_cache(maxsize=65536)
 def _look_of(value: str) -> _Look | None:
     if _IDENTIFIER.fullmatch(value):
         return _Look.IDENTIFIER
-    if len(value) > LONGEST_CATEGORY or _PERSONAL_VALUE.search(value):
+    if len(value) > LONGEST_CATEGORY or _PERSONAL_VALUE.search(value) or holds_a_secret(value):
         return _Look.PERSONAL
     if _has_known_name(value):
         return _Look.PERSONAL if len(_split(value)) > 1 else _Look.ONE_NAME

@@ -61,10 +61,12 @@ class TimeFilter:
         """As `before`, but a row without a time is not known to be newer, and so stays."""
         return f"{self.before(instant)} or {self.sql} is null"
 
+    def edges_of(self, window: Window) -> tuple[str, str]:
+        """The two conditions that a window's rows meet."""
+        return f"{self.sql} >= {self.literal(window.start)}", self.before(window.end)
+
     def within(self, windows: Sequence[Window]) -> str:
-        ranges = [
-            f"{self.sql} >= {self.literal(start)} and {self.before(end)}" for start, end in joined(windows)
-        ]
+        ranges = [" and ".join(self.edges_of(window)) for window in joined(windows)]
         return ranges[0] if len(ranges) == 1 else "(" + " or ".join(f"({item})" for item in ranges) + ")"
 
     def position(self, windows: Sequence[Window]) -> str:

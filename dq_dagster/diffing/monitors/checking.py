@@ -99,7 +99,7 @@ class MonitorChecks:
         files = [file for text in texts if text and isinstance(file := parse_yaml(text), dict)]
         if not files:
             return project
-        declared = next(filter(None, (file.get("vars") for file in files)), {})
+        declared = next((file["vars"] for file in files if file.get("vars")), None) or {}
         production = project.with_options().seen_through(project.manifest)
         production.variables = production.variables.with_settings_from(declared)
         return production

@@ -7,12 +7,10 @@ from statistics import median
 from dq_dagster.explaining.question import ROW_COUNT, MonitoredRows, Quantity, Question
 from dq_dagster.model.finding import (
     BeyondBound,
-    ChangedTooMuch,
     Compared,
     Finding,
     Mismatch,
     NotFinite,
-    Restated,
     UnusualShare,
 )
 from dq_dagster.model.incident import window_of
@@ -24,15 +22,27 @@ from dq_dagster.monitoring.metrics.builtin import FRESHNESS
 from dq_dagster.monitoring.metrics.plan import Measure, MetricPlan
 from dq_dagster.monitoring.scan.queries import Scan
 from dq_dagster.monitoring.windows.schedule import calendar_of
+from dq_dagster.privacy.filters import may_show_filter
 from dq_dagster.privacy.policy import TablePolicy
+from dq_dagster.project.project import Project
+from dq_dagster.project.time_filter import enclosed
 from dq_dagster.warehouse.types import Column
 
+_HIDDEN_FILTER = "true /* Put dq_where here. It may hold a private value. */"
 
-def describe_rows(plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = ()) -> MonitoredRows:
+
+def describe_rows(
+    project: Project, plan: MetricPlan, policy: TablePolicy, by: Sequence[Column] = ()
+) -> MonitoredRows:
     """The table's rows, to be split by these columns, or else by its dimensions and its categories."""
+    filters = []
+    if where := (plan.table.settings.where or "").strip():
+        filters.append(enclosed(where) if may_show_filter(project, policy, where) else _HIDDEN_FILTER)
     return MonitoredRows(
         dialect=plan.dialect,
         from_clause=Scan(plan, ()).from_clause,
+        relation=plan.dialect.source(str(plan.table.relation)),
+        shown_filters=filters,
         time=None if plan.axis.is_whole else plan.axis.time,
         zone=calendar_of(plan.table.settings).zone,
         policy=policy,
@@ -69,7 +79,7 @@ class Asker:
             window=window,
             direction=direction,
             earlier=earlier,
-            overshoot=_overshoot_of(finding) if self._is_the_metric(quantity, finding) else 0.0,
+            overshoot=abs(finding.excess) if direction and self._is_the_metric(quantity, finding) else 0.0,
             breaks_limit=isinstance(finding.detail, BeyondBound | NotFinite) and direction > 0,
             within={self._dimensions[name]: value for name, value in (finding.dimension or {}).items()},
         )
@@ -106,7 +116,7 @@ class Asker:
         outwards = -1 if name in SMALLEST else 1
         if direction == -outwards:
             return None, 0
-        limit = _limits_of(finding)[outwards > 0]
+        limit = finding.limits[outwards > 0]
         return as_quantity(self._plan, measure, limit if math.isfinite(limit) else None), abs(direction)
 
     def _is_the_metric(self, quantity: Quantity, finding: Finding) -> bool:
@@ -129,24 +139,6 @@ def _spoils(earlier: Finding, finding: Finding) -> bool:
     return is_alike and (earlier.kind != "rule" or finding.kind == "rule")
 
 
-def _limits_of(finding: Finding) -> tuple[float, float]:
-    """The lowest and the highest value that would not have been reported."""
-    match finding.detail:
-        case ChangedTooMuch(earlier=earlier) | Restated(before=earlier) | Compared(usual=earlier) if (
-            earlier is not None
-        ):
-            return earlier, earlier
-    low, high = finding.expected_low, finding.expected_high
-    return -math.inf if low is None else low, math.inf if high is None else high
-
-
-def _overshoot_of(finding: Finding) -> float:
-    if finding.value is None or not _direction_of(finding):
-        return 0.0
-    low, high = _limits_of(finding)
-    return max(finding.value - high, low - finding.value, 0.0)
-
-
 def _direction_of(finding: Finding) -> int | None:
     """1 if the value is too high, -1 if too low, 0 if it has not clearly moved, and None if there is none."""
     if isinstance(finding.detail, NotFinite):
@@ -155,5 +147,4 @@ def _direction_of(finding: Finding) -> int | None:
         return None
     if isinstance(finding.detail, Compared) and not finding.detail.is_unusual:
         return 0
-    low, high = _limits_of(finding)
-    return (finding.value > high) - (finding.value < low)
+    return (finding.excess > 0) - (finding.excess < 0)

@@ -37,7 +37,7 @@ def add_row_causes(
             )
         else:
             unknown.append(at)
-    rows, asker = describe_rows(plan.metrics, plan.policy), Asker(plan.metrics, records)
+    rows, asker = describe_rows(run.context.project, plan.metrics, plan.policy), Asker(plan.metrics, records)
     try:
         with run.budget.spend(run.warehouse) as fetch:
             for at, found in answer_findings(rows, asker, [findings[at] for at in unknown], fetch):

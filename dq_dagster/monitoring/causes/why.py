@@ -127,7 +127,7 @@ class _Inquiry:
         self, context: RunContext, macros: Macros, table: Table, policy: TablePolicy, request: WhyRequest
     ) -> None:
         self._clock, self._table, self._policy, self._request = context.clock, table, policy, request
-        self._warehouse: Warehouse = macros.warehouse
+        self._project, self._warehouse = context.project, macros.warehouse
         columns = self._warehouse.columns(str(table.relation))
         self._fields = Fields(self._warehouse, str(table.relation), columns)
         plan_for = partial(plan_metrics, macros, columns=columns, policy=policy)
@@ -162,7 +162,8 @@ class _Inquiry:
             )
             about = f"{name}.{self._column}" if self._column else name
             return WhyResult(name, notes=(f"No finding is stored for {about} on {label}. {advice}",))
-        rows, asker = describe_rows(self._plan, self._policy, self._by), Asker(self._plan, stored)
+        rows = describe_rows(self._project, self._plan, self._policy, self._by)
+        asker = Asker(self._plan, stored)
         answers = (
             {}
             if is_gone

@@ -60,7 +60,7 @@ class Variables:
             *(layer for layer in scoped if isinstance(layer, Mapping)),
             overrides,
         ]
-        self._layers_of_settings = self._layers
+        self._layers_of_settings: Sequence[Mapping[str, Any]] = self._layers
         self._context = context
         #: Those of --vars.
         self.overrides = overrides

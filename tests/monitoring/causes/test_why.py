@@ -163,3 +163,21 @@ def test_without_a_stored_finding_it_points_to_metric(on_duckdb):
     result = dq_dagster.why("orders", **on_duckdb.options())
     assert result.findings == ()
     assert "give --metric" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("where", "is_shown"),
+    [
+        ("country <> 'okapi-land'", True),
+        ("country <> 'sk_live_okapi'", False),
+        ("country <> 'okapi-of-the-day'", False),
+        ("contact <> 'okapi@example.com'", False),
+    ],
+)
+def test_the_sql_of_a_cause_repeats_the_tables_filter_unless_it_holds_a_secret(on_duckdb, where, is_shown):
+    settings = {"where": where, "private_columns": ["contact"]}
+    result = ask(on_duckdb, shop.NULLS, "sum", settings, column="amount", vars={"salt": "okapi-of-the-day"})
+    [cause] = causes_of(result)
+
+    assert ("okapi" in json.dumps(result.to_dict())) == is_shown
+    assert on_duckdb.sql(cause.sql)
