@@ -131,6 +131,14 @@ class Tracker:
                 problem.is_lasting |= any(finding.lasting_since for finding in story.findings)
                 if _arose_later(window, story.lead):
                     problem.noticed_at = noticed_at
+            elif story.lead.causes:
+                self._renew_causes(story.lead)
+
+    def _renew_causes(self, finding: Finding) -> None:
+        """More may be known by now, as when a table upstream was measured after this one."""
+        for problem in self._problems:
+            if (problem.finding.id, problem.finding.value) == (finding.id, finding.value):
+                problem.finding = replace(problem.finding, causes=finding.causes)
 
     def _is_known(self, story: Story, keys: set[str], span: Window) -> bool:
         """A window that is measured again and is as wrong as before is no news."""

@@ -112,3 +112,14 @@ def test_an_alert_follows_from_trouble_upstream_unless_explaining_rules_that_out
 
     assert [name for name, _ in pager()[0]] == ["raw", "mart"]
     assert "Probably follows from raw" in web.pages[0]["text"]
+
+
+def test_an_open_incident_gains_a_table_upstream_that_was_measured_later(shop):
+    shop.spoil(0)
+    for table in ("mart", "raw", "mart"):
+        shop.run(0, select=[table])
+    [incident] = dq_dagster.read_incidents(select="mart", **shop.site.options())
+
+    assert named(cause for cause in incident.findings[0].causes if cause.kind == "upstream") == [
+        ("raw", "amount")
+    ]

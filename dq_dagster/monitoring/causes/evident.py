@@ -14,20 +14,30 @@ from dq_dagster.model.window import Window
 from dq_dagster.monitoring.causes.shares import has_lost_rows
 
 _LONGEST_DAY = timedelta(hours=25)
+#: Another segment is wider than a finding's own if it lacks this many times as many rows.
+_WIDER = 1.5
 
 
 def add_evident_cause(rows: MonitoredRows, finding: Finding, found: Answer) -> Answer:
-    """The answer with the finding's own gap first, unless the search has found an empty place of that kind too."""
+    """The answer with the finding's own gap first, unless the search has found that gap or a wider one."""
     window = found.question.window
     if (
         evident := _find_empty_hours(rows, finding, window) or _find_empty_segment(rows, finding, window)
     ) is None:
         return found
     alike = [cause for cause in found.causes if cause.kind == evident.kind]
-    if alike and (alike[0].is_empty if alike[0].kind == "hours" else alike[0].value == 0):
+    if alike and (alike[0].is_empty if alike[0].kind == "hours" else _says_as_much(alike[0], finding)):
         return found
     others = [cause for cause in found.causes if cause not in alike]
     return replace(found, causes=(evident, *others), spread_evenly_over=())
+
+
+def _says_as_much(found: SegmentCause, finding: Finding) -> bool:
+    """Not if it only names the same rows by another column, as the region of the one store that has stopped."""
+    detail = finding.detail
+    if found.value != 0 or not isinstance(detail, UnusualShare) or finding.column in found.where:
+        return found.value == 0
+    return (found.expected or 0) * (100 - detail.usual) > _WIDER * detail.total * detail.usual
 
 
 def _find_empty_hours(rows: MonitoredRows, finding: Finding, window: Window) -> HoursCause | None:

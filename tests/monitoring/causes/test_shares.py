@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.sales import Sales
 from tests.support.site import day
 
 TODAY = f"ts >= '{day(60)}'"
@@ -44,3 +45,15 @@ def test_a_gap_has_its_hours(duck):
 def test_a_change_in_one_segment_is_placed_there(duck, change, metric):
     found = find(duck, f"update visits set {change} where {TODAY} and channel = 'app'")
     assert [cause.where for cause in found[metric].causes] == [{"channel": "app"}]
+
+
+@pytest.mark.parametrize(
+    ("stores", "where"), [(["north"], {"store": "north"}), (["east", "west"], {"region": "coast"})]
+)
+def test_a_stopped_segment_is_named_by_another_column_only_if_that_says_more(duck, stores, where):
+    sales = Sales(duck)
+    sales.backfill(0)
+    findings = sales.next_day(lambda rows: rows[~rows.store.isin(stores)]).findings
+    [finding, *_] = [each for each in findings if each.metric == "value_percent"]
+
+    assert finding.causes[0].where == where
