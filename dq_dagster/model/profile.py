@@ -56,7 +56,7 @@ class Profile:
 
     def counts_the_same_as(self, other: "Profile") -> bool:
         def numbers(profile: Profile) -> NDArray[np.float64]:
-            hours = [] if profile.hours is None else profile.hours
+            hours = np.empty(0) if profile.hours is None else profile.hours
             return np.concatenate([[profile.rows], hours, profile.counts, profile.values], axis=None)
 
         return self.columns == other.columns and np.array_equal(numbers(self), numbers(other), equal_nan=True)

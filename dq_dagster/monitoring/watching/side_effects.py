@@ -145,7 +145,7 @@ def lacks_young_profiles(finding: Finding, records: Iterable[WindowRecord], habi
         is_late = record.window.end >= since and not (record.earlier_profile or record.is_troubled)
         if is_late and first is not None and first[0, 0] == record.rows:
             of_column = [series.column == finding.column for series in record.layout.series]
-            updated += differ(first[0], record.values[0])[of_column].any()
+            updated += bool(differ(first[0], record.values[0])[of_column].any())
     return updated >= _SHARES_FOR_A_HABIT
 
 
