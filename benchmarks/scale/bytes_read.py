@@ -37,6 +37,5 @@ def compare() -> None:
     runs = measure()
     ratios = [total / own for own, total in runs]
     print(f"\nBytes that a daily run reads, at BigQuery's sizes, over {RUNS} days")
-    print(
-        f"its own window: {runs[-1][0]:,}; with the profile and the watch: {min(ratios):.2f} to {max(ratios):.2f} times that"
-    )
+    multiples = f"{min(ratios):.2f} to {max(ratios):.2f} times that"
+    print(f"its own window: {runs[-1][0]:,}; with the profile and the watch: {multiples}")
