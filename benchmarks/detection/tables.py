@@ -1,4 +1,4 @@
-"""Real event tables, read from data packages on PyPI. docs/detection.md credits their sources."""
+"""Real event tables, read from data packages on PyPI. README.md credits their sources."""
 
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec

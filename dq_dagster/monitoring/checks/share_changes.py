@@ -15,6 +15,7 @@ from dq_dagster.model.series import ABSENCE_METRICS, VOLUME_METRICS
 from dq_dagster.model.share import HOURS, VALUE, Share
 from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.shares.band import deviance
+from dq_dagster.monitoring.detectors.shares.forecast import keep_possible
 from dq_dagster.monitoring.detectors.shares.look_back import OddShare, Teaching
 from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS, Memory
 
@@ -46,7 +47,7 @@ class ShareChange:
             return False
         is_outside = 100 * rows / total > bound if self.detail.is_rise else 100 * rows / total < bound
         # Once it has been back, chance in a small window must not start it again.
-        error = abs(deviance(rows, total, self.detail.usual / 100))
+        error = abs(deviance(rows, total, keep_possible(self.detail.usual / 100, total)))
         return is_outside and bool(not self.windows_back or error > 2 * PARAMETERS.least_error)
 
 

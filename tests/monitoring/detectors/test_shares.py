@@ -146,6 +146,13 @@ def test_values_that_come_and_go_are_no_news(apart, at_once):
     assert Profiled(windows).found() == []
 
 
+def test_many_small_values_that_each_have_their_day_are_no_news():
+    lead_times = np.random.default_rng(0).geometric(1 / 30, (120, 200))
+    windows = [Counter(f"arrival {number}" for number in at + lead_times[at]) for at in range(120)]
+
+    assert Profiled(windows).found(30) == []
+
+
 def test_a_column_of_months_follows_the_calendar():
     assert Profiled([{f"{day(at):%Y-%m}": 400} for at in range(70)]).found() == []
 

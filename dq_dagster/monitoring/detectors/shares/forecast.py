@@ -70,10 +70,11 @@ def forecast_shares(past: Past, memory: Memory) -> Forecasts:
     return Forecasts(each, lowest, highest)
 
 
-def keep_possible(shares: Floats, rows_seen: Floats | float) -> Floats:
+def keep_possible(shares: Floats | float, rows_seen: Floats | float) -> Floats:
     """What was never seen in so many rows is unlikely, but not impossible."""
     least = PARAMETERS.prior_rows / (rows_seen + 1)
-    return np.minimum(np.maximum(shares, least), 1 - least)
+    possible: Floats = np.minimum(np.maximum(shares, least), 1 - least)
+    return possible
 
 
 def _sum_earlier(values: Floats, step: int, count: int) -> Floats:

@@ -75,6 +75,7 @@ class Parameters:
     #: A key may repeat, a closed vocabulary may grow and a code may be of another form in this share of the rows.
     exceptions: float = 0.01
     #: Values come and go in a column if, at this many times, one with this share of the rows has come or gone.
+    #: To excuse a smaller value, those of half its size will do.
     turnover_times: int = 2
     turnover_share: float = 0.03
     #: A window with less than this share of its usual rows may have the mix of any day, as a holiday may.

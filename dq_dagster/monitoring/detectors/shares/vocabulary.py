@@ -80,9 +80,16 @@ def comes_and_goes(look_back: LookBack, column: int, codes: tuple[int, ...]) -> 
     np.minimum.at(first, values, numbers)
     np.maximum.at(last, values, numbers)
     times_seen = np.bincount(values, minlength=width)
-    is_large = add_up(values, rows / seen.totals[windows], width) >= PARAMETERS.turnover_share * times_seen
-    has_had_its_time = is_large & (times_seen > last - first) & (2 * times_seen >= PARAMETERS.least_windows)
+    sizes = add_up(values, rows / seen.totals[windows], width) / np.maximum(times_seen, 1)
+    is_judged = np.isin(seen.codes, codes)
+    if (2 * times_seen[is_judged] > look_back.memory.look_back).any():
+        return False
+    own_sizes = sizes[is_judged & (times_seen >= PARAMETERS.least_windows)]
+    is_alike = sizes >= np.min(own_sizes / 2, initial=PARAMETERS.turnover_share)
+    is_alike &= 2 * times_seen >= PARAMETERS.least_windows
+    # A value that skips windows has come or gone only if it was away for longer than it usually is.
+    presence = times_seen / np.maximum(last + 1 - first, 1)
+    shortest = np.where(presence < 1, PARAMETERS.least_windows / 2 / np.maximum(presence, 1 / length), 1)
+    has_come, has_gone = is_alike & (first >= shortest), is_alike & (length - 1 - last >= shortest)
     # A value that takes the place of another comes as that one goes, which is one time.
-    times = {*first[has_had_its_time].tolist(), *(last[has_had_its_time] + 1).tolist()} - {0, length}
-    is_lasting = 2 * times_seen[np.isin(seen.codes, codes)] > look_back.memory.look_back
-    return len(times) >= PARAMETERS.turnover_times and not is_lasting.any()
+    return len({*first[has_come].tolist(), *(last[has_gone] + 1).tolist()}) >= PARAMETERS.turnover_times
