@@ -14,7 +14,7 @@ GROUPS = {
     "busy": ("houses", "messages", "posts", "shop", "airline", "reviews"),
     # Many categories, rows that come in clusters, and holidays with a weekend's mix.
     "crowded": ("baskets", "babies", "riders", "kennedy"),
-    # Held out until the last round of tuning, and never used for the detector of shares.
+    # Held out until the last round of tuning.
     "busy-held-out": ("searches", "films", "bikes", "regional", "airports", "newark", "grocers"),
     # Never used to choose a rule or a constant. Tuning on them would spoil the only unbiased figure.
     "unseen": ("laguardia", "delta", "markets", "families", "commuters", "newborns"),

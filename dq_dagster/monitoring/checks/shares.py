@@ -10,13 +10,14 @@ from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, UnusualShare
 from dq_dagster.model.level import Expectation
 from dq_dagster.model.profile import Profile
 from dq_dagster.model.share import OF_VALUES, Share
+from dq_dagster.monitoring.checks.calendar_effects import follows_calendar
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.share_changes import (
     ShareChange,
     ShareChanges,
     teach_expectations,
 )
-from dq_dagster.monitoring.checks.share_excuses import follows_calendar, is_told_by
+from dq_dagster.monitoring.checks.share_excuses import is_told_by
 from dq_dagster.monitoring.detectors.auto import DEFAULT_THRESHOLD
 from dq_dagster.monitoring.detectors.lasting.change import LASTING
 from dq_dagster.monitoring.detectors.shares.detector import find_odd_shares

@@ -78,6 +78,8 @@ class Parameters:
     #: To excuse a smaller value, those of half its size will do.
     turnover_times: int = 2
     turnover_share: float = 0.03
+    #: It takes more times to excuse a value that has been there for most of the look-back.
+    turnover_times_for_old: int = 6
     #: A window with less than this share of its usual rows may have the mix of any day, as a holiday may.
     quiet_window: float = 0.75
     #: The lengths of the stretches of the day that are watched, in hours.

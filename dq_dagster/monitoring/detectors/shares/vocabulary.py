@@ -82,8 +82,6 @@ def comes_and_goes(look_back: LookBack, column: int, codes: tuple[int, ...]) -> 
     times_seen = np.bincount(values, minlength=width)
     sizes = add_up(values, rows / seen.totals[windows], width) / np.maximum(times_seen, 1)
     is_judged = np.isin(seen.codes, codes)
-    if (2 * times_seen[is_judged] > look_back.memory.look_back).any():
-        return False
     own_sizes = sizes[is_judged & (times_seen >= PARAMETERS.least_windows)]
     is_alike = sizes >= np.min(own_sizes / 2, initial=PARAMETERS.turnover_share)
     is_alike &= 2 * times_seen >= PARAMETERS.least_windows
@@ -92,4 +90,6 @@ def comes_and_goes(look_back: LookBack, column: int, codes: tuple[int, ...]) -> 
     shortest = np.where(presence < 1, PARAMETERS.least_windows / 2 / np.maximum(presence, 1 / length), 1)
     has_come, has_gone = is_alike & (first >= shortest), is_alike & (length - 1 - last >= shortest)
     # A value that takes the place of another comes as that one goes, which is one time.
-    return len({*first[has_come].tolist(), *(last[has_gone] + 1).tolist()}) >= PARAMETERS.turnover_times
+    times = len({*first[has_come].tolist(), *(last[has_gone] + 1).tolist()})
+    is_old = (2 * times_seen[is_judged] > look_back.memory.look_back).any()
+    return times >= (PARAMETERS.turnover_times_for_old if is_old else PARAMETERS.turnover_times)
