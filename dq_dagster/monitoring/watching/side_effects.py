@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dq_dagster.model.finding import Finding
-from dq_dagster.model.share import HOURS, OF_VALUES
+from dq_dagster.model.share import HOURS, OF_VALUES, OF_VALUES
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.watching.changes import SeriesChange, differ, find_changes, is_key
 from dq_dagster.monitoring.watching.habits import Habits
@@ -70,6 +70,12 @@ class SideEffects:
             record.restated_at or record.is_accepted or finding.column in record.layout.dimensions
         )
         if is_told_otherwise or finding.metric == HOURS:
+            return True
+        # A young window's rows go through their statuses. Late rows cannot account for more than their own number.
+        assert finding.share
+        first, now = (finding.share.count_in(each) for each in (record.earlier_profile, record.profile))
+        is_young = self._habits.present - record.window.end <= _YOUTH * self._habits.window_length
+        if is_young and finding.metric in OF_VALUES and abs(now[0] - first[0]) > abs(now[1] - first[1]):
             return True
         aged = (
             r for r in self._others if r.window != record.window and (r.earlier_profile or not r.findings)
