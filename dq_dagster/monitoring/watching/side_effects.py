@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dq_dagster.model.finding import Finding
-from dq_dagster.model.share import HOURS, OF_VALUES, OF_VALUES
+from dq_dagster.model.share import HOURS, OF_VALUES
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.watching.changes import SeriesChange, differ, find_changes, is_key
 from dq_dagster.monitoring.watching.habits import Habits
