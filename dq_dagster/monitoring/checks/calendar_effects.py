@@ -24,6 +24,7 @@ _MOST_PERIODS = 3
 #: The numbers of months, quarters and weeks, in whichever month a company's year begins.
 _NUMBERS_OF_PERIODS = range(1, 54)
 _STATISTICS = ("min", "max", "avg", "sum", "stddev", "variance")
+_LENGTHS = ("min_length", "max_length", "avg_length")
 #: Clocks are changed in these months.
 _DAYLIGHT_SAVING = (3, 4, 9, 10, 11)
 
@@ -45,15 +46,18 @@ def follows_calendar(
 
 
 def is_turn_of_a_period(finding: Finding, record: WindowRecord) -> bool:
-    """Whether an anomaly is about the numbers of a column that holds the window's own month, year or the like."""
-    if finding.metric not in _STATISTICS or not _NAME_OF_A_PERIOD.search(finding.column or ""):
+    """Whether an anomaly is about a column that holds the window's own month, year or the like."""
+    if finding.metric not in (*_STATISTICS, *_LENGTHS) or not _NAME_OF_A_PERIOD.search(finding.column or ""):
         return False
     values = dict(zip(record.layout.series, record.values[0].tolist(), strict=True))
+    # The column's time zone may not be the table's, so the days next to the window count too.
+    days = [edge + timedelta(days=shift) for edge in record.window for shift in (-1, 0, 1)]
+    if finding.metric in _LENGTHS:
+        lengths = {values.get(Series(finding.column, metric)) for metric in ("min_length", "max_length")}
+        return lengths <= {len(day.strftime(each)) for day in days for each in ("%B", "%B %Y")}
     low, high = (values.get(Series(finding.column, metric)) for metric in ("min", "max"))
     if low == high and low in _NUMBERS_OF_PERIODS:
         return True
-    # The column's time zone may not be the table's, so the days next to the window count too.
-    days = [edge + timedelta(days=shift) for edge in record.window for shift in (-1, 0, 1)]
     formats = ("%Y", "%Y%m", "%Y%m%d", "%G%V", "%m", "%V", "%d", "%j")
     numbers = {int(day.strftime(each)) for day in days for each in formats}
     return {low, high} <= numbers | {(day.month + 2) // 3 for day in days}

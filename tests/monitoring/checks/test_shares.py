@@ -172,7 +172,8 @@ def test_columns_that_follow_the_calendar_may_turn_but_not_go_wrong(duck):
     duck.sql("""
         create table t as
         select "at", year("at") as year, month("at") as orderMonth, quarter("at" + interval 1 month) as fiscal_quarter,
-               week("at") as week, strftime("at", '%Y%m')::int as ym, strftime("at", '%Y-%m') as billed
+               week("at") as week, strftime("at", '%Y%m')::int as ym, monthname("at") as month_name,
+               strftime("at", '%Y-%m') as billed
         from generate_series(timestamp '2025-12-02', timestamp '2026-02-05 23:00', interval 1 hour) times("at")""")
     duck.sql("""update t set orderMonth = 200 where "at" >= '2026-02-05'""")
     duck.monitor("t", time_filter="at")

@@ -182,6 +182,18 @@ class TestTheHoursOfTheDay:
 
         assert found == {60: [f"the times in at are {words} than usual"]}
 
+    @pytest.mark.parametrize(("shift", "words"), [(8, "8 hours later"), (-6, "6 hours earlier")])
+    def test_a_shifted_clock_in_a_table_that_is_busy_all_night(self, shift, words):
+        around_the_clock = (
+            np.array([6, 3, 3, 2, 1, 1, 2, 3, 4, 3, 4, 4, 5, 4, 4, 5, 5, 6, 6, 6, 6, 6, 6, 5]) / 100
+        )
+        hours = np.random.default_rng(0).multinomial(350, around_the_clock, 61)
+        hours[-1] = np.roll(hours[-1], shift)
+
+        assert Profiled(draw(61, 350), hours=hours).messages() == {
+            60: [f"the times in at are {words} than usual"]
+        }
+
     @pytest.mark.parametrize("shift", [1, -1])
     def test_daylight_saving_in_march_is_no_shift(self, shift):
         assert self.messages(lambda hours: np.roll(hours, shift, axis=1), days=20) == {}

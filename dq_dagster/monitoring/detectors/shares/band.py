@@ -113,15 +113,15 @@ def learn_band(past: Past, memory: Memory, demands: Demands) -> Band:
     growth = max(total / totals.mean(), 1) if len(totals) else 1
     scale = demands.strictness * np.sqrt(1 + (spreads**2 - 1) * growth)
     if_absent = -deviance(0, total, forecasts.lowest[-1]) / scale
-    for_absence = max(_share_out(demands.chance, if_absent), PARAMETERS.absence_margin * _record_of(ended))
+    for_absence = max(_share_out(demands.chance, if_absent), PARAMETERS.absence_margin * record_of(ended))
     least = demands.chance * (PARAMETERS.mix_margin if len(spreads) > 1 else 1)
     return Band(
         total,
         forecasts.lowest[-1],
         forecasts.highest[-1],
         for_absence=scale * np.sqrt(np.maximum(for_absence**2 - absences[-1:].sum(axis=0) ** 2, 0)),
-        for_fall=scale * max(least, PARAMETERS.move_margin * _record_of(-errors)),
-        for_rise=scale * max(least, PARAMETERS.move_margin * _record_of(errors)),
+        for_fall=scale * max(least, PARAMETERS.move_margin * record_of(-errors)),
+        for_rise=scale * max(least, PARAMETERS.move_margin * record_of(errors)),
         demands=demands,
     )
 
@@ -156,7 +156,7 @@ def _add_up_absences(errors: Floats, is_absent: Flags) -> Floats:
     return lengths
 
 
-def _record_of(errors: Floats) -> float:
+def record_of(errors: Floats) -> float:
     """The record among the windows, each of which counts with its largest error."""
     ranked = np.sort(errors.max(axis=1, initial=0))
     return float(ranked[-PARAMETERS.record_rank]) if len(ranked) >= PARAMETERS.record_rank else 0.0

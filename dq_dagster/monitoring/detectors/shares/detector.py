@@ -8,7 +8,7 @@ from dq_dagster.model.profile import SEPARATORS
 from dq_dagster.model.share import COMMONEST, FORMATS, HOURS, OF_VALUES, REPEATS, VALUE, WHOLE, Share
 from dq_dagster.monitoring.detectors.shares.band import deviance
 from dq_dagster.monitoring.detectors.shares.forecast import keep_possible
-from dq_dagster.monitoring.detectors.shares.hours import describe_hours
+from dq_dagster.monitoring.detectors.shares.hours import describe_hours, find_shifted_clock
 from dq_dagster.monitoring.detectors.shares.look_back import LookBack, OddShare
 from dq_dagster.monitoring.detectors.shares.parameters import PARAMETERS
 from dq_dagster.monitoring.detectors.shares.tallies import Question
@@ -31,6 +31,9 @@ def find_odd_shares(look_back: LookBack) -> list[OddShare]:
             ),
             *(odd for question in _find_suspects(look_back) for odd in _judge_question(look_back, question)),
         ]
+        if all(odd.share.metric != HOURS for odd in found):
+            of_hours = (question for question in tallies.questions if question.metric == HOURS)
+            found += filter(None, (find_shifted_clock(look_back, question) for question in of_hours))
     return [
         odd
         for odd in found

@@ -82,6 +82,8 @@ class Parameters:
     turnover_times_for_old: int = 6
     #: A window with less than this share of its usual rows may have the mix of any day, as a holiday may.
     quiet_window: float = 0.75
+    #: Where no stretch is odd by itself, the day must have moved by this many hours. A weekend moves it by fewer.
+    least_shift: int = 4
     #: The lengths of the stretches of the day that are watched, in hours.
     hour_spans: tuple[int, ...] = (1, 2, 3, 4, 6, 9)
 
