@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dq_dagster.diffing.causes.segments import find_causes
 from dq_dagster.diffing.checklist.checks import run_check
 from dq_dagster.diffing.checklist.file import BrokenCheck, Check
 from dq_dagster.diffing.comparison import Comparison
@@ -77,6 +76,9 @@ def run_diff(
                 pair = comparison.table(model.id, scope_of(model.id))
                 model = determinism.explain(with_newer_rows(model, pair, comparison.settings(model.id)))
                 if seeks_causes and model.values and pair.is_on_both_sides:
+                    # It imports numpy, which a diff without differences never needs.
+                    from dq_dagster.diffing.causes.segments import find_causes
+
                     model = replace(model, causes=find_causes(pair, names_rare_values=request.samples > 0))
         except Exception:
             # Any SQL at all is read here, and a fault in explaining a result must not cost the result.

@@ -4,11 +4,14 @@ They read no rows. The warehouse is asked only for the columns of the models on 
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import cache, cached_property
 from itertools import chain
+from operator import itemgetter
 
 from dq_dagster.errors import DqError, WarehouseError
 from dq_dagster.explaining.code_causes import CodeCauses
@@ -83,9 +86,10 @@ class LineageCauses:
             return list(findings)
         span = Window(min(window.start for window in windows), max(window.end for window in windows))
         find_code_causes = self._prepare_code_causes(table, baseline, span, min(windows))
-        of_ancestors = list(self._read_findings_upstream(table, span))
+        upstream_near = _index_by_time(self._read_findings_upstream(table, span))
 
         def explain(finding: Finding) -> Finding:
+            of_ancestors = upstream_near(finding)
             origins = self._upstream.find_origins(finding, of_ancestors) if of_ancestors else []
             # The table upstream may have been mended since the finding was stored.
             stored = next((cause for cause in finding.causes if cause.kind == "upstream"), None)
@@ -121,6 +125,7 @@ class LineageCauses:
             stored = tx.periods.findings(table.id, baseline.definition, searched)
             watch = tx.watches.read(table.id, baseline.watch_key)
         in_use, judged_now = watch.code_in_use if watch else (), self._judged_now(table.id)
+        good_windows = cache(lambda column: _list_good_windows(column, stored, judged_now))
 
         def find(finding: Finding) -> Sequence[CodeCause]:
             window = window_of(finding)
@@ -129,7 +134,7 @@ class LineageCauses:
                 # It was just as wrong before, so code that has changed since is not why.
                 if (known.id, known.value) == (finding.id, finding.value):
                     return [cause for cause in known.causes if cause.kind == "code"]
-            last_good = _find_last_good_code(finding, window, in_use, stored, judged_now)
+            last_good = _find_last_good_code(finding, window, in_use, stored, good_windows(finding.column))
             if last_good is None or last_good.digest == self._code.digest(table.id):
                 return []
             causes = self._compare_with(last_good.revision)
@@ -179,31 +184,47 @@ class LineageCauses:
         return []
 
 
+def _index_by_time(findings: Iterable[Finding]) -> Callable[[Finding], list[Finding]]:
+    """A quick way to those of the findings whose windows may overlap another finding's, in the order given."""
+    dated = sorted(((window, at, each) for at, each in enumerate(findings) if (window := window_of(each))))
+    starts = [window.start for window, _, _ in dated]
+    longest = max((window.end - window.start for window, _, _ in dated), default=timedelta(0))
+
+    def find_near(finding: Finding) -> list[Finding]:
+        window = window_of(finding)
+        assert window
+        near = dated[bisect_left(starts, window.start - longest) : bisect_left(starts, window.end)]
+        return [each for _, _, each in sorted(near, key=itemgetter(1))]
+
+    return find_near
+
+
+def _list_good_windows(column: str | None, *findings: WindowFindings) -> list[Window]:
+    """The windows in which a column was sound, when they were stored or in this run. The oldest comes first."""
+    return sorted({window for each in findings for window in each if _is_good(each, window, column)})
+
+
+def _is_good(findings: WindowFindings, window: Window, column: str | None) -> bool:
+    return window in findings and all(finding.column != column for finding in findings[window])
+
+
 def _find_last_good_code(
     finding: Finding,
     window: Window,
     in_use: Sequence[CodeInUse],
     stored: WindowFindings,
-    judged_now: WindowFindings,
+    good: Sequence[Window],
 ) -> CodeInUse | None:
     """The code of the last window in which the finding's column was sound. None if it is today's or not known."""
     if finding.kind == "restated":
         # The last run saw the window as it was, however long ago it was first judged.
         return in_use[-1] if in_use else None
-
-    def is_good(windows: WindowFindings, each: Window) -> bool:
-        return each in windows and all(other.column != finding.column for other in windows[each])
-
-    earlier = {each for each in (*stored, *judged_now) if each < window}
     # A window that passed before its table was rebuilt is its own last good one. A comparison is with earlier ones.
-    for each in sorted(earlier if finding.kind == "comparison" else {*earlier, window}, reverse=True):
-        if is_good(stored, each):
-            return next(
-                (code for code in reversed(in_use) if not code.since or code.since <= each.start), None
-            )
-        if is_good(judged_now, each):
-            break
-    return None
+    count = (bisect_left if finding.kind == "comparison" else bisect_right)(good, window)
+    if not (count and _is_good(stored, good[count - 1], finding.column)):
+        return None
+    start = good[count - 1].start
+    return next((code for code in reversed(in_use) if not code.since or code.since <= start), None)
 
 
 def _dependence_of(finding: Finding, table: Table) -> Dependence:

@@ -79,8 +79,10 @@ def test_a_run_that_cannot_start_says_why_without_a_traceback(shop):
 
 def test_a_dry_run_prints_sql_that_runs(shop):
     sql = shop.dq("run", *DAY, "--dry-run", "--select", "orders").stdout
+    _undated, metrics, *profiles = map(shop.sql, sql.split(";\n\n"))
 
-    assert [row[1] for row in sorted(shop.sql(sql))] == [*H, 41]
+    assert [row[1] for row in sorted(metrics)] == [*H, 41]
+    assert sum(row[2] for rows in profiles for row in rows if row[1] == 0) == sum(H) + 41
     assert not shop.metrics()
 
 

@@ -114,7 +114,7 @@ def test_bad_days_missed_runs_and_a_dropped_table(duck, screens):
     duck.daily("orders", [100], first=34)
     terminal, check, reasons = screens.run(35, "pass", exit_code=0)
     assert "40 rows" not in terminal
-    assert all("6 Feb is still short" in text for text in (terminal, check.description, reasons))
+    assert all("3 Feb and 6 Feb are still short" in text for text in (terminal, check.description, reasons))
 
     duck.sql("alter table orders rename to elsewhere")
     screens.run(35, "error", exit_code=2)

@@ -7,6 +7,7 @@ import pytest
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.model.series import Series
+from dq_dagster.model.share import COMMONEST, FORMATS, REPEATS
 from dq_dagster.monitoring.metrics.builtin import METRICS, ORPHANS_PERCENT
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.privacy.policy import COUNTS_AND_RATES, STATISTICS
@@ -61,7 +62,9 @@ def shop(tmp_path):
 
 
 def test_every_built_in_metric_is_known_as_a_count_or_as_a_statistic():
-    assert {*METRICS, ORPHANS_PERCENT.name} == COUNTS_AND_RATES | STATISTICS | {"freshness"}
+    assert {*METRICS, ORPHANS_PERCENT.name, REPEATS, COMMONEST, *FORMATS} == COUNTS_AND_RATES | STATISTICS | {
+        "freshness"
+    }
 
 
 @pytest.mark.parametrize("is_parent_readable", [True, False])

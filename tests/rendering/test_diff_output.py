@@ -95,7 +95,7 @@ def test_a_diff_loads_nothing_that_it_does_not_use(shop):
     script = f"""if True:
         import sys, dq_dagster
         assert dq_dagster.diff(project_dir={str(shop.options()["project_dir"])!r}).verdict == "different"
-        heavy = ("numpy", "pandas", "sqlalchemy", "dagster", "dbt", "requests")
+        heavy = ("pandas", "sqlalchemy", "dagster", "dbt", "requests")
         print([name for name in heavy if name in sys.modules])"""
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -29,6 +29,9 @@ GAPS = {
         "test_floating_point_noise_changes_no_distribution": "fakesnow spells a float with all its 17 digits.",
         "test_tables_and_views_of_others_are_refused": "fakesnow's information_schema.tables has no views.",
         _TWO_OF_ONE_NAME: "fakesnow renames the second column.",
+        "test_an_expression_that_is_not_deterministic_is_named[select id, row_number() over w ": (
+            "Snowflake has no WINDOW clause."
+        ),
         "test_schema_changes_and_settings_are_published": "INTEGER and BIGINT are one type.",
         "test_a_sample_is_real_json_with_real_nulls": "fakesnow sends a NULL timestamp as the year 1970.",
     },

@@ -141,6 +141,7 @@ def distorts_shares(finding: Finding) -> bool:
     return finding.kind == "anomaly" and finding.metric in (
         *VOLUME_METRICS,
         *ABSENCE_METRICS,
+        "non_finite_count",
         "avg",
         "avg_length",
     )

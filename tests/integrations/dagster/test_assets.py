@@ -51,7 +51,7 @@ def test_a_backfill_is_one_run_with_a_result_for_each_partition(shop, instance):
         event.materialization.metadata.get("reason") for event in result.get_asset_materialization_events()
     ]
     assert (reasons[0], reasons[2]) == (None, None)
-    assert reasons[1].value.startswith("41 rows; the rule is at least 50 · 41 rows; ")
+    assert reasons[1].value == "41 rows; the rule is at least 50"
 
     # A failed check shows the metric, its range and a chart.
     rule, anomaly = (each for each in result.get_asset_check_evaluations() if not each.passed)

@@ -17,7 +17,9 @@ HOSTILE = "<img src=x onerror=alert(1)></script>&#"
 def build_shop(site):
     ruled(site, "orders", [*H, 2], metrics_groups=None, dimensions=["country"], owners=["ann@example.com"])
     site.sql(
-        f"""insert into orders select "at", id, amount, 'NZ' from orders where id < 10 and "at"::date <> '{day(25)}'"""
+        f"""insert into orders
+            select "at" - interval 1 second, id, amount, case when "at"::date = '{day(25)}' then country else 'NZ' end
+            from orders where id < 10"""
     )
     ruled(site, "steady", [*H, 100], owners=["bo@example.com"])
     ruled(site, "forgotten", H)
