@@ -1,4 +1,4 @@
-"""python -m benchmarks.causes STUDY, from the repository's root. docs/causes.md has the results."""
+"""python -m benchmarks.causes STUDY, from the repository's root. docs/benchmarks.md has the results."""
 
 import argparse
 from pathlib import Path

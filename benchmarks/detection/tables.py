@@ -20,7 +20,7 @@ GROUPS = {
     "unseen": ("laguardia", "delta", "markets", "families", "commuters", "newborns"),
     # Tiny tables and closed seasons.
     "hard": ("force", "coupons", "storms", "cities", "calls", "interviews"),
-    # Of the same kinds, but never tuned on.
+    # Of the same kinds. Only the rule for long silences was chosen with these in view.
     "held-out": ("matches", "surveys", "water", "stocks", "transit"),
 }
 KEY = "row_id"

@@ -166,6 +166,8 @@ def write_project(folder: Path, target: dict[str, Any]) -> None:
         "profiles.yml": {"bench": {"target": "bench", "outputs": {"bench": target}}},
         "models/sources.yml": {"sources": [{**source, "tables": [{"name": table} for table in TABLES]}]},
     }
+    # A history from the last time may belong to another server.
+    shutil.rmtree(folder / ".dq", ignore_errors=True)
     (folder / "models").mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).write_text(yaml.safe_dump(content))

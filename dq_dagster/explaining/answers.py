@@ -28,6 +28,8 @@ from dq_dagster.wording.numbers import Unit
 _KINDS_OF_CATEGORIES = (Kind.TEXT, Kind.SCALAR, Kind.BOOLEAN, Kind.INTEGER)
 #: Some engines allow only 64 grouping sets. The columns with the fewest values are taken.
 MOST_COLUMNS = 40
+#: They are chosen from so many. Counting the values of each takes a hash table, and hundreds take gigabytes.
+_MOST_CANDIDATES = 120
 #: A column that was asked for may have this many values in a window.
 MOST_ASKED_VALUES = 10_000
 #: Of a segment and a stretch of hours, the weaker is dropped if it has less than this much of the other's gain.
@@ -85,7 +87,7 @@ def _choose_columns(rows: MonitoredRows, question: Question, fetch: Fetch) -> di
         for column in rows.unasked
         if column.kind is kind and column not in rows.asked and may_hold_categories(rows.policy, column.name)
     ]
-    if not (columns := [*rows.asked, *unasked][: rows.dialect.max_select_items]):
+    if not (columns := [*rows.asked, *unasked[:_MOST_CANDIDATES]]):
         return {}
     [counts] = fetch(count_values(rows, columns, question.windows))
     sizes = {
