@@ -10,7 +10,7 @@ from dq_dagster.model.notice import Notice
 def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
     """Order notices so that each likely origin is followed by the tables that are built from it.
 
-    Endings come last.
+    Endings come last, by name, as tables are stored in whichever order their threads finish.
     """
     alerts = [notice for notice in notices if notice.event != "resolved"]
     troubled = {notice.subject.id for notice in alerts}
@@ -32,7 +32,7 @@ def by_lineage(notices: Sequence[Notice]) -> list[Notice]:
         family = families.setdefault(origin.id if origin else notice.subject.id, [])
         family.append(replace(notice, origin=origin and (origin.id, origin.name)))
     in_order = sorted(families.values(), key=lambda family: min(map(urgency, family)))
-    endings = [notice for notice in notices if notice.event == "resolved"]
+    endings = sorted((n for n in notices if n.event == "resolved"), key=lambda notice: notice.subject.name)
     return [*(notice for family in in_order for notice in family), *endings]
 
 
