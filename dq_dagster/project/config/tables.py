@@ -85,6 +85,7 @@ def keys_on(node: Node) -> list[tuple[str, str, WrittenSetting]]:
         (prefix, name.removeprefix(f"{prefix}_"), WrittenSetting(f"{place}.{name}", value))
         for place, values in (("meta", meta_of(node)), ("config", node.get("config") or {}))
         for name, value in values.items()
+        if name.startswith(PREFIXES)
         for prefix in PREFIXES
         if name.startswith(f"{prefix}_")
     ]
