@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 
 import dq_dagster
-from benchmarks.causes.project import holding
+from benchmarks.one_table import holding
 
 _METRICS = {"table": [{"stall_rate": {"sql": "sum(stalled) * 1.0 / sum(viewers)"}}]}
 

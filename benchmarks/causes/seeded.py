@@ -7,9 +7,9 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 import dq_dagster
-from benchmarks.causes.project import holding
 from benchmarks.detection import faults, incidents, tables
 from benchmarks.detection.incidents import DAY, Incident
+from benchmarks.one_table import holding
 
 #: The metric whose move each kind of fault is asked to explain. For text, `avg` stands for `avg_length`.
 _METRICS = {

@@ -4,8 +4,8 @@ import json
 import sys
 from datetime import date, timedelta
 
-from benchmarks.causes.project import holding
 from benchmarks.harness import PROGRAMS, Contender, race
+from benchmarks.one_table import holding
 
 _FIRST_DAY = date(2026, 1, 1)
 #: How many values each categorical column has.
