@@ -9,6 +9,7 @@ from dq_dagster.model.finding import AT_A_NEW_LEVEL, Finding, Unusual
 from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.results import Outcome
 from dq_dagster.monitoring.checks.empty_windows import EmptyWindows
+from dq_dagster.monitoring.checks.period_columns import PeriodColumns
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
 from dq_dagster.monitoring.detectors.classic import MIN_HISTORY
 from dq_dagster.monitoring.detectors.lasting.follower import ChangeFollower, Labels, Outlier
@@ -58,6 +59,7 @@ class _Anomalies:
         self._timeline = timeline
         self._values = self._timeline.values
         self._empty_windows = EmptyWindows(subject, self._values, detectors[0], expectations)
+        self._period_columns = PeriodColumns(subject, self._values, detectors, expectations)
         units = [measure.unit for measure in subject.grid.plan.measures]
         self._floors = np.array([-np.inf if unit in (Unit.VALUE, Unit.TIME) else 0.0 for unit in units])
         self._ceilings = np.array([100.0 if unit is Unit.PERCENT else np.inf for unit in units])
@@ -97,6 +99,8 @@ class _Anomalies:
                 return found
             return Detection(self._unexpected([found] if found else []), bands=bands)
         findings = [self._report(window, outlier) for outlier in reading.outliers]
+        if bands is not None:
+            findings = self._period_columns.judge(window, findings, bands)
         findings += self._find_lost_values(window, reading.bands, of_filled)
         return None if bands is None else Detection(self._unexpected(findings), reading.departures, bands)
 

@@ -12,7 +12,6 @@ from dq_dagster.model.results import Outcome, WindowResult, outcome_of
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import WindowRecord
 from dq_dagster.monitoring.checks.anomalies import Detection, detect
-from dq_dagster.monitoring.checks.calendar_effects import is_turn_of_a_period
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules, skip_unmeasured_segments
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
@@ -64,10 +63,6 @@ def judge(
         detectors = of_total if subjects[0].segment is None else of_segments
         for subject, at, found in _detect(subjects, detectors, expectations):
             _add_detection(verdicts[at], grid.places(subject.segment)[at], subject, found)
-    for verdict in verdicts.values() if of_total[0].name == "auto" else ():
-        verdict.anomalies = [
-            each for each in verdict.anomalies if not is_turn_of_a_period(each, verdict.record)
-        ]
     detected = {at: each.anomalies for at, each in verdicts.items() if isinstance(each.of_total, Detection)}
     for at, findings in check_shares(grid, detected, of_total[0].look_back, expectations):
         verdicts[at].anomalies += findings

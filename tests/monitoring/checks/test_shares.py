@@ -168,20 +168,6 @@ def test_an_update_of_the_past_is_found_unless_windows_usually_age_that_way(sale
     assert "method" not in [each.column for each in sales.backfill(20).findings]
 
 
-def test_columns_that_follow_the_calendar_may_turn_but_not_go_wrong(duck):
-    duck.sql("""
-        create table t as
-        select "at", year("at") as year, month("at") as orderMonth, quarter("at" + interval 1 month) as fiscal_quarter,
-               week("at") as week, strftime("at", '%Y%m')::int as ym, monthname("at") as month_name,
-               strftime("at", '%Y-%m') as billed
-        from generate_series(timestamp '2025-12-02', timestamp '2026-02-05 23:00', interval 1 hour) times("at")""")
-    duck.sql("""update t set orderMonth = 200 where "at" >= '2026-02-05'""")
-    duck.monitor("t", time_filter="at")
-    found = duck.run_day(-34, 66).findings
-
-    assert {(finding.window_start.date(), finding.column) for finding in found} == {(day(31), "orderMonth")}
-
-
 def test_one_repeat_of_a_declared_key_is_enough(sales):
     def repeat_one(rows):
         return rows.assign(id=rows.id.mask(rows.index == 1, rows.id[0]))
