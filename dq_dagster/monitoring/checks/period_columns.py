@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from dq_dagster.model.finding import Finding, Unusual
 from dq_dagster.model.level import Expectation
@@ -81,7 +81,7 @@ class _PeriodColumn:
         self._filled = np.flatnonzero(~np.isnan(self._values).any(axis=1))
         #: [window, calendar]
         self._fits = np.zeros((len(values), len(self._numbers_in(0))), bool)
-        for window in self._filled:
+        for window in self._filled.tolist():
             self._fits[window] = self._fit(window)
 
     def judge(self, window: int, findings: list[Finding], bands: Floats) -> list[Finding]:
@@ -160,7 +160,7 @@ def _numbers_of_days(first: date, last: date, *, of_names: bool) -> Floats:
     days = [first + _DAY * later for later in range((last - first).days + 1)]
     if of_names:
         return np.array([[len(day.strftime(form)) for day in days] for form in _NAME_FORMATS], float)
-    numbers = [[int(day.strftime(form)) for day in days] for form in _NUMBER_FORMATS]
+    numbers: list[ArrayLike] = [[int(day.strftime(form)) for day in days] for form in _NUMBER_FORMATS]
     # Some count the week of 1 January as the first, however short it is. Others count whole weeks from that day.
     for form, first_weekday in (("%U", SUNDAY), ("%W", MONDAY)):
         numbers.append(
