@@ -101,11 +101,11 @@ class Periods(Section):
     def read_every_grain(
         self, table_id: str, definition: str, start: datetime | None = None, end: datetime | None = None
     ) -> list[DatedRecord]:
-        """The windows that start in [start, end), oldest first.
+        """The windows that start in [start, end), oldest first and without their profiles.
 
         A day may be stored both as a day and as an explicit window. Then a verdict counts before a later look-back.
         """
-        query = self._windows_of(table_id, _c.grain, _c.measured_at).where(
+        query = self._windows_of(table_id, _c.grain, _c.measured_at, with_profile=False).where(
             _c.definition == definition,
             *([_c.window_start >= start.timestamp()] if start else []),
             *([_c.window_start < end.timestamp()] if end else []),
@@ -138,7 +138,9 @@ class Periods(Section):
 
     def last_series(self, table_id: str, definition: str) -> tuple[Series, ...]:
         """What was measured in the newest window of the last run that gave a verdict."""
-        query = self._windows_of(table_id).where(_HAS_VERDICT, _c.definition == definition)
+        query = self._windows_of(table_id, with_profile=False).where(
+            _HAS_VERDICT, _c.definition == definition
+        )
         query = query.order_by(_c.measured_at.desc(), _c.window_start.desc())
         return next((r.layout.series for r in self._records(self._rows(query.limit(1)))), ())
 
@@ -164,7 +166,7 @@ class Periods(Section):
     def _records(self, rows: list[Any]) -> list[WindowRecord]:
         return [record for _, record in records_of(self._connection, rows)]
 
-    def _windows_of(self, table_id: str, *more: Any, with_bands: bool = False) -> Select[Any]:
+    def _windows_of(self, table_id: str, *more: Any, **parts: bool) -> Select[Any]:
         """A query for a table's windows, without the look-back windows from before its first row."""
-        query = self._select(schema.windows, *record_columns(with_bands=with_bands), *more)
+        query = self._select(schema.windows, *record_columns(**parts), *more)
         return query.where(_c.table_id == table_id, _c.begun | _HAS_VERDICT)

@@ -32,12 +32,13 @@ _FINDINGS = tuple[Finding, ...]
 _LAYOUTS = select(schema.layouts).where(schema.layouts.c.id.in_(bindparam("ids")))
 
 
-def record_columns(*, with_bands: bool = False) -> tuple[Any, ...]:
+def record_columns(*, with_bands: bool = False, with_profile: bool = True) -> tuple[Any, ...]:
     """What a query must select first for `records_of`."""
     return (
         *(_c.window_start, _c.window_end, _c.layout_id, _c.numbers, _c.earlier_numbers),
         _c.bands if with_bands else null(),
-        *(_c.segments, _c.left_out, _c.complete, _c.begun, _c.status, _c.findings, _c.details, _c.profile),
+        *(_c.segments, _c.left_out, _c.complete, _c.begun, _c.status, _c.findings, _c.details),
+        _c.profile if with_profile else null(),
     )
 
 

@@ -20,7 +20,7 @@ from dq_dagster.monitoring.detectors.tuning import CLASSIC_LEAST_WINDOWS
 from dq_dagster.monitoring.metrics.builtin import unit_of
 from dq_dagster.monitoring.readings import PresentDefinition
 from dq_dagster.publishing.alerts import PublishedAlert
-from dq_dagster.publishing.subjects import PublishedTable, encode_key, in_utc, row_id, row_ids
+from dq_dagster.publishing.subjects import PublishedTable, in_utc, join_key, row_id, row_ids
 from dq_dagster.warehouse.blocks import Block
 from dq_dagster.warehouse.connection import Row
 from dq_dagster.warehouse.writer import Batch
@@ -44,7 +44,7 @@ class _PublishedSeries:
         self.positions = np.array(list(places.values()), int)
         self.columns = [column for column, _ in places]
         self.metrics = [metric for _, metric in places]
-        self.keys = [encode_key(*key) for key in places]
+        self.keys = [join_key(*key) for key in places]
         self.digest = _digest(places)
 
 
@@ -154,16 +154,18 @@ class MetricRows:
         ids = row_ids([f"{self._name} {window.start} {window.end}"], series.keys)
         values = _as_cells(window.values[series.positions])
         shared = (window.start, window.end, window.seconds, window.computed_on, window.is_complete)
-        return Block(len(ids), (ids, self._name, series.columns, series.metrics, values, *shared))
+        return Block(len(values), (ids, self._name, series.columns, series.metrics, values, *shared))
 
     def _score_rows(self, windows: Sequence[_PublishedWindow], at: int) -> Block:
         window, series = windows[at], windows[at].series
         scores = self._scores(windows, at, series)
         is_scored = np.isfinite(scores[:, 0]).tolist()
-        columns, metrics = (list(compress(names, is_scored)) for names in (series.columns, series.metrics))
-        ids = row_ids([self._name], compress(series.keys, is_scored), [window.end, window.seconds, None])
+        columns, metrics, keys = (
+            list(compress(names, is_scored)) for names in (series.columns, series.metrics, series.keys)
+        )
+        ids = row_ids([self._name], keys, [window.end, window.seconds, None])
         shared = (window.end, window.seconds, window.computed_on)
-        return Block(len(ids), (ids, self._name, columns, metrics, *_as_cells(scores[is_scored].T), *shared))
+        return Block(len(keys), (ids, self._name, columns, metrics, *_as_cells(scores[is_scored].T), *shared))
 
     def _past(self, windows: Sequence[_PublishedWindow], at: int) -> list[_PublishedWindow]:
         """The earlier windows of the look-back."""

@@ -1,7 +1,7 @@
 """A table of the history, as the published rows name it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from dq_dagster.project.config.settings import TableSettings
 from dq_dagster.project.project import Project
 from dq_dagster.publishing.places import parts_of
+from dq_dagster.warehouse.blocks import Hashes
 
 
 @dataclass(frozen=True)
@@ -60,17 +61,16 @@ class PublishedTables(dict[str, PublishedTable]):
 
 def row_id(*key: object) -> str:
     """A row's id, which is the same each time that the row is published."""
-    return hashlib.md5(encode_key(*key), usedforsecurity=False).hexdigest()
+    return hashlib.md5(join_key(*key).encode(), usedforsecurity=False).hexdigest()
 
 
-def row_ids(before: Sequence[object], middles: Iterable[bytes], after: Sequence[object] = ()) -> list[str]:
-    """The `row_id` of many keys that differ only in the middle, made more quickly. `encode_key` gives the middles."""
-    start, end = encode_key(*before, ""), encode_key("", *after)
-    return [hashlib.md5(start + middle + end, usedforsecurity=False).hexdigest() for middle in middles]
+def row_ids(before: Sequence[object], middles: list[str], after: Sequence[object] = ()) -> Hashes:
+    """The `row_id` of many keys that differ only in the middle. `join_key` gives the middles."""
+    return Hashes(join_key(*before, ""), middles, join_key("", *after))
 
 
-def encode_key(*key: object) -> bytes:
-    return "\0".join(map(str, key)).encode(errors="replace")
+def join_key(*key: object) -> str:
+    return "\0".join(map(str, key)).encode(errors="replace").decode()
 
 
 def in_utc(moment: datetime) -> datetime:

@@ -1,30 +1,22 @@
-"""Rows as a CSV file, for the engines that load one in bulk. Unlike Python's `csv`, it tells NULL from empty text."""
+"""Rows as CSV, which Postgres loads in bulk. Unlike Python's `csv`, it tells NULL from empty text."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterable
 from typing import Any
 
-from dq_dagster.warehouse.blocks import Block
+from dq_dagster.warehouse.blocks import Block, to_storable
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.warehouse.writer import TableColumns
 
 
-@contextmanager
-def as_csv(columns: TableColumns, blocks: Iterable[Block]) -> Iterator[Path]:
-    """A temporary file with no header. Text is in quotes, and NULL is an empty field without them."""
-    with TemporaryDirectory(prefix="dq-publish-") as folder:
-        file = Path(folder) / "rows.csv"
-        with file.open("w", encoding="utf-8", errors="replace", newline="") as stream:
-            stream.writelines(_spell_block(columns.values(), block) for block in blocks)
-        yield file
+def to_csv(columns: TableColumns, blocks: Iterable[Block]) -> bytes:
+    """The rows with no header. Text is in quotes, and NULL is an empty field without them."""
+    return b"".join(_spell_block(columns.values(), block).encode(errors="replace") for block in blocks)
 
 
 def _spell_block(kinds: Iterable[Kind], block: Block) -> str:
     """Fill in one template for each row. The values that the rows share are part of the template."""
     fields, lists = [], []
-    for kind, cells in zip(kinds, block.columns, strict=True):
+    for kind, cells in zip(kinds, block.hash_columns(), strict=True):
         if not isinstance(cells, list):
             fields.append(_spell(kind, cells).replace("%", "%%"))
         elif _are_plain(kind, cells):
@@ -48,5 +40,4 @@ def _are_plain(kind: Kind, cells: list[Any]) -> bool:
 def _spell(kind: Kind, cell: Any) -> str:
     if cell is None:
         return ""
-    # No engine's CSV reader takes a NUL.
-    return '"' + cell.replace('"', '""').replace("\0", "\ufffd") + '"' if kind is Kind.TEXT else str(cell)
+    return '"' + to_storable(cell).replace('"', '""') + '"' if kind is Kind.TEXT else str(cell)

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from dq_dagster.warehouse.connection import Credentials, Warehouse
-from dq_dagster.warehouse.engines.duckdb import DuckDBWarehouse, read_csv
+from dq_dagster.warehouse.engines.duckdb import DuckDBWarehouse
 from dq_dagster.warehouse.execution import QueryLimits
 from dq_dagster.warehouse.types import MOST_DECIMAL_DIGITS, Column, Columns, Kind
 
@@ -41,7 +41,7 @@ class Scratch(DuckDBWarehouse):
         ]
         names = [f"c{at}" for at in range(len(columns))]
         # Without the constant, a row of one NULL would be a blank line.
-        rows = read_csv(file, dict.fromkeys(["marker", *names], "varchar"), _LONGEST_ROW_BYTES)
+        rows = self._read_csv(file, ["marker", *names])
         try:
             home.export(f"select 1, {', '.join(values)} from {source} as exported", file)
             casts = (
@@ -56,6 +56,13 @@ class Scratch(DuckDBWarehouse):
     def close(self) -> None:
         super().close()
         self._folder.cleanup()
+
+    def _read_csv(self, file: Path, names: Sequence[str]) -> str:
+        """The SQL for the rows of a file that `export` wrote, as text."""
+        columns = ", ".join(f"{name}: 'varchar'" for name in names)
+        return f"""read_csv({self.dialect.string(str(file))}, columns = {{{columns}}}, auto_detect = false,
+            header = false, delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false,
+            parallel = false, max_line_size = {_LONGEST_ROW_BYTES}, buffer_size = {2 * _LONGEST_ROW_BYTES})"""
 
     def _type_for(self, column: Column, name: str, rows: str) -> str:
         if column.kind is not Kind.DECIMAL:

@@ -1,6 +1,7 @@
 """Writing to engines that have no transaction over several tables, and no bulk load that every deployment offers.
 
-All rows first go to staging tables, by batched inserts. Only when every one is complete does each take its place.
+All rows first go to staging tables: new ones by batched inserts, and the others from the table that has them. Only
+when every staging table is complete does each take its place.
 """
 
 import uuid
@@ -11,7 +12,7 @@ from datetime import datetime
 from functools import partial
 
 from dq_dagster.errors import WarehouseError
-from dq_dagster.warehouse.blocks import Block, to_rows
+from dq_dagster.warehouse.blocks import Block, to_rows, to_storable
 from dq_dagster.warehouse.types import Kind
 from dq_dagster.warehouse.writer import Contents, Existing, Schema, TableColumns, Writer
 
@@ -57,7 +58,7 @@ class StagingWriter(Writer):
             return self.dialect.as_double(f"'{name}'") if name else self.float_sql.format(cell)
         if isinstance(cell, datetime):
             return self.dialect.time_literal(cell, Kind.TIMESTAMP)
-        return self.dialect.string(str(cell).replace("\0", "\ufffd").encode(errors="replace").decode())
+        return self.dialect.string(to_storable(str(cell)))
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
         self._last_step.append(partial(super().turn_into_table, schema, view, copy))
@@ -75,9 +76,18 @@ class StagingWriter(Writer):
         relation, staged = (schema.table(self.dialect, part) for part in (table.name, name))
         self._temporary.append(staged)
         rows = self._staged[table.rows] if isinstance(table.rows, str) else table.rows
-        super()._fill(schema, replace(table, name=name, rows=rows), None, owner)
+        self.ensure_columns(staged, table.all_columns, None)
+        kept = self._copy_unchanged(table, existing, staged) if existing else set()
+        self._add_rows(schema, replace(table, name=name, rows=rows), kept, owner)
         self._staged[table.name] = name
         self._last_step.append(partial(self.put_in_place, relation, staged, table.all_columns, existing))
+
+    def _copy_unchanged(self, table: Contents, existing: Existing, staged: str) -> set[str]:
+        """Stage the wanted batches that the table has already, so that they need not be sent. Returns their digests."""
+        unchanged = table.find_whole(self._count_batches(table, existing))
+        for condition in self._in_batches(unchanged):
+            self._copy_rows(existing.relation, staged, table.all_columns, condition)
+        return unchanged
 
     def _count(self, schema: Schema, name: str) -> int:
         return super()._count(schema, self._staged.get(name, name))

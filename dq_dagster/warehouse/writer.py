@@ -20,6 +20,7 @@ KEPT = "_before_dq"
 
 #: The column in which a row has its batch's digest.
 BATCH = "dq_batch"
+_DIGESTS_IN_A_STATEMENT = 5000
 
 TableColumns = Mapping[str, Kind]
 
@@ -59,6 +60,14 @@ class Contents:
     @property
     def all_columns(self) -> TableColumns:
         return {**self.columns, **({} if self.batches is None else {BATCH: Kind.TEXT}), OWNER: Kind.TEXT}
+
+    def find_whole(self, sizes: Mapping[str | None, int]) -> set[str]:
+        """The digests of the batches that a table holds whole, given how many rows it has under each digest."""
+        return {
+            batch.digest
+            for batch in self.batches or ()
+            if batch.digest in sizes and batch.size in (None, sizes[batch.digest]) and None not in sizes
+        }
 
 
 @dataclass(frozen=True)
@@ -248,16 +257,17 @@ class Writer(ABC):
         return tuple(copies.values())
 
     def _fill(self, schema: Schema, table: Contents, existing: Existing | None, owner: str) -> None:
-        relation, columns = schema.table(self.dialect, table.name), table.all_columns
-        self.ensure_columns(relation, columns, existing)
+        self.ensure_columns(schema.table(self.dialect, table.name), table.all_columns, existing)
         kept = self._delete_outdated(table, existing) if existing else set()
+        self._add_rows(schema, table, kept, owner)
+
+    def _add_rows(self, schema: Schema, table: Contents, kept: set[str], owner: str) -> None:
+        """Write all of the table's rows but those of the batches that are kept."""
+        relation, columns = schema.table(self.dialect, table.name), table.all_columns
         missing = [batch for batch in table.batches or () if batch.digest not in kept]
         if isinstance(table.rows, str):
-            names, source = self.names(columns), schema.table(self.dialect, table.rows)
             for condition in self._in_batches(batch.digest for batch in missing) if kept else ["true"]:
-                self.execute(
-                    f"insert into {relation} ({names}) select {names} from {source} where {condition}"
-                )
+                self._copy_rows(schema.table(self.dialect, table.rows), relation, columns, condition)
         elif table.batches is None:
             self.load(relation, columns, (block.with_shared(owner) for block in to_blocks(table.rows)))
         else:
@@ -265,26 +275,28 @@ class Writer(ABC):
                 relation, columns, (batch.make_rows().with_shared(batch.digest, owner) for batch in missing)
             )
 
+    def _copy_rows(self, source: str, target: str, columns: TableColumns, condition: str) -> None:
+        names = self.names(columns)
+        self.execute(f"insert into {target} ({names}) select {names} from {source} where {condition}")
+
     def _delete_outdated(self, table: Contents, existing: Existing) -> set[str]:
         """Delete every row that is not in one of the wanted batches. Returns the digests of those that stay."""
-        sizes: dict[str | None, int] = {}
-        if table.batches and existing.may_keep_rows and existing.columns >= table.all_columns.keys():
-            column = self.names([BATCH])
-            sizes = dict(
-                self.execute(f"select {column}, count(*) from {existing.relation} group by {column}")
-            )
-        kept = {
-            batch.digest
-            for batch in table.batches or ()
-            if batch.digest in sizes and batch.size in (None, sizes[batch.digest]) and None not in sizes
-        }
+        sizes = self._count_batches(table, existing)
+        kept = table.find_whole(sizes)
         # TRUNCATE would make readers wait, or show them an empty table.
         for condition in self._in_batches(map(str, sizes.keys() - kept)) if kept else ["true"]:
             self.execute(f"delete from {existing.relation} where {condition}")
         return kept
 
+    def _count_batches(self, table: Contents, existing: Existing) -> dict[str | None, int]:
+        """How many rows the table has of each batch, if any may be kept."""
+        if not (table.batches and existing.may_keep_rows and existing.columns >= table.all_columns.keys()):
+            return {}
+        column = self.names([BATCH])
+        return dict(self.execute(f"select {column}, count(*) from {existing.relation} group by {column}"))
+
     def _in_batches(self, digests: Iterable[str]) -> Iterator[str]:
-        for chunk in in_chunks(digests):
+        for chunk in in_chunks(digests, _DIGESTS_IN_A_STATEMENT):
             yield f"{self.names([BATCH])} in ({', '.join(map(self.dialect.string, chunk))})"
 
     def ensure_columns(self, relation: str, columns: TableColumns, existing: Existing | None) -> None:

@@ -2,14 +2,17 @@
 
 from contextlib import closing
 from datetime import datetime
+from functools import partial
+from hashlib import md5
 
 import pytest
 
 from dq_dagster import WarehouseError
 from dq_dagster.project.context import RunContext
+from dq_dagster.warehouse.blocks import Block, Hashes
 from dq_dagster.warehouse.engines import open_writer
 from dq_dagster.warehouse.types import Kind
-from dq_dagster.warehouse.writer import Contents, Schema
+from dq_dagster.warehouse.writer import Batch, Contents, Schema
 from tests.support.postgres import PASSWORD
 from tests.support.site import Site
 
@@ -52,6 +55,48 @@ def test_awkward_values_arrive_as_they_are(site):
     assert written.rows == {"t": 11, "twin": 11}
     twin = '"' + schema.replace('"', '""') + '".twin'
     assert site.ask(f"select * from {twin} order by n nulls last") == [(*row, "dev") for row in rows]
+
+
+def test_blocks_arrive_as_rows_in_several_parts_and_what_the_engine_cannot_hold_is_replaced(
+    site, monkeypatch
+):
+    monkeypatch.setattr("dq_dagster.warehouse.blocks._ROWS_IN_A_PART", 2)
+    columns = {"id": Kind.TEXT, "shared": Kind.TEXT, "own": Kind.TEXT, "x": Kind.FLOAT}
+    blocks = [
+        Block(2, (Hashes("é\0", ["a", "b"], "\0"), "100%\0", ["\ud83d", "\0"], [1 / 3, 2.0])),
+        Block(0, (Hashes("", [], ""), "none", [], [])),
+        Block(1, (Hashes("", ["c"], ""), None, [None], [3.0])),
+    ]
+    batches = [Batch(str(at), lambda block=block: block) for at, block in enumerate(blocks)]
+
+    replace(site, Contents("t", columns, batches=batches))
+
+    nul = "\0" if site.engine == "bigquery" else "\ufffd"
+    a, b, c = (md5(text.encode()).hexdigest() for text in ("é\0a\0", "é\0b\0", "c"))
+    assert site.ask("select id, shared, own, x from out.t order by x") == [
+        (a, f"100%{nul}", "?", 1 / 3),
+        (b, f"100%{nul}", nul, 2.0),
+        (c, None, None, 3.0),
+    ]
+
+
+def test_only_the_batches_that_a_table_lacks_are_made(site):
+    made = []
+
+    def write(*digests):
+        def make(digest):
+            made.append(digest)
+            return Block(1, [[digest]])
+
+        batches = [Batch(digest, partial(make, digest), 1) for digest in digests]
+        replace(site, Contents("t", TEXT, batches=batches), Contents("twin", TEXT, "t", batches))
+
+    write("stays", "goes")
+    write("stays", "comes")
+
+    assert made == ["stays", "goes", "comes"]
+    for table in ("t", "twin"):
+        assert site.ask(f'select "order" from out.{table} order by 1') == [("comes",), ("stays",)]
 
 
 def test_a_second_write_replaces_the_rows_and_adds_new_columns_under_a_users_view(site):

@@ -6,7 +6,7 @@ The driver is imported where it is used, so that the dialect can be had without 
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from dq_dagster.errors import WarehouseError
 from dq_dagster.warehouse.blocks import Block
 from dq_dagster.warehouse.connection import Credentials, OtherDatabase, Rows, Warehouse
-from dq_dagster.warehouse.csv_files import as_csv
 from dq_dagster.warehouse.dialect import WHOLE_NUMBER_IN_JSON, Dialect
 from dq_dagster.warehouse.duckdb_attachments import ATTACHING, add_user, borrowed_names, remove_user
+from dq_dagster.warehouse.duckdb_loading import as_query
 from dq_dagster.warehouse.duckdb_target import DuckDBTarget, attach_sql, read_duckdb_error
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import NOT_A_QUERY, confine_duckdb
@@ -301,20 +301,9 @@ class DuckDBWriter(Writer):
         where lower(catalog_name) = lower({database}) and lower(schema_name) = {name}"""
 
     def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
-        types = {f"c{at}": self.type_of(kind) for at, kind in enumerate(columns.values())}
-        with as_csv(columns, blocks) as file:
-            # A test's SQL or a sample can be longer than the default limit of a row.
-            source = read_csv(file, types, min(file.stat().st_size, 64_000_000) + 1000)
-            self.execute(f"insert into {relation} ({self.names(columns)}) select * from {source}")
-
-
-def read_csv(file: Path, types: Mapping[str, str], longest_row: int) -> str:
-    """The SQL for the rows of a file that `export` or `as_csv` wrote."""
-    columns = ", ".join(f"{name}: '{type_}'" for name, type_ in types.items())
-    path = DuckDBDialect().string(str(file))
-    return f"""read_csv({path}, columns = {{{columns}}}, auto_detect = false, header = false,
-        delim = ',', quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false, parallel = false,
-        max_line_size = {longest_row}, buffer_size = {2 * longest_row})"""
+        with as_query(self.dialect, list(map(self.type_of, columns.values())), blocks) as query:
+            if query:
+                self.execute(f"insert into {relation} ({self.names(columns)}) {query}")
 
 
 def _may_overflow(column: Column) -> bool:

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from dq_dagster.warehouse.blocks import Block
+from dq_dagster.warehouse.blocks import Block, in_parts
 from dq_dagster.warehouse.connection import Rows
-from dq_dagster.warehouse.csv_files import as_csv
+from dq_dagster.warehouse.csv_text import to_csv
 from dq_dagster.warehouse.dialect import LARGEST_SQUARABLE, Dialect
 from dq_dagster.warehouse.failures import EngineFailure
 from dq_dagster.warehouse.guard import confine_postgres
@@ -235,11 +237,20 @@ class PostgresWriter(Writer):
     create_schema_sql = "create schema if not exists {bare}"
 
     def load(self, relation: str, columns: TableColumns, blocks: Iterable[Block]) -> None:
-        with as_csv(columns, blocks) as file, file.open("rb") as stream:
+        def copy(rows: bytes) -> None:
             self.warehouse.execute(
                 f"copy {relation} ({self.names(columns)}) from stdin (format csv)",
-                lambda cursor, tagged: cursor.copy_expert(tagged, stream, size=1 << 18),
+                lambda cursor, tagged: cursor.copy_expert(tagged, BytesIO(rows), size=len(rows)),
             )
+
+        # Each part is turned into text while Postgres loads the one before it.
+        texts = (to_csv(columns, part) for part in in_parts(blocks))
+        with ThreadPoolExecutor(1, thread_name_prefix="dq") as sender:
+            rows = next(texts, None)
+            while rows is not None:
+                copied = sender.submit(copy, rows)
+                rows = next(texts, None)
+                copied.result()
 
     def turn_into_table(self, schema: Schema, view: str, copy: str) -> None:
         """Put a table in a view's place, and make the view's grants and dependent views again.
