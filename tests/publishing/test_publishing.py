@@ -70,8 +70,8 @@ def test_a_later_publishing_writes_what_changed_and_gives_the_rows_of_a_first_on
     publish(site)
     site.daily("orders", [60], first=28)
     site.run_day(28, 2)
-    if site.engine != "spark":
-        # Spark's plain tables cannot delete.
+    if not site.mirror:
+        # Not all of the other engines' test tables can lose a single row.
         site.ask("delete from main_re.re_data_metrics where metric = 'row_count' and value = 98")
 
     rows = publish(site).rows
