@@ -47,6 +47,7 @@ def monitor(
     run_results: PathLike | Sequence[PathLike] | None = None,
     explain: bool = True,
     threads: int = DEFAULT_THREADS,
+    fork: bool = False,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> MonitorResult:
@@ -69,6 +70,7 @@ def monitor(
             sources, become findings.
         explain: False spares the search for the findings' causes.
         threads: How many queries may run at once.
+        fork: Share the work on many tables among forked processes, as the command does on Linux.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
 
@@ -85,7 +87,7 @@ def monitor(
     """
     if (start and start_date) or (end and end_date):
         raise SettingsError("--start-date and --end-date stand for --start and --end. Give one of each pair.")
-    context = _context_at(as_of, threads, options, explain=explain)
+    context = _context_at(as_of, threads, options, explain=explain, fork=fork)
     project = context.project
     if like_re_data := bool(start_date or end_date or interval):
         today = context.clock.date()
@@ -126,6 +128,7 @@ def backtest(
     as_of: Moment | None = None,
     explain: bool = True,
     threads: int = DEFAULT_THREADS,
+    fork: bool = False,
     progress: Progress | None = None,
     **options: Unpack[ProjectOptions],
 ) -> MonitorResult:
@@ -141,6 +144,7 @@ def backtest(
         as_of: The time that the run takes for now.
         explain: False spares the search for the findings' causes.
         threads: How many queries may run at once.
+        fork: Share the work on many tables among forked processes, as the command does on Linux.
         progress: Is called with the number of tables that are done, and their total.
         **options: The options that every command takes, such as `project_dir` and `target`.
 
@@ -153,17 +157,20 @@ def backtest(
     """
     check_moments(start, end)
     latest = parse_moment(end or as_of or datetime.now(UTC), UTC, "--as-of")
-    context = _context_at(as_of, threads, options, explain=explain)
+    context = _context_at(as_of, threads, options, explain=explain, fork=fork)
     request = WindowRequest(start=start or latest.date() - timedelta(days=BACKTEST_DAYS), end=end)
     check_moments(request.start, end)
     return run_backtest(context, chosen_tables(context.project, select, exclude), request, progress=progress)
 
 
-def _context_at(as_of: Moment | None, threads: int, options: ProjectOptions, *, explain: bool) -> RunContext:
+def _context_at(
+    as_of: Moment | None, threads: int, options: ProjectOptions, *, explain: bool, fork: bool
+) -> RunContext:
     return RunContext.of(
         **options,
         threads=threads,
         explain=explain,
+        fork=fork,
         clock=parse_moment(as_of, UTC, "--as-of") if as_of else None,
     )
 

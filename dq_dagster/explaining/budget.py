@@ -3,8 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import timedelta
 
 from dq_dagster.errors import WarehouseError
@@ -18,9 +17,10 @@ Fetch = Callable[[str], list[Row]]
 class Budget:
     """The queries and the time that are left. All the tables of a run draw on one, from their own threads."""
 
-    def __init__(self, queries: int, duration: timedelta) -> None:
+    def __init__(self, warehouse: Warehouse, queries: int, duration: timedelta) -> None:
         """A duration of 0 is no limit."""
-        self._queries, self._seconds = queries, duration.total_seconds() or math.inf
+        self._warehouse, self._queries = warehouse, queries
+        self._seconds = duration.total_seconds() or math.inf
         #: When each table that is being explained began.
         self._begun: list[float] = []
         self._lock = threading.Lock()
@@ -29,27 +29,27 @@ class Budget:
             "Ask `dq why`, or raise the vars dq:explain_queries and dq:explain_timeout."
         )
 
-    @contextmanager
-    def spend(self, warehouse: Warehouse) -> Iterator[Fetch]:
-        """All the time inside counts. A query raises a `WarehouseError` once the queries or the time are used up."""
+    def start_clock(self) -> float:
+        """Count the time from now on, until `stop_clock` is given what this returns."""
         begun = time.monotonic()
         with self._lock:
             self._begun.append(begun)
-        try:
-            yield lambda sql: self._fetch(warehouse, sql)
-        finally:
-            with self._lock:
-                self._begun.remove(begun)
-                self._seconds -= time.monotonic() - begun
+        return begun
 
-    def _fetch(self, warehouse: Warehouse, sql: str) -> list[Row]:
+    def stop_clock(self, begun: float) -> None:
+        with self._lock:
+            self._begun.remove(begun)
+            self._seconds -= time.monotonic() - begun
+
+    def fetch(self, sql: str) -> list[Row]:
+        """A query's rows. It raises a `WarehouseError` once the queries or the time are used up."""
         with self._lock:
             self._queries -= 1
             if self._queries < 0 or (seconds := self._seconds_left()) <= 0:
                 raise WarehouseError(self._refusal)
         try:
             with time_limit(seconds):
-                return warehouse.query(sql).rows
+                return self._warehouse.query(sql).rows
         except TimedOut:
             if self._seconds_left() > 0:
                 raise

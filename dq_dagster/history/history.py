@@ -77,6 +77,10 @@ class History:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Close the idle connections, which a forked process must not share. The next transaction opens one."""
         self._store.close()
 
     @contextmanager

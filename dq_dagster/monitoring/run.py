@@ -3,27 +3,30 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
 from dq_dagster.errors import DqError, StoreError, WarehouseError
+from dq_dagster.explaining.budget import Budget
 from dq_dagster.history import History, Transaction
 from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.monitoring.judging_order import JudgingOrder
 from dq_dagster.monitoring.renames import follow_renames
-from dq_dagster.monitoring.stages.explain import explain_table
+from dq_dagster.monitoring.stages.explain import explain_by_lineage, explain_by_rows
 from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.monitoring.stages.measure import describe_measuring, measure_table
 from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.store import store_table
 from dq_dagster.monitoring.stages.values import Judgement, Run
 from dq_dagster.monitoring.windows.schedule import WindowRequest
+from dq_dagster.monitoring.workers import Workers, can_use_workers
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.manifest import display_name
 from dq_dagster.project.config.tables import BrokenTable, Table
 from dq_dagster.project.context import RunContext
 from dq_dagster.project.jinja.macros import Macros
+from dq_dagster.warehouse.connection import Warehouse
 from dq_dagster.warehouse.engines import connect
 from dq_dagster.warehouse.execution import Cancelled, on_behalf_of
 
@@ -33,6 +36,11 @@ logger = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]
 #: It is called for every table inside the transaction that stores it, so that both write or neither does.
 OnStored = Callable[[Transaction, TableResult], None]
+#: It plans, measures and judges the table of this id.
+_Examine = Callable[[str], Judgement]
+
+#: For fewer tables, starting worker processes takes longer than they save.
+_FEWEST_TABLES_FOR_WORKERS = 12
 
 
 def run_stages(
@@ -77,13 +85,12 @@ def run_stages(
             if not isinstance(error, WarehouseError):
                 raise
         else:
-            with closing(warehouse):
+            with closing(warehouse), Workers() as workers:
                 history.require_warehouse(warehouse.location, remember=not dry_run)
-                privacy = Privacy.in_warehouse(context.project, warehouse, history)
-                macros = Macros(context.project, warehouse, partial(privacy.query_public, warehouse))
-                order = JudgingOrder.upstream_first(sound, context.project.manifest)
-                run = Run(context, request, history, warehouse, macros, privacy, order)
-                measured = _run_in_parallel(run, sound, None if dry_run else on_stored, progress)
+                run, examine = _prepare(context, request, history, warehouse, sound, workers, dry_run=dry_run)
+                measured = _run_in_parallel(
+                    run, len(sound), examine, None if dry_run else on_stored, progress
+                )
                 results.update((result.id, result) for result in measured)
                 others = _check_other_tables(run, results)
     return MonitorResult((*(results[table.id] for table in tables), *others))
@@ -103,19 +110,59 @@ def _check_other_tables(run: Run, results: Mapping[str, TableResult]) -> list[Ta
     ]
 
 
+def _prepare(
+    context: RunContext,
+    request: WindowRequest,
+    history: History,
+    warehouse: Warehouse,
+    tables: Sequence[Table],
+    workers: Workers,
+    *,
+    dry_run: bool,
+) -> tuple[Run, _Examine]:
+    """What the tables share, and the function that examines one, in a worker process if that pays."""
+    project, by_id = context.project, {table.id: table for table in tables}
+    budget = workers.share(
+        Budget(warehouse, project.settings.explain_queries, project.settings.explain_timeout)
+    )
+    warehouse = workers.share(warehouse)
+    privacy = Privacy.in_warehouse(project, warehouse, history)
+    macros = Macros(project, warehouse, partial(privacy.query_public, warehouse))
+    order = JudgingOrder.upstream_first(tables, project.manifest)
+    run = Run(context, request, history, warehouse, macros, privacy, order)
+
+    def examine(table_id: str) -> Judgement:
+        table = by_id[table_id]
+        try:
+            return _examine(run, budget, table, dry_run=dry_run)
+        except Exception as error:  # noqa: BLE001
+            return Judgement(_report_bug(table.id, table.name, error))
+
+    is_worth_it = len(tables) >= _FEWEST_TABLES_FOR_WORKERS and context.threads > 1 and not dry_run
+    if not (is_worth_it and context.may_fork and warehouse.suits_workers and can_use_workers()):
+        return run, examine
+    for table in tables:
+        # Both follow the table's ancestors, which each worker would do again. The table's own plan reports a failure.
+        with suppress(Exception), on_behalf_of(table.id):
+            privacy.of(table.id)
+            run.code.digest(table.id)
+    history.disconnect()
+    return run, workers.start(min(context.threads, len(tables)), examine)
+
+
 def _run_in_parallel(
-    run: Run, tables: Sequence[Table], on_stored: OnStored | None, progress: Progress | None
+    run: Run, count: int, examine: _Examine, on_stored: OnStored | None, progress: Progress | None
 ) -> list[TableResult]:
     results: list[TableResult] = []
     with ThreadPoolExecutor(run.context.threads, thread_name_prefix="dq") as pool:
         try:
-            futures = [pool.submit(_run_next_table, run, on_stored) for _ in tables]
+            futures = [pool.submit(_run_next_table, run, examine, on_stored) for _ in range(count)]
             for future in as_completed(futures):
                 if run.warehouse.is_cancelled:
                     raise Cancelled
                 results.append(future.result())
                 if progress:
-                    progress(len(results), len(tables))
+                    progress(len(results), count)
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
             run.warehouse.cancel()
@@ -123,22 +170,20 @@ def _run_in_parallel(
     return results
 
 
-def _run_next_table(run: Run, on_stored: OnStored | None) -> TableResult:
+def _run_next_table(run: Run, examine: _Examine, on_stored: OnStored | None) -> TableResult:
     """Take a table through the stages. Without `on_stored` it is a dry run."""
     with run.order.taking_next() as table, on_behalf_of(table.id):
-        try:
-            judgement = _judge(run, table, dry_run=on_stored is None)
-            run.order.announce(judgement.result)
-            judgement = explain_table(run, judgement)
-        except Exception as error:  # noqa: BLE001
-            judgement = Judgement(_report_bug(table.id, table.name, error))
+        judgement = examine(table.id)
+        run.order.announce(judgement.result)
+        judgement = explain_by_lineage(run, table, judgement)
     # A table that was cut short has not failed, and nobody should be alerted to it.
     if on_stored is None or run.warehouse.is_cancelled:
         return judgement.result
-    return _store(run, judgement, on_stored)
+    return _store(run, table, judgement, on_stored)
 
 
-def _judge(run: Run, table: Table, *, dry_run: bool) -> Judgement:
+def _examine(run: Run, budget: Budget, table: Table, *, dry_run: bool) -> Judgement:
+    """All that needs no other table's verdict and writes nothing."""
     plan = plan_table(run, table)
     if isinstance(plan, Judgement):
         return plan
@@ -147,14 +192,15 @@ def _judge(run: Run, table: Table, *, dry_run: bool) -> Judgement:
     measurement = measure_table(run, plan)
     if isinstance(measurement, Judgement):
         return measurement
-    return judge_table(measurement, run.context.project.settings, run.context.clock)
+    judgement = judge_table(measurement, run.context.project.settings, run.context.clock)
+    return explain_by_rows(run, budget, plan, judgement)
 
 
-def _store(run: Run, judgement: Judgement, on_stored: OnStored) -> TableResult:
+def _store(run: Run, table: Table, judgement: Judgement, on_stored: OnStored) -> TableResult:
     result = judgement.result
     try:
         with run.history.writing() as tx:
-            stored = store_table(tx, judgement, run.context.clock)
+            stored = store_table(tx, table, judgement, run.context.clock)
             on_stored(tx, stored)
         return stored
     except StoreError as error:

@@ -33,6 +33,8 @@ class RunContext:
     folders: tuple[Path, ...]
     #: False turns the search for causes off, whatever the project's settings say.
     may_explain: bool = True
+    #: Whether the process may be forked, to share a run's work among its cores.
+    may_fork: bool = False
 
     @classmethod
     def of(
@@ -44,6 +46,7 @@ class RunContext:
         cancel: Event | None = None,
         clock: datetime | None = None,
         explain: bool = True,
+        fork: bool = False,
         **project_options: Any,
     ) -> "RunContext":
         """Make a context from a command's options.
@@ -61,6 +64,7 @@ class RunContext:
             if project.dbt_runs_in_project_dir
             else (Path.cwd(), project.directory),
             may_explain=explain,
+            may_fork=fork,
         )
 
     @property

@@ -72,6 +72,8 @@ class Warehouse(ABC):
     dialect: Dialect
     #: Whether the rows are on this machine already.
     is_local = False
+    #: Whether it answers so quickly that a run waits for Python instead, and its driver is unharmed by a fork.
+    suits_workers = False
     #: For an engine that drops a leading comment from its query history.
     tags_at_end = False
     #: The target's options that name a file.

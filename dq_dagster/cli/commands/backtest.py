@@ -20,7 +20,7 @@ def backtest(as_json: bool, **options: Any) -> None:
         from dq_dagster.api import monitoring as api
         from dq_dagster.rendering.terminal import backtest_summary, count_alerts
 
-        result = api.backtest(progress=progress, **options)
+        result = api.backtest(fork=True, progress=progress, **options)
     if as_json:
         document = result.to_dict()
         for entry, table in zip(document["tables"], result.tables, strict=True):

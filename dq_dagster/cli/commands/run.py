@@ -38,7 +38,7 @@ def run(as_json: bool, fail_on: str, **options: Any) -> None:
     with shared.progress_bar() as progress:
         from dq_dagster.api.monitoring import monitor
 
-        result = monitor(progress=progress, **options)
+        result = monitor(fork=True, progress=progress, **options)
     if as_json:
         shared.print_json(result.to_dict())
     else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dq_dagster.errors import WarehouseError
 from dq_dagster.explaining.answers import Answer, answer
-from dq_dagster.explaining.budget import Fetch
+from dq_dagster.explaining.budget import Budget, Fetch
 from dq_dagster.explaining.question import MonitoredRows, Question
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.story import group_into_stories
@@ -17,7 +17,7 @@ ROW_CAUSES = ("segment", "hours")
 
 
 def add_row_causes(
-    run: Run, plan: TablePlan, judgement: Judgement, findings: Sequence[Finding]
+    run: Run, budget: Budget, plan: TablePlan, judgement: Judgement, findings: Sequence[Finding]
 ) -> tuple[list[Finding], WarehouseError | None]:
     """A table's findings with their segments and hours, and the failure that left some without, if there was one."""
     reported = [window.record for window in judgement.result.windows if window.record]
@@ -38,12 +38,14 @@ def add_row_causes(
         else:
             unknown.append(at)
     rows, asker = describe_rows(run.context.project, plan.metrics, plan.policy), Asker(plan.metrics, records)
+    begun = budget.start_clock()
     try:
-        with run.budget.spend(run.warehouse) as fetch:
-            for at, found in answer_findings(rows, asker, [findings[at] for at in unknown], fetch):
-                explained[unknown[at]] = with_answer(findings[unknown[at]], found)
+        for at, found in answer_findings(rows, asker, [findings[at] for at in unknown], budget.fetch):
+            explained[unknown[at]] = with_answer(findings[unknown[at]], found)
     except WarehouseError as error:
         return explained, error
+    finally:
+        budget.stop_clock(begun)
     return explained, None
 
 

@@ -7,13 +7,15 @@ from functools import partial
 from itertools import islice
 
 from dq_dagster.errors import DqError, WarehouseError
+from dq_dagster.explaining.budget import Budget
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import TableResult, WindowResult
 from dq_dagster.model.sample import Sample
 from dq_dagster.model.watch import CodeInUse
 from dq_dagster.monitoring.checks.schema_changes import changes_between
 from dq_dagster.monitoring.scan.samples import fetch_newest_rows
-from dq_dagster.monitoring.stages.values import Judgement, Run, TablePlan
+from dq_dagster.monitoring.stages.values import Bookmark, Judgement, Run, TablePlan
+from dq_dagster.project.config.tables import Table
 
 logger = logging.getLogger(__name__)
 
@@ -21,18 +23,25 @@ logger = logging.getLogger(__name__)
 _MOST_CODE_IN_USE = 10
 
 
-def explain_table(run: Run, judgement: Judgement) -> Judgement:
-    """Add the causes of the table's findings, and a sample of its rows, as far as the project wants them."""
-    plan, settings = judgement.plan, run.context.project.settings
-    if plan is None:
-        return judgement
-    explains = settings.explain and run.context.may_explain
-    steps = (
-        [_add_row_causes, _add_lineage_causes, _explain_schema_changes, _note_code_in_use] if explains else []
+def explain_by_rows(run: Run, budget: Budget, plan: TablePlan, judgement: Judgement) -> Judgement:
+    """Add the segments and hours of the table's findings, and a sample, as far as the project wants them."""
+    if _wants_causes(run):
+        judgement = _attempt(partial(_add_row_causes, run, budget, plan), judgement)
+    return (
+        _add_sample(run, plan, judgement) if run.context.project.settings.store_table_samples else judgement
     )
-    for step in steps:
-        judgement = _attempt(partial(step, run, plan), judgement)
-    return _add_sample(run, plan, judgement) if settings.store_table_samples else judgement
+
+
+def explain_by_lineage(run: Run, table: Table, judgement: Judgement) -> Judgement:
+    """Add the causes that lie in changed code or in a table upstream. It waits for the verdicts of those tables."""
+    if judgement.bookmark and _wants_causes(run):
+        for step in (_add_lineage_causes, _explain_schema_changes, _note_code_in_use):
+            judgement = _attempt(partial(step, run, table, judgement.bookmark), judgement)
+    return judgement
+
+
+def _wants_causes(run: Run) -> bool:
+    return run.context.project.settings.explain and run.context.may_explain
 
 
 def _attempt(step: Callable[[Judgement], Judgement], judgement: Judgement) -> Judgement:
@@ -47,30 +56,30 @@ def _attempt(step: Callable[[Judgement], Judgement], judgement: Judgement) -> Ju
     return _with_note(judgement, f"Causes may be missing: {reason}")
 
 
-def _add_row_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+def _add_row_causes(run: Run, budget: Budget, plan: TablePlan, judgement: Judgement) -> Judgement:
     if not (findings := _findings_of_windows(judgement.result)):
         return judgement
     # It imports sqlglot, which a run without findings never needs.
     from dq_dagster.monitoring.causes.row_causes import add_row_causes
 
-    findings, failure = add_row_causes(run, plan, judgement, findings)
+    findings, failure = add_row_causes(run, budget, plan, judgement, findings)
     judgement = _with_findings(judgement, findings)
     return _with_note(judgement, f"Causes may be missing: {failure}") if failure else judgement
 
 
-def _add_lineage_causes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+def _add_lineage_causes(run: Run, table: Table, bookmark: Bookmark, judgement: Judgement) -> Judgement:
     if findings := _findings_of_windows(judgement.result):
-        findings = run.lineage_causes.add_to(plan.table, plan.windows.bookmark.baseline, findings)
+        findings = run.lineage_causes.add_to(table, bookmark.baseline, findings)
     return _with_findings(judgement, findings)
 
 
-def _explain_schema_changes(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+def _explain_schema_changes(run: Run, table: Table, bookmark: Bookmark, judgement: Judgement) -> Judgement:
     """Their findings are made only when the table is stored, so the causes wait for them in the judgement."""
-    table_id, in_use = plan.table.id, plan.windows.bookmark.watch.code_in_use
+    table_id, in_use = table.id, bookmark.watch.code_in_use
     if not in_use or in_use[-1].digest == run.code.digest(table_id):
         return judgement
     with run.history.reading() as tx:
-        changes = changes_between(tx.columns.read(table_id) or (), plan.shape.columns or ())
+        changes = changes_between(tx.columns.read(table_id) or (), judgement.shape.columns or ())
     causes = {
         change.column: run.lineage_causes.find_changes_to(table_id, change.column, in_use[-1])
         for change in changes
@@ -78,17 +87,13 @@ def _explain_schema_changes(run: Run, plan: TablePlan, judgement: Judgement) -> 
     return replace(judgement, column_causes=causes)
 
 
-def _note_code_in_use(run: Run, plan: TablePlan, judgement: Judgement) -> Judgement:
+def _note_code_in_use(run: Run, table: Table, bookmark: Bookmark, judgement: Judgement) -> Judgement:
     """Remember from which window on the table is judged under new code."""
-    bookmark, digest = plan.windows.bookmark, run.code.digest(plan.table.id)
-    in_use = bookmark.watch.code_in_use
+    in_use, digest = bookmark.watch.code_in_use, run.code.digest(table.id)
     if not in_use or in_use[-1].digest != digest:
         since = bookmark.last_verdict_end if in_use else None
-        for record in (window.record for window in judgement.result.windows if window.record):
-            stored = plan.windows.stored.get(record.window)
-            if record.window.end == since and stored and stored.findings and not record.findings:
-                # The new code has mended the newest window, which is therefore its first good one.
-                since = record.window.start
+        # If the new code has mended the newest window, that is its first good one.
+        since = next((window.start for window in judgement.mended if window.end == since), since)
         in_use = (*in_use, CodeInUse(since, digest, run.code_revision))[-_MOST_CODE_IN_USE:]
     return replace(judgement, watch=judgement.watch and replace(judgement.watch, code_in_use=in_use))
 

@@ -71,7 +71,17 @@ def judge_table(measurement: Measurement, settings: ProjectSettings, clock: date
         for window, record in measurement.look_back.items()
         if window not in past.to_judge
     ]
-    return Judgement(result, plan.shape, plan, unreported, purged, past.next_watch())
+    sound = (window.record.window for window in result.windows if window.record and not window.findings)
+    return Judgement(
+        result,
+        plan.shape,
+        bookmark=windows.bookmark,
+        read_at=windows.read_at,
+        unreported=unreported,
+        purged=purged,
+        mended=[window for window in sound if window in windows.stored and windows.stored[window].findings],
+        watch=past.next_watch(),
+    )
 
 
 def _note_undated(measurement: Measurement) -> Iterator[str]:

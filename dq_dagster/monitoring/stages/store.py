@@ -9,14 +9,16 @@ from dq_dagster.history.windows import StoredTable
 from dq_dagster.model.column import StoredColumn
 from dq_dagster.model.results import TableResult
 from dq_dagster.monitoring.checks.schema_changes import changes_between, report_change
-from dq_dagster.monitoring.stages.values import Judgement, TablePlan
+from dq_dagster.monitoring.stages.values import Bookmark, Judgement
+from dq_dagster.project.config.tables import Table
 
 
-def store_table(tx: Transaction, judgement: Judgement, clock: datetime) -> TableResult:
+def store_table(tx: Transaction, table: Table, judgement: Judgement, clock: datetime) -> TableResult:
     """Returns the table's result, which gains the schema changes here."""
-    result, plan, shape = judgement.result, judgement.plan, judgement.shape
-    if plan:
-        _store_windows(tx, plan, judgement)
+    result, shape = judgement.result, judgement.shape
+    if judgement.bookmark:
+        stored_as = StoredTable(result.id, result.name, table.settings.time_zone)
+        _store_windows(tx, stored_as, judgement.bookmark, judgement)
     if result.sample:
         tx.samples.write(result.sample)
     if shape.clearance:
@@ -24,17 +26,16 @@ def store_table(tx: Transaction, judgement: Judgement, clock: datetime) -> Table
     return _store_columns(tx, judgement, shape.columns, clock) if shape.columns else result
 
 
-def _store_windows(tx: Transaction, plan: TablePlan, judgement: Judgement) -> None:
-    result, baseline, purged = judgement.result, plan.windows.bookmark.baseline, judgement.purged
-    table = StoredTable(result.id, result.name, plan.table.settings.time_zone)
-    tx.windows.write(baseline, table, judgement.unreported, plan.windows.read_at)
+def _store_windows(tx: Transaction, table: StoredTable, bookmark: Bookmark, judgement: Judgement) -> None:
+    result, baseline, purged = judgement.result, bookmark.baseline, judgement.purged
+    tx.windows.write(baseline, table, judgement.unreported, judgement.read_at)
     reported = [window.record for window in result.windows if window.record]
     if purged:
         kept = tx.windows.read(baseline, min(purged).start, max(purged).end, with_bands=True)
         reported += [replace(r, rows_after_purge=purged[r.window]) for r in kept if r.window in purged]
     tx.windows.write(baseline, table, reported)
     # Should another run have got further meanwhile, the next one finds its verdicts and moves on over them.
-    if judgement.watch and judgement.watch != plan.windows.bookmark.watch:
+    if judgement.watch and judgement.watch != bookmark.watch:
         tx.watches.write(result.id, judgement.watch, baseline.watch_key)
 
 

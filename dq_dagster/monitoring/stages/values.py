@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dq_dagster.explaining.budget import Budget
 from dq_dagster.history import History
 from dq_dagster.model.cause import CodeCause
 from dq_dagster.model.clearance import Clearance
@@ -45,11 +44,6 @@ class Run:
     macros: Macros
     privacy: Privacy
     order: JudgingOrder = field(default_factory=JudgingOrder)
-
-    @cached_property
-    def budget(self) -> Budget:
-        settings = self.context.project.settings
-        return Budget(settings.explain_queries, settings.explain_timeout)
 
     @cached_property
     def code(self) -> CodeParts:
@@ -170,16 +164,23 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Judgement:
-    """The judge stage's result. A table that gets no further than an earlier stage has one too."""
+    """The judge stage's result. A table that gets no further than an earlier stage has one too.
+
+    It is plain data, so that a worker process can send it.
+    """
 
     result: TableResult
     shape: TableShape = TableShape()
     #: None unless the table was measured.
-    plan: TablePlan | None = None
+    bookmark: Bookmark | None = None
+    #: When the stored windows were read, by the history's clock.
+    read_at: int | None = None
     #: Windows that are to be stored although the result does not report them.
     unreported: Sequence[WindowRecord] = ()
     #: How many rows are left in each window that a purge has reached since the last run.
     purged: Mapping[Window, int] = field(default_factory=dict)
+    #: The windows that were stored with findings, and now have none.
+    mended: Sequence[Window] = ()
     watch: Watch | None = None
     #: By column, the changes of code that may explain why it was added, removed or retyped.
     column_causes: Mapping[str, tuple[CodeCause, ...]] = field(default_factory=dict)

@@ -152,7 +152,7 @@ class DuckDBWarehouse(Warehouse):
     def __init__(self, credentials: Credentials) -> None:
         super().__init__(credentials)
         self._target = DuckDBTarget(credentials)
-        self.is_local = self._target.is_local
+        self.is_local = self.suits_workers = self._target.is_local
         self._database = self._target.open()
         self._idle_cursors: list[DuckDBPyConnection] = []
         self._grouping = threading.Lock()

@@ -89,6 +89,7 @@ class PostgresDialect(Dialect):
 
 
 class PostgresWarehouse(RemoteWarehouse):
+    suits_workers = True
     dialect = PostgresDialect()
     default_port = 5432
     file_options = ("sslcert", "sslkey", "sslrootcert")

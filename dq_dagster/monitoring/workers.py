@@ -1,0 +1,142 @@
+"""Forked processes that share a run's work, since Python's threads cannot use more than one core between them.
+
+A worker starts as a copy of the run, so it has the project without reading it again. It opens no connection to the
+warehouse: the main process sends its queries, and so the limits, the time-outs and Ctrl-C work as they do for threads.
+"""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
+from queue import SimpleQueue
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+
+from dq_dagster.errors import DqError
+
+T = TypeVar("T")
+
+
+class WorkerLost(DqError):
+    """A worker ended before it had answered."""
+
+
+class _Call(NamedTuple):
+    """A worker asks the main process to call a method of the shared object in this place."""
+
+    place: int
+    method: str
+    arguments: tuple[Any, ...]
+
+
+class _Answer(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
+def can_use_workers() -> bool:
+    """Whether there are cores to spare. Outside Linux, a fork may crash in the system's own libraries."""
+    return sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+
+
+class Workers(ExitStack):
+    """The workers of one run. They are ended when the `with` block is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shared: list[object] = []
+        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        #: Set only inside a worker.
+        self._to_main: Connection | None = None
+
+    def share(self, target: T) -> T:
+        """A stand-in for an object whose methods must run in the main process, whoever calls them."""
+        self._shared.append(target)
+        return cast("T", _StandIn(partial(self._attribute_of, len(self._shared) - 1)))
+
+    def start(self, count: int, work: Callable[[str], T]) -> Callable[[str], T]:
+        """Fork the workers. Returns a function that has one of them do the work, and that threads may call at once."""
+        for _ in range(count):
+            to_worker, to_main = Pipe()
+            self._idle.put(self.enter_context(to_worker))
+            if (pid := os.fork()) == 0:
+                self._serve(to_main, work)
+            to_main.close()
+            self.callback(_end, pid)
+        return self._delegate
+
+    def _delegate(self, key: str) -> Any:
+        worker = self._idle.get()
+        try:
+            worker.send(key)
+            while isinstance(message := worker.recv(), _Call):
+                method = self._attribute_of(message.place, message.method)
+                worker.send_bytes(_answer(method, *message.arguments))
+        except (EOFError, ConnectionError):
+            raise WorkerLost(
+                "One of the run's processes was killed, perhaps for lack of memory. The tables that were done are "
+                "stored. Run again, with fewer --threads if memory is short."
+            ) from None
+        finally:
+            self._idle.put(worker)
+        return message.result()
+
+    def _serve(self, to_main: Connection, work: Callable[[str], object]) -> NoReturn:
+        """A worker's whole life. It ends with the main process, even if that is killed."""
+        try:
+            # Collecting what was inherited would copy its memory, and could close the main process's connections.
+            gc.freeze()
+            # A terminal and a scheduler signal every process of a job. The main one decides how the run ends.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            # The thread of a progress bar may have held the old stream's lock, and is not here to release it.
+            sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
+            while not self._idle.empty():
+                self._idle.get().close()
+            self._to_main = to_main
+            while True:
+                to_main.send_bytes(_answer(work, to_main.recv()))
+        finally:
+            os._exit(0)
+
+    def _attribute_of(self, place: int, name: str) -> Any:
+        attribute, to_main = getattr(self._shared[place], name), self._to_main
+        if to_main is None or not callable(attribute):
+            return attribute
+
+        def call_in_main(*arguments: Any) -> Any:
+            to_main.send(_Call(place, name, arguments))
+            return to_main.recv().result()
+
+        return call_in_main
+
+
+class _StandIn:
+    def __init__(self, attribute_of: Callable[[str], Any]) -> None:
+        self._attribute_of = attribute_of
+
+    def __getattr__(self, name: str) -> Any:
+        return self._attribute_of(name)
+
+
+def _answer(function: Callable[..., object], *arguments: object) -> bytes:
+    """The outcome of a call, ready to be sent. A value that cannot be sent is an error like any other."""
+    try:
+        return pickle.dumps(_Answer(function(*arguments)))
+    except Exception as error:  # noqa: BLE001 - raised again in the process that asked
+        return pickle.dumps(_Answer(error=error))
+
+
+def _end(pid: int) -> None:
+    """A worker writes nothing, so it can be stopped wherever it is."""
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
