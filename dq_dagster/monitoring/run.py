@@ -20,7 +20,7 @@ from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.store import store_table
 from dq_dagster.monitoring.stages.values import Judgement, Run
 from dq_dagster.monitoring.windows.schedule import WindowRequest
-from dq_dagster.monitoring.workers import Workers, can_use_workers
+from dq_dagster.monitoring.workers import Workers, count_cores
 from dq_dagster.privacy.policies import Privacy
 from dq_dagster.project.artifacts.manifest import display_name
 from dq_dagster.project.config.tables import BrokenTable, Table
@@ -85,7 +85,7 @@ def run_stages(
             if not isinstance(error, WarehouseError):
                 raise
         else:
-            with closing(warehouse), Workers() as workers:
+            with closing(warehouse), closing(Workers()) as workers:
                 history.require_warehouse(warehouse.location, remember=not dry_run)
                 run, examine = _prepare(context, request, history, warehouse, sound, workers, dry_run=dry_run)
                 measured = _run_in_parallel(
@@ -138,8 +138,8 @@ def _prepare(
         except Exception as error:  # noqa: BLE001
             return Judgement(_report_bug(table.id, table.name, error))
 
-    is_worth_it = len(tables) >= _FEWEST_TABLES_FOR_WORKERS and context.threads > 1 and not dry_run
-    if not (is_worth_it and context.may_fork and warehouse.suits_workers and can_use_workers()):
+    processes = _count_workers(context, warehouse, tables)
+    if processes < 2 or dry_run:
         return run, examine
     for table in tables:
         # Both follow the table's ancestors, which each worker would do again. The table's own plan reports a failure.
@@ -147,7 +147,15 @@ def _prepare(
             privacy.of(table.id)
             run.code.digest(table.id)
     history.disconnect()
-    return run, workers.start(min(context.threads, len(tables)), examine)
+    return run, workers.start(processes, examine)
+
+
+def _count_workers(context: RunContext, warehouse: Warehouse, tables: Sequence[Table]) -> int:
+    cores = count_cores() if context.may_fork and warehouse.suits_workers else 0
+    if cores < 2 or len(tables) < _FEWEST_TABLES_FOR_WORKERS:
+        return 0
+    # A worker has one query under way at a time. A server can answer more of them at once than this machine has cores.
+    return min(context.threads, len(tables), cores if warehouse.is_local else context.threads)
 
 
 def _run_in_parallel(

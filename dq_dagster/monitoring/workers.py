@@ -10,7 +10,6 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
@@ -43,17 +42,17 @@ class _Answer(NamedTuple):
         return self.value
 
 
-def can_use_workers() -> bool:
-    """Whether there are cores to spare. Outside Linux, a fork may crash in the system's own libraries."""
-    return sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+def count_cores() -> int:
+    """The cores that workers can use. Outside Linux there are none, as a fork may crash in the system's libraries."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
 
 
-class Workers(ExitStack):
-    """The workers of one run. They are ended when the `with` block is."""
+class Workers:
+    """The workers of one run."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._shared: list[object] = []
+        self._by_process_id: dict[int, Connection] = {}
         self._idle: SimpleQueue[Connection] = SimpleQueue()
         #: Set only inside a worker.
         self._to_main: Connection | None = None
@@ -67,12 +66,21 @@ class Workers(ExitStack):
         """Fork the workers. Returns a function that has one of them do the work, and that threads may call at once."""
         for _ in range(count):
             to_worker, to_main = Pipe()
-            self._idle.put(self.enter_context(to_worker))
-            if (pid := os.fork()) == 0:
+            process_id = os.fork()
+            self._by_process_id[process_id] = to_worker
+            if process_id == 0:
                 self._serve(to_main, work)
             to_main.close()
-            self.callback(_end, pid)
+            self._idle.put(to_worker)
         return self._delegate
+
+    def close(self) -> None:
+        """End the workers. They write nothing, so they can be stopped wherever they are."""
+        for process_id in self._by_process_id:
+            os.kill(process_id, signal.SIGKILL)
+        for process_id, to_worker in self._by_process_id.items():
+            to_worker.close()
+            os.waitpid(process_id, 0)
 
     def _delegate(self, key: str) -> Any:
         worker = self._idle.get()
@@ -100,8 +108,8 @@ class Workers(ExitStack):
                 signal.signal(number, signal.SIG_IGN)
             # The thread of a progress bar may have held the old stream's lock, and is not here to release it.
             sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
-            while not self._idle.empty():
-                self._idle.get().close()
+            for main_end in self._by_process_id.values():
+                main_end.close()
             self._to_main = to_main
             while True:
                 to_main.send_bytes(_answer(work, to_main.recv()))
@@ -134,9 +142,3 @@ def _answer(function: Callable[..., object], *arguments: object) -> bytes:
         return pickle.dumps(_Answer(function(*arguments)))
     except Exception as error:  # noqa: BLE001 - raised again in the process that asked
         return pickle.dumps(_Answer(error=error))
-
-
-def _end(pid: int) -> None:
-    """A worker writes nothing, so it can be stopped wherever it is."""
-    os.kill(pid, signal.SIGKILL)
-    os.waitpid(pid, 0)
