@@ -4,25 +4,35 @@ Each window is judged by itself, on top of production's earlier windows. The oth
 the detectors, and a change to all of its past alike stands out.
 """
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property, partial
 
 from dq_dagster.errors import DqError
 from dq_dagster.model.finding import Finding
 from dq_dagster.model.results import WindowResult
+from dq_dagster.model.series import Segment
 from dq_dagster.model.window import Window
+from dq_dagster.monitoring.checks.grid import Grid
+from dq_dagster.monitoring.checks.segment_series import SegmentSeries
+from dq_dagster.monitoring.detectors.timeline import Timeline
+from dq_dagster.monitoring.detectors.tuning import Detector, WindowBands, learn_bands
 from dq_dagster.monitoring.metrics.plan import MetricPlan
 from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.monitoring.stages.measure import measure_table
 from dq_dagster.monitoring.stages.plan import plan_table
 from dq_dagster.monitoring.stages.values import Judgement, Measurement, Records, Run, TablePlan
+from dq_dagster.monitoring.windows.look_back import lay_out
 from dq_dagster.project.config.tables import Table
 from dq_dagster.project.time_filter import enclosed
 
 #: A known finding counts as new if it lies this many times further beyond its limit, and by this share of its value.
 _FAR_WORSE, _LEAST_WORSENING = 3, 0.1
+#: Judging waits for nothing, so threads that judge at once would only take the interpreter from each other.
+_JUDGING = threading.Lock()
 
 
 class TrialFailed(DqError):
@@ -58,13 +68,70 @@ def run_trial(production: Entrant, candidate: Entrant) -> list[WindowTrial]:
     first = usual.plan.schedule.windows[0]
     tried = _measure(candidate, _on_top_of(_plan(candidate), usual.plan, past, first))
 
+    windows = sorted(usual.to_judge.keys() & tried.to_judge.keys(), reverse=True)
+    of_candidate = _BuildJudge(candidate.run, tried, usual.plan, past)
+    of_production = _BuildJudge(production.run, usual, usual.plan, past)
+
     def try_window(window: Window) -> WindowTrial:
-        verdict = _judge(candidate.run, tried, usual.plan, past, window)
-        known = _judge(production.run, usual, usual.plan, past, window).findings if verdict.findings else ()
+        verdict = of_candidate.judge(window)
+        known = of_production.judge(window).findings if verdict.findings else ()
         return WindowTrial(verdict, _find_new(verdict.findings, known))
 
-    windows = usual.to_judge.keys() & tried.to_judge.keys()
-    return list(map(try_window, sorted(windows, reverse=True)))
+    with _JUDGING:
+        return list(map(try_window, windows))
+
+
+class _BuildJudge:
+    """Judges any of one build's measured windows on top of production's earlier ones."""
+
+    def __init__(self, run: Run, measurement: Measurement, production: TablePlan, past: Records) -> None:
+        self._context, self._measurement, self._production, self._past = (
+            run.context,
+            measurement,
+            production,
+            past,
+        )
+        self._bands: dict[Segment | None, dict[Window, WindowBands]] = {}
+
+    def judge(self, window: Window) -> WindowResult:
+        measurement = self._measurement
+        plan = _on_top_of(measurement.plan, self._production, self._past, window)
+        plan = replace(plan, schedule=replace(plan.schedule, windows=[window], skipped={}))
+        part = replace(
+            measurement, plan=plan, to_judge={window: measurement.to_judge[window]}, look_back={}, purged={}
+        )
+        learn = partial(self._bands_in, window)
+        judgement = judge_table(part, self._context.project.settings, self._context.clock, learn)
+        [verdict] = judgement.result.windows
+        return verdict
+
+    def _bands_in(
+        self, window: Window, subjects: Sequence[SegmentSeries], detectors: Sequence[Detector]
+    ) -> list[list[WindowBands]]:
+        """A segment's bands are learnt for all the windows at once, which costs little more than for one."""
+        if new := [subject.segment for subject in subjects if subject.segment not in self._bands]:
+            grid, _ = self._grids
+            first = grid.to_judge[0]
+            learnt = learn_bands(list(map(self._timeline, new)), first, detectors)
+            for segment, bands in zip(new, learnt, strict=True):
+                self._bands[segment] = dict(zip(grid.windows[first:], bands, strict=True))
+        return [[self._bands[subject.segment][window]] for subject in subjects]
+
+    def _timeline(self, segment: Segment | None) -> Timeline:
+        """The build's values are judged, and production's are learnt from."""
+        expectations = self._production.windows.bookmark.expectations
+        own, usual = (grid.timeline(segment, grid.values(segment), expectations) for grid in self._grids)
+        return replace(own, taught=usual.history)
+
+    @cached_property
+    def _grids(self) -> tuple[Grid, Grid]:
+        """The same windows with the build's measurements in them, and with production's past alone."""
+        plan, measured = self._measurement.plan, self._measurement.to_judge
+        windows = lay_out(plan.schedule, sorted(measured), self._production.windows.depth, sorted(self._past))
+        return (
+            Grid(plan.metrics, plan.schedule, windows, {**self._past, **measured}, measured),
+            Grid(plan.metrics, plan.schedule, windows, self._past, ()),
+        )
 
 
 def _find_new(findings: Iterable[Finding], known: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -139,16 +206,3 @@ def _on_top_of(plan: TablePlan, production: TablePlan, past: Records, first: Win
     stored = {window: past[window] for window in sorted(past) if window < first}
     windows = replace(production.windows, stored=stored, look_back=(), to_judge_again=())
     return replace(plan, windows=windows)
-
-
-def _judge(
-    run: Run, measurement: Measurement, production: TablePlan, past: Records, window: Window
-) -> WindowResult:
-    plan = _on_top_of(measurement.plan, production, past, window)
-    plan = replace(plan, schedule=replace(plan.schedule, windows=[window], skipped={}))
-    part = replace(
-        measurement, plan=plan, to_judge={window: measurement.to_judge[window]}, look_back={}, purged={}
-    )
-    judgement = judge_table(part, run.context.project.settings, run.context.clock)
-    [verdict] = judgement.result.windows
-    return verdict

@@ -1,6 +1,6 @@
 """From the detectors' bands to the findings of a table's total, or of one segment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,18 +29,25 @@ class Detection:
     bands: Floats | None = None
 
 
+#: Gives each subject's bands in the windows from the first reported one on.
+LearnBands = Callable[[Sequence[SegmentSeries], Sequence[Detector]], list[list[WindowBands]]]
+
+
 def detect(
-    subjects: Sequence[SegmentSeries], detectors: Sequence[Detector], expectations: Sequence[Expectation]
+    subjects: Sequence[SegmentSeries],
+    detectors: Sequence[Detector],
+    expectations: Sequence[Expectation],
+    learn: LearnBands | None = None,
 ) -> Iterator[tuple[SegmentSeries, int, Detection | Outcome | None]]:
     """Each subject's reported windows, with what was found or why there is no verdict. None is for too little history.
 
-    The bands of all the subjects are learnt in one call of the detectors.
+    The bands of all the subjects are learnt in one call of the detectors, unless `learn` supplies them.
     """
     if not subjects:
         return
     timelines = [each.grid.timeline(each.segment, each.values, expectations) for each in subjects]
     first = min(subject.reported[0] for subject in subjects)
-    learnt = learn_bands(timelines, first, detectors)
+    learnt = learn(subjects, detectors) if learn else learn_bands(timelines, first, detectors)
     for subject, timeline, bands in zip(subjects, timelines, learnt, strict=True):
         anomalies = _Anomalies(subject, timeline, detectors, expectations)
         for window, result in anomalies.detect(dict(enumerate(bands, first))):

@@ -11,7 +11,7 @@ from dq_dagster.model.level import Departure, Expectation
 from dq_dagster.model.results import Outcome, WindowResult, outcome_of
 from dq_dagster.model.series import Segment
 from dq_dagster.model.window import WindowRecord
-from dq_dagster.monitoring.checks.anomalies import Detection, detect
+from dq_dagster.monitoring.checks.anomalies import Detection, LearnBands, detect
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.rules import SkippedRule, check_rules, skip_unmeasured_segments
 from dq_dagster.monitoring.checks.segment_series import SegmentSeries
@@ -50,6 +50,7 @@ def judge(
     of_segments: Sequence[Detector],
     clock: datetime,
     expectations: Sequence[Expectation] = (),
+    learn: LearnBands | None = None,
 ) -> list[WindowResult]:
     """A verdict on each of the grid's windows to judge, oldest first. There is one detector for each series."""
     records = {at: grid.record_of(at) for at in grid.to_judge}
@@ -61,7 +62,7 @@ def judge(
         for subject in subjects:
             _add_rule_results(verdicts, subject, clock, expectations)
         detectors = of_total if subjects[0].segment is None else of_segments
-        for subject, at, found in _detect(subjects, detectors, expectations):
+        for subject, at, found in _detect(subjects, detectors, expectations, learn):
             _add_detection(verdicts[at], grid.places(subject.segment)[at], subject, found)
     detected = {at: each.anomalies for at, each in verdicts.items() if isinstance(each.of_total, Detection)}
     for at, findings in check_shares(grid, detected, of_total[0].look_back, expectations):
@@ -97,7 +98,10 @@ def _add_rule_results(
 
 
 def _detect(
-    subjects: Sequence[SegmentSeries], detectors: Sequence[Detector], expectations: Sequence[Expectation]
+    subjects: Sequence[SegmentSeries],
+    detectors: Sequence[Detector],
+    expectations: Sequence[Expectation],
+    learn: LearnBands | None,
 ) -> Iterator[tuple[SegmentSeries, int, Detection | Outcome | None]]:
     established = []
     for subject in subjects:
@@ -106,7 +110,7 @@ def _detect(
             yield from ((subject, at, None) for at in subject.reported)
         else:
             established.append(subject)
-    yield from detect(established, detectors, expectations)
+    yield from detect(established, detectors, expectations, learn)
 
 
 def _add_detection(

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from dq_dagster.model.results import Outcome, TableResult
 from dq_dagster.model.window import Window
+from dq_dagster.monitoring.checks.anomalies import LearnBands
 from dq_dagster.monitoring.checks.grid import Grid
 from dq_dagster.monitoring.checks.judging import judge
 from dq_dagster.monitoring.detectors.tuning import Detector, detectors_for
@@ -35,8 +36,10 @@ def history_depth(metrics: MetricPlan, schedule: Schedule, settings: ProjectSett
     )
 
 
-def judge_table(measurement: Measurement, settings: ProjectSettings, clock: datetime) -> Judgement:
-    """Give a verdict to each window that was measured for one."""
+def judge_table(
+    measurement: Measurement, settings: ProjectSettings, clock: datetime, learn: LearnBands | None = None
+) -> Judgement:
+    """Give a verdict to each window that was measured for one. A trial supplies its own bands by `learn`."""
     plan = measurement.plan
     table, metrics, schedule, windows = plan.table, plan.metrics, plan.schedule, plan.windows
     of_total, of_segments = _choose_detectors(metrics, schedule, settings)
@@ -44,7 +47,7 @@ def judge_table(measurement: Measurement, settings: ProjectSettings, clock: date
     if past.to_judge:
         timeline = look_back.lay_out(schedule, past.to_judge, windows.depth, windows.stored)
         grid = Grid(metrics, schedule, timeline, past.records, set(past.to_judge))
-        verdicts = judge(grid, of_total, of_segments, clock, windows.bookmark.expectations)
+        verdicts = judge(grid, of_total, of_segments, clock, windows.bookmark.expectations, learn)
 
     kept = dict.fromkeys(schedule.asked & past.purged.keys(), Outcome("skipped", _PURGED))
     reported = [*report_unmeasured(schedule, kept), *map(past.complete, verdicts)]
