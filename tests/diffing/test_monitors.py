@@ -4,9 +4,11 @@ import re
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 import dq_dagster
+from dq_dagster.monitoring.stages.judge import judge_table
 from dq_dagster.rendering.diff.markdown import diff_markdown
 from dq_dagster.rendering.diff.sentences import facts, headline
 from tests.support.branch import Branch
@@ -51,6 +53,37 @@ def test_a_change_to_all_of_the_past_trips_and_nothing_is_stored(branch):
     [finding, *_] = result.to_dict()["models"][0]["monitors"]
     assert (finding["id"], finding["message"]) == (model.monitors[0].id, model.monitors[0].message)
     assert not list(branch.site.folder.rglob("history.db"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dimensions": ["country"]},
+        {"time_gradient": "hour"},
+        {"anomaly_detector": {"name": "z_score"}},
+    ],
+)
+def test_bands_learnt_at_once_are_those_of_each_window_by_itself(duck_branch, monkeypatch, settings):
+    pairs = []
+
+    def judge_both_ways(measurement, project_settings, clock, learn):
+        both = [judge_table(measurement, project_settings, clock, way) for way in (learn, None)]
+        pairs.append([judgement.result.windows[0] for judgement in both])
+        return both[0]
+
+    monkeypatch.setattr("dq_dagster.monitoring.trial.judge_table", judge_both_ways)
+    noisy, days = "price + id * id % 101 / 9.0", 200
+    base = orders(noisy, f"id * id % 13 > 2 and cast(seen as date) <> '{day(days - 6)}'", days)
+    changed = f"""
+        select id, seen, price, case when id % 8 = 0 then 'FR' else country end as country
+        from ({orders(f"({noisy}) * (1 + id // 80 % 2 * 50)", f"cast(seen as date) <> '{day(days - 3)}'", days)})"""
+    duck_branch.build("t", base, changed, **{**WATCHED, "diff_monitor_periods": 10, **settings})
+
+    assert duck_branch.diff()["t"].monitor_check.status == "tripped"
+    assert len(pairs) > 10
+    for at_once, alone in pairs:
+        assert (at_once.anomalies, at_once.findings) == (alone.anomalies, alone.findings)
+        np.testing.assert_array_equal(at_once.record.bands, alone.record.bands)
 
 
 def test_a_harmless_change_trips_nothing_and_says_on_what_that_rests(duck_branch):
