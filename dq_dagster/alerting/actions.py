@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from dq_dagster.alerting.changes import IncidentChange
 from dq_dagster.alerting.evidence import series_of, without_variant
-from dq_dagster.errors import SettingsError, unknown
+from dq_dagster.errors import SettingsError, nearest
 from dq_dagster.history import Transaction
 from dq_dagster.history.table_values import TableValues
 from dq_dagster.model.incident import Incident, Problem, now
@@ -57,7 +57,7 @@ def expect(
     """End incidents as expected, and store what the detectors are to learn from that."""
     every = sorted(tx.incidents.read(), key=lambda incident: incident.resolved_at is None)
     unmended = [i for i in every if i.ending in _UNMENDED or (i.ending == "expected" and i.still_wrong)]
-    incidents, run_id = _find(wanted, unmended, "open or unmended incident"), uuid4().hex
+    incidents, run_id = _find(tx, wanted, unmended, "Nothing is left to call expected."), uuid4().hex
     # A lasting change that was resolved by hand goes on in the table's next incident.
     incidents += [
         later for later in unmended if later not in incidents and any(_continues(later, i) for i in incidents)
@@ -79,7 +79,7 @@ def reopen(tx: Transaction, wanted: Wanted, by: str) -> list[Incident]:
     """Undo `expect` or `resolve`. If the table has another open incident by now, the problems join that one."""
     by_hand = [incident for incident in tx.incidents.read() if incident.ending in _BY_HAND]
     reopened, run_id = {}, uuid4().hex
-    for incident in _find(wanted, by_hand, "expected or resolved incident"):
+    for incident in _find(tx, wanted, by_hand, "Only `expected` and `resolve` can be undone."):
         for key in _expectations(tx).read_keyed(incident.table_id):
             if key.startswith(f"{incident.key}/"):
                 _expectations(tx).delete(incident.table_id, key)
@@ -168,22 +168,33 @@ def _write(tx: Transaction, change: IncidentChange, run_id: str) -> None:
 
 
 def _find_open(tx: Transaction, wanted: Wanted) -> list[Incident]:
-    return _find(wanted, tx.incidents.read(only_open=True), "open incident")
+    return _find(tx, wanted, tx.incidents.read(only_open=True), "This works only on an open incident.")
 
 
-def _find(wanted: Wanted, candidates: Sequence[Incident], noun: str) -> list[Incident]:
-    """A table's name stands for the last of its candidates."""
+def _find(tx: Transaction, wanted: Wanted, candidates: Sequence[Incident], refusal: str) -> list[Incident]:
+    """A table's name stands for the last of its candidates. `refusal` is said of an incident that is none."""
     found: dict[int, Incident] = {}
     for word in map(str, wanted):
-        matches = {
-            incident.table_id: incident
-            for incident in candidates
-            if word.removeprefix("#") in (str(incident.id), incident.subject.name, incident.table_id)
-        }
+        matches = {incident.table_id: incident for incident in _named(word, candidates)}
         if not matches:
-            names = [name for incident in candidates for name in (str(incident.id), incident.subject.name)]
-            raise SettingsError(
-                f"{unknown(noun, word, names)} `dq incidents --all` lists those of one --target."
-            )
+            raise SettingsError(_why_not_found(word, tx.incidents.read(), refusal))
         found |= {incident.id: incident for incident in matches.values()}
     return list(found.values())
+
+
+def _named(word: str, incidents: Sequence[Incident]) -> list[Incident]:
+    return [i for i in incidents if word.removeprefix("#") in (str(i.id), i.subject.name, i.table_id)]
+
+
+def _why_not_found(word: str, every: Sequence[Incident], refusal: str) -> str:
+    if named := _named(word, every):
+        last = named[-1]
+        state = f"has ended ({last.resolution})" if last.resolved_at else "is open"
+        return f"Incident {last.id} of {last.subject.name} {state}. {refusal}"
+    number = word.removeprefix("#")
+    problem = (
+        f"There is no incident {number}." if number.isdigit() else f"No table named '{word}' has an incident."
+    )
+    if meant := nearest(word, (incident.subject.name for incident in every)):
+        return f"{problem} Did you mean '{meant}'?"
+    return f"{problem} `dq incidents --all` lists the incidents. Each --target has its own."

@@ -22,6 +22,22 @@ def incident_list(incidents: Sequence[Incident], target: str | None) -> Renderab
     return Group(*(part for incident in incidents for part in _incident(incident, target)))
 
 
+def word_related(changed: Sequence[Incident], still_open: Sequence[Incident]) -> Iterator[str]:
+    """A line for each incident upstream or downstream that an action on these has left open and unmuted."""
+    for other in still_open:
+        if other.is_muted or any(other.table_id == incident.table_id for incident in changed):
+            continue
+        relations = [
+            *(f"is built from {i.subject.name}" for i in changed if i.table_id in other.subject.upstream),
+            *(f"feeds {i.subject.name}" for i in changed if other.table_id in i.subject.upstream),
+        ]
+        if relations:
+            yield printable(
+                f"{other.subject.name} {relations[0]}, and its own incident {other.id} is still open. "
+                f"If the cause is the same, repeat this command for {other.id}."
+            )
+
+
 def _incident(incident: Incident, target: str | None) -> Iterator[RenderableType]:
     colour = _COLOURS.get(incident.ended_as or incident.severity, "default")
     owners = ", ".join(member.label for member in incident.subject.told_of(incident.problems).every_owner)

@@ -160,11 +160,42 @@ def test_reopening_joins_the_tables_open_incident(duck, pager):
     run(duck, 0)
     expect(duck)
     run(duck, 1)
-    with pytest.raises(SettingsError, match="unknown expected or resolved incident '2'"):
+    with pytest.raises(SettingsError, match=r"Incident 2 of t is open\. Only `expected` and `resolve` can"):
         dq_dagster.reopen_incidents(2, **duck.options())
     [joined] = dq_dagster.reopen_incidents("t", **duck.options())
 
     assert (joined.id, len(joined.still_wrong), endings(duck)) == (2, 2, ["closed", None])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "complaint"),
+    [
+        ("orders", r"Incident 1 of orders has ended \(.+\). This works only on an open incident."),
+        ("order", "No table named 'order' has an incident. Did you mean 'orders'?"),
+        (7, "There is no incident 7. `dq incidents --all` lists"),
+    ],
+)
+def test_an_incident_that_cannot_be_acted_on_says_why(duck, wanted, complaint):
+    ruled(duck, "orders", [1])
+    run(duck, 0)
+    dq_dagster.resolve_incidents(1, **duck.options())
+
+    with pytest.raises(SettingsError, match=complaint):
+        dq_dagster.acknowledge_incidents(wanted, **duck.options())
+
+
+def test_an_action_names_the_related_incidents_that_it_leaves_open(duck):
+    for name, parents in {"raw": (), "orders": ["raw"], "apart": ()}.items():
+        ruled(duck, name, [1], after=parents)
+    run(duck, 0)
+    muted = duck.dq("incidents", "mute", "raw", "--until", "2 days").stdout
+    expected = duck.dq("incidents", "expected", "raw").stdout
+
+    for printed in (muted, expected):
+        assert ("orders is built from raw, and its own incident" in printed, "apart" in printed) == (
+            True,
+            False,
+        )
 
 
 def test_every_alert_ends_with_commands_that_can_be_pasted(duck, web, mailbox, send_to):

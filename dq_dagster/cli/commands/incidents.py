@@ -67,8 +67,11 @@ def incidents(
     if as_json:
         shared.print_json([incident.to_dict() for incident in found])
     elif found:
-        from dq_dagster.rendering.incident_list import incident_list
+        from dq_dagster.rendering.incident_list import incident_list, word_related
 
         shared.print_summary(incident_list(found, options.get("target")))
+        if action in ("expected", "mute", "resolve"):
+            for line in word_related(found, api.read_incidents(**options)):
+                click.echo(line)
     else:
         click.echo("There are no incidents." if resolved else "No incident is open.")
