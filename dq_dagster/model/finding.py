@@ -311,7 +311,14 @@ class Finding:
     @property
     def explanations(self) -> tuple[str, ...]:
         """The causes for a reader, in two lines at most: where the deviation lies, and why."""
-        return word_causes(self.causes, self.spread_evenly_over)
+        causes = [cause for cause in self.causes if not self._names_already(cause)]
+        return word_causes(causes, self.spread_evenly_over)
+
+    def _names_already(self, cause: Cause) -> bool:
+        """Whether the finding is about one value of a column, and the cause is the rows with that value."""
+        if cause.kind != "segment" or not isinstance(self.detail, UnusualShare):
+            return False
+        return [(self.column, name) for name in self.detail.names] == list(cause.where.items())
 
     @property
     def limits(self) -> tuple[float, float]:

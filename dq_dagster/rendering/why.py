@@ -25,7 +25,7 @@ def why_summary(result: WhyResult) -> RenderableType:
         if not parts and start and end:
             parts += [Text(printable(f"{result.table}, {window_label(start, end)}"), "bold"), ""]
         told = [explanations[id(finding)] for finding in story.findings]
-        best = next((each for each in told if each.finding.explanations), told[0])
+        best = next((each for each in told if each.finding.causes or each.finding.explanations), told[0])
         parts += [
             Text(printable(story.text), "bold"),
             Padding(Group(*_explain(best)), (0, 0, 1, 2), expand=False),
@@ -36,10 +36,11 @@ def why_summary(result: WhyResult) -> RenderableType:
 def _explain(explanation: Explanation) -> Iterator[RenderableType]:
     finding = explanation.finding
     yield from (Text(printable(line)) for line in finding.explanations)
-    if explanation.searched and not finding.explanations:
-        yield Text(printable(f"No segment stands out in {listed(explanation.searched)}."))
-    elif not finding.explanations:
-        yield Text("No cause was found.")
+    if not (finding.causes or finding.explanations):
+        searched = explanation.searched
+        yield Text(
+            printable(f"No segment stands out in {listed(searched)}." if searched else "No cause was found.")
+        )
     if explanation.segments:
         yield from ("", _compare_segments(explanation))
     for cause in finding.causes:

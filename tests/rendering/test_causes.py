@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from dq_dagster.model.cause import CodeCause, HoursCause, SegmentCause, UpstreamCause
-from dq_dagster.model.finding import Finding, Unusual
+from dq_dagster.model.finding import Finding, Unusual, UnusualShare
 from dq_dagster.rendering.incident_list import incident_list
 from dq_dagster.rendering.terminal import as_plain_text, run_summary
 from dq_dagster.wording.numbers import Unit
@@ -56,6 +56,14 @@ def test_causes_take_two_lines_at_most_and_survive_json(fields, lines):
 
     assert finding.explanations == lines
     assert Finding.from_dict(json.loads(json.dumps(finding.to_dict()))) == finding
+
+
+def test_a_segment_that_the_finding_names_is_not_told_again():
+    share = UnusualShare(names=("DE",), rows=0, total=260, usual=39, is_rise=False, since=evening(0))
+    finding = replace(FINDING, column="country", metric="value_percent", detail=share)
+
+    assert replace(finding, causes=(replace(SEGMENT, where={"country": "DE"}),)).explanations == ()
+    assert "country = DE and app = NULL" in replace(finding, causes=(SEGMENT,)).explanations[0]
 
 
 @pytest.fixture

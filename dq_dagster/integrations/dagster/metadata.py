@@ -108,7 +108,7 @@ def _causes_metadata(told: Sequence[Recurrence], is_dated: bool) -> dict[str, An
     )
     queries = (
         f"{markdown.escape(segment_label(cause.where))}\n\n{markdown.fenced(cause.sql, 'sql')}"
-        for each in explained
+        for each in told[:_MOST_STORIES]
         for cause in each.story.lead.causes
         if cause.kind == "segment"
     )
