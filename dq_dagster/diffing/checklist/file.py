@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from dq_dagster.diffing.checklist.places import checklist_files, misnamed_checklists
 from dq_dagster.errors import DqError, ProjectError
 from dq_dagster.project.config.validation import Count, Names, NotNegative, Strict, validate
 from dq_dagster.project.files import read_yaml
-
-FILES = ("dq_checklist.yml", "dq_checklist.yaml", "recce.yml")
 
 CheckType = Literal[
     "diff",
@@ -139,14 +138,13 @@ class BrokenCheck:
 
 
 def read_checklists(project_dir: Path, given: Path | None) -> list[Check | BrokenCheck]:
-    return [check for file in checklist_files(project_dir, given) for check in read_checklist(file)]
+    """The checks of the given file, or else of the project's own. A file that is misnamed is a broken check."""
+    checks = [check for file in checklist_files(project_dir, given) for check in read_checklist(file)]
+    return checks if given else [*checks, *unread_checklists(project_dir)]
 
 
-def checklist_files(project_dir: Path, given: Path | None) -> list[Path]:
-    """The given file, or else whichever of the usual ones the project has."""
-    if given and not (given.is_file() or (given := project_dir / given).is_file()):
-        raise ProjectError(f"There is no checklist at {given}.")
-    return [given] if given else [project_dir / name for name in FILES if (project_dir / name).is_file()]
+def unread_checklists(project_dir: Path) -> list[BrokenCheck]:
+    return [BrokenCheck(name, problem) for name, problem in misnamed_checklists(project_dir)]
 
 
 def read_checklist(file: Path) -> list[Check | BrokenCheck]:

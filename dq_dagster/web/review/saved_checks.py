@@ -7,13 +7,13 @@ from typing import Any
 
 from dq_dagster.diffing.checklist.edits import Entry, edit_checklist
 from dq_dagster.diffing.checklist.file import (
-    FILES,
     BrokenCheck,
     Check,
-    checklist_files,
     read_checklist,
     read_entry,
+    unread_checklists,
 )
+from dq_dagster.diffing.checklist.places import FILES, checklist_files
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.web.review.views import View, entry_ids, entry_view, run_id
 
@@ -44,7 +44,8 @@ class SavedChecks:
             found |= {
                 f"{file.name}/{key}": check for key, check in zip(entry_ids(checks), checks, strict=True)
             }
-        return found
+        unread = () if self._given else unread_checklists(self._project_dir)
+        return found | {check.name: check for check in unread}
 
     def view(self) -> View:
         return {"file": self.home.name, "entries": [entry_view(*item) for item in self.read().items()]}
