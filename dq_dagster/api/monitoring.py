@@ -13,7 +13,7 @@ from dq_dagster.api.options import ProjectOptions, Selectors, words
 from dq_dagster.api.run import close_unwatched_incidents, monitor_tables
 from dq_dagster.errors import ProjectError, SettingsError
 from dq_dagster.model.moments import UTC, Moment, parse_moment
-from dq_dagster.model.results import MonitorResult
+from dq_dagster.model.results import MonitorResult, TableResult
 from dq_dagster.model.window import Window
 from dq_dagster.monitoring.backtest import run_backtest
 from dq_dagster.monitoring.run import Progress
@@ -108,7 +108,7 @@ def monitor(
     if not (project.tables or run_results or dry_run):
         close_unwatched_incidents(context)
     only_tests = run_results and not project.tables
-    return monitor_tables(
+    result = monitor_tables(
         context,
         [] if only_tests else chosen_tables(project, select, exclude),
         request,
@@ -117,6 +117,12 @@ def monitor(
         dry_run=dry_run,
         progress=progress,
     )
+    missing = project.missing_tables
+    if select:
+        for table in missing:
+            logger.warning("%s", table.reason)
+        return result
+    return MonitorResult((*result.tables, *(TableResult.failed(t.id, t.name, t.reason) for t in missing)))
 
 
 def backtest(
@@ -196,6 +202,8 @@ def _test_results(project: Project, given: PathLike | Sequence[PathLike] | None)
 def chosen_tables(project: Project, select: Selectors, exclude: Selectors) -> list[Table | BrokenTable]:
     """The monitored tables that the selectors leave. It is an error if there is none to choose from."""
     tables = project.tables
+    if not tables and project.missing_tables:
+        raise SettingsError(f"No table is monitored. {project.missing_tables[0].reason}")
     if not tables and project.settings.select:
         raise SettingsError("The var select leaves no table that has dq_monitored: true.")
     if not tables and project.settings.select is None:

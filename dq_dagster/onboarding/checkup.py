@@ -109,6 +109,7 @@ class Checkup:
         tables = (table for table in self._project.tables if chosen is None or table.id in chosen)
         self._tables = Owners(self._project).checked(tables)
         broken = [table for table in self._tables if isinstance(table, BrokenTable)]
+        broken += self._project.missing_tables
         yield from (("error", table.reason) for table in broken)
         if not self._tables:
             yield "warn", "No table is monitored. `dq init` proposes some."

@@ -126,6 +126,15 @@ class Project:
         """The settings that are misspelt, or stand where they have no effect."""
         return Mistakes(self.manifest, self.file, self.directory)
 
+    @property
+    def missing_tables(self) -> list[BrokenTable]:
+        """The tables that have settings of ours but do not exist, as when a model was renamed or deleted."""
+        return [
+            BrokenTable(key, name, f"{name}: {mistake.message}")
+            for key, mistake in self.mistakes.of_missing_tables.items()
+            for name in [key.partition(".")[2]]
+        ]
+
     def all_monitored_tables(self) -> list[Table | BrokenTable]:
         """The monitored tables, with those that the var `select` leaves out of this run."""
         return list(self._monitored_tables)

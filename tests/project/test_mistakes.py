@@ -8,6 +8,7 @@ import yaml
 from dq_dagster import SettingsError
 from dq_dagster.project.project import Project
 from tests.support.branch import generic_test, model_node
+from tests.support.site import day
 
 STAFF = "model.shop.staff"
 
@@ -16,17 +17,21 @@ STAFF = "model.shop.staff"
 def read(tmp_path):
     """Read a project with the one model `staff`, which is not monitored."""
 
-    def read_project(*, meta=None, column=None, test=None, settings=None, files=None, **options):
+    def read_project(
+        *, meta=None, tags=(), column=None, test=None, settings=None, files=None, disabled=(), **options
+    ):
         columns = {"salary": {"name": "salary", "meta": column or {}}}
-        staff = model_node("staff", "db.staff", config={"meta": meta or {}}, columns=columns)
+        staff = model_node("staff", "db.staff", config={"meta": meta or {}, "tags": tags}, columns=columns)
         unique = {**generic_test("unique", "staff"), "name": "unique_id", "config": {"meta": test or {}}}
         manifest = {"nodes": {STAFF: staff, unique["unique_id"]: unique}, "macros": {}}
+        manifest["disabled"] = {name: [model_node(name, None)] for name in disabled}
         (tmp_path / "manifest.json").write_text(json.dumps(manifest))
         (tmp_path / "models").mkdir(exist_ok=True)
         for name, content in {
             "dbt_project.yml": {"name": "shop", **(settings or {})},
             **(files or {}),
         }.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
         return Project(tmp_path, manifest=tmp_path / "manifest.json", **options)
 
@@ -38,6 +43,10 @@ ENTRY = "models:\n- name: staff\n  meta:\n"
 
 def in_file(content, name="models/staff.yml"):
     return {"files": {name: content}}
+
+
+def for_the_project(**level):
+    return {"settings": {"models": {"shop": level}}}
 
 
 def properties(**entry):
@@ -84,6 +93,14 @@ def test_another_spelling_of_the_switch_is_named(read, key):
             in_file(f"{ENTRY}    dq_muted: true\n  meta:\n    a: b"),
             "dq_muted has no effect, as 'meta' is written",
         ),
+        ({"meta": {"dagster": {"dq_monitored": True}}}, "dagster.dq_monitored has no effect here"),
+        ({"meta": {"meta": {"dq_rules": [1]}}}, "meta.dq_rules has no effect here"),
+        ({"meta": {"monitored": True, "time_filter": "at"}}, "Did you mean 'dq_time_filter'?"),
+        ({"tags": ["dq_monitored"]}, "the tag dq_monitored has no effect"),
+        ({"files": properties(metadata={"dq_monitored": True})}, "metadata.dq_monitored has no effect"),
+        ({"files": properties(configs={"meta": {"dq_muted": True}})}, "configs.dq_muted has no effect"),
+        (for_the_project(meta={"dq_monitored": True}), "Write it under +meta, with the plus."),
+        (for_the_project(dq_anomaly_detector={"name": "z_score"}), "Write it under +meta, with the plus."),
         ({"files": properties(dq_rules=[])}, "staff.yml: dq_rules has no effect outside meta"),
     ],
 )
@@ -173,6 +190,10 @@ def test_a_privacy_setting_that_reaches_no_table_stops_the_run(read, written):
         ),
         (in_file(f"{ENTRY}    dq_monitored: true", "schema.yml"), "schema.yml: this file is not read"),
         (in_file("vars:\n  dq:owners: [a]\n  dq:owners: [b]", "vars.yml"), "written again on line 3"),
+        (in_file('time_zone = "UTC"', "dq.toml"), "dq.toml: this file is not read"),
+        (in_file('[tool.dq]\ntime_zone = "UTC"', "pyproject.toml"), "pyproject.toml: this file is not read"),
+        (in_file("vars:\n  dq:time_zone: UTC"), "vars.dq:time_zone has no effect"),
+        ({"settings": {"exposures": {"+meta": {"dq_owners": ["a"]}}}}, "no effect under 'exposures'"),
         ({"vars": {"dq_store": "x"}}, "as the environment variable DQ_STORE"),
         ({"vars": {"dq:slack_token": "x"}}, "as the environment variable DQ_SLACK_TOKEN"),
     ],
@@ -180,6 +201,58 @@ def test_a_privacy_setting_that_reaches_no_table_stops_the_run(read, written):
 def test_a_setting_that_belongs_to_no_table_stops_the_run(read, written, complaint):
     with pytest.raises(SettingsError, match=complaint):
         _ = read(**written).tables
+
+
+WAGES = properties(name="wages", config={"meta": {"dq_monitored": True}})
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"files": WAGES},
+        in_file({"seeds": [{"name": "wages", "meta": {"dq_rules": [1]}}]}),
+        in_file({"snapshots": [{"name": "wages", "meta": {"re_data_monitored": True}}]}),
+        for_the_project(wages={"+meta": {"dq_monitored": True}}),
+        {"settings": {"models": {"wages": {"+meta": {"dq_monitored": True}}}}},
+    ],
+    ids=str,
+)
+def test_settings_for_a_table_that_does_not_exist_are_named(read, written):
+    [missing] = read(**written).missing_tables
+
+    assert (missing.name, "'wages'" in missing.reason) == ("wages", True)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"files": WAGES, "disabled": ["wages"]},
+        {"files": {**WAGES, "models/wages.sql": "select 'newer than the manifest'"}},
+        {"files": {**WAGES, "models/wages_v2.sql": "select 'newer than the manifest'"}},
+        {"files": {"dbt_packages/hr/models/wages.yml": WAGES["models/staff.yml"]}},
+        {"files": properties(name="wages", meta={"dq_monitored": False})},
+        {"files": properties(name="wages", meta={"owner": "dq"})},
+        {**for_the_project(wages={"+meta": {"dq_muted": True}}), "files": {"models/wages/a.sql": ""}},
+    ],
+    ids=str,
+)
+def test_a_table_that_is_disabled_or_only_missing_from_the_manifest_may_have_settings(read, written):
+    project = read(**written)
+
+    assert (project.tables, project.missing_tables) == ([], [])
+
+
+def test_a_missing_table_fails_alone(duck, caplog):
+    duck.daily("t", [5])
+    duck.monitor("t", time_filter="at")
+    duck.write("models/staff.yml", WAGES["models/staff.yml"])
+    result = duck.run(as_of=day(1))
+
+    assert [(table.name, table.status) for table in result.tables] == [("t", "learning"), ("wages", "error")]
+    assert result.exit_code() == 2
+    assert "no model named 'wages'" in duck.dq("debug").stdout
+    assert duck.run(as_of=day(1), select="t").exit_code() == 0
+    assert "no model named 'wages'" in caplog.text
 
 
 def test_a_setting_in_the_profile_is_refused(read):
@@ -217,6 +290,9 @@ def test_vars_yml_is_read_and_the_command_line_only_adds_private_columns(read):
             }
         },
         {"settings": {"vars": {"dq_enabled": True}}, "files": {"models/a.sql": "{{ var('dq_enabled') }}"}},
+        {"meta": {"catalogue": {"dq_dimensions": ["accuracy"], "dq_rules": ["Ids are unique"]}}},
+        in_file("x-quiet: &quiet\n  dq_muted: true\nmodels:\n- name: staff\n  meta: *quiet"),
+        in_file('[project]\nname = "dq"\n[tool.ruff]\nselect = ["E"]', "pyproject.toml"),
         in_file({"anchors": [{"dq_private": True, "dq_muted": True}]}),
         in_file({"services": {"dq": {"environment": {"DQ_STORE": "x"}}}}, "docker-compose.yml"),
         in_file({"jobs": {"dq": {"steps": [{"run": "dq run"}]}}}, "dq.yml"),

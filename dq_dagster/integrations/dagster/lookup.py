@@ -175,6 +175,8 @@ class Setup:
 
     def _tables(self) -> list[Table | BrokenTable]:
         try:
+            for table in self.loaded.missing_tables:
+                warnings.warn(table.reason, stacklevel=1)
             return self.loaded.tables
         except SettingsError as error:
             # A wrong var fails our runs with this message. It must not take the user's other assets down.

@@ -10,13 +10,14 @@ from dq_dagster.errors import nearest, unknown
 from dq_dagster.project.artifacts.manifest import TABLE_TYPES, Manifest, Node, dependencies, meta_of
 from dq_dagster.project.config.property_files import dropped_settings
 from dq_dagster.project.config.settings import PREFIXES, TableSettings
+from dq_dagster.project.config.sources_on_disk import SourcesOnDisk
 from dq_dagster.project.config.spelling import (
     PRIVATE,
     PRIVATE_COLUMNS,
     Attempt,
     attempts_below,
     attempts_in,
-    buried_privacy,
+    buried_settings,
     is_list_of_names,
     may_hold_a_setting,
     where_it_belongs,
@@ -51,7 +52,8 @@ class Mistakes:
     """What is wrong with the spelling or the place of a project's settings. Their values are checked elsewhere."""
 
     def __init__(self, manifest: Manifest, project_file: Mapping[str, Any], directory: Path | None) -> None:
-        self._manifest, self._file, self._directory = manifest, project_file, directory
+        self._manifest, self._file = manifest, project_file
+        self._on_disk = SourcesOnDisk(directory, project_file) if directory else None
         self._known: dict[str, list[Mistake]] = {}
 
     def on(self, table_id: str) -> list[Mistake]:
@@ -63,15 +65,21 @@ class Mistakes:
 
     @property
     def of_no_table(self) -> list[Mistake]:
-        """The settings that were written for a table or a folder that the project does not have."""
+        """The mistakes that cannot be held against one table, and so stop a run."""
         return self._elsewhere.get(None, [])
+
+    @property
+    def of_missing_tables(self) -> dict[str, Mistake]:
+        """The first mistake of each table or folder that has settings but does not exist, by its `kind.name`."""
+        tables = self._manifest.tables
+        return {key: found[0] for key, found in self._elsewhere.items() if key and key not in tables}
 
     def _on_table(self, node: Node) -> Iterator[Mistake]:
         meta, config = meta_of(node), node.get("config") or {}
         inherited = [*folder_settings(self._file, node), node.get("source_meta") or {}]
         yield from _mistakes_in(meta, _ON_TABLES)
         for place in (config, *inherited):
-            yield from _mistakes_in(place, _ON_TABLES, skip=["meta"])
+            yield from _mistakes_in(place, _ON_TABLES, skip=["meta", "column_types"])
         columns = node.get("columns") or {}
         for name, column in columns.items() if may_hold_a_setting(str(columns)) else ():
             lead = f"column {name}: "
@@ -79,11 +87,14 @@ class Mistakes:
             yield from _mistakes_in(column.get("config"), _ON_COLUMNS, lead, skip=["meta"])
             yield from _mistakes_in(column, frozenset(), lead, skip=["meta", "config"])
         written = {**config, **meta}
-        for key in _unprefixed_keys(meta) if written.get("dq_monitored") else ():
+        yield from _lacking_a_plus(self._file, node, written)
+        for key in _unprefixed_keys(meta) if written.get("dq_monitored") or meta.get("monitored") else ():
             if not any(f"{prefix}_{key}" in written for prefix in PREFIXES):
                 yield Mistake(f"unknown key '{key}'. Did you mean 'dq_{key}'?", False)
         # Without the project's file, a table's own keys cannot be told from its folder's.
         if self._file and not any(f"{prefix}_monitored" in written for prefix in PREFIXES):
+            if "dq_monitored" in as_list(config.get("tags")):
+                yield Mistake(f"the tag dq_monitored has no effect. {where_it_belongs('monitored')}", False)
             for name in _NEED_MONITORING:
                 if written.get(name) and not any(name in place for place in inherited):
                     fix = "Add dq_monitored: true, or dq_monitored: false to keep the setting for later."
@@ -119,45 +130,62 @@ class Mistakes:
                         yield key, Mistake(message, attempt.is_about_privacy)
 
     def _in_property_files(self) -> Iterator[tuple[str | None, Mistake]]:
-        if self._directory:
-            for table_id, attempt, message in dropped_settings(self._manifest, self._file, self._directory):
+        if self._on_disk:
+            for table_id, attempt, message in dropped_settings(self._manifest, self._on_disk):
                 yield table_id, Mistake(message, attempt.is_about_privacy)
 
-    def _in_unused_folders(self) -> Iterator[tuple[None, Mistake]]:
-        """The mistakes on folders that hold no table.
-
-        Settings for a folder that does not exist yet are allowed, unless its name looks misspelt or they are about
-        privacy.
-        """
+    def _in_unused_folders(self) -> Iterator[tuple[str | None, Mistake]]:
+        """The settings in dbt_project.yml for folders that hold no table. A folder that is only empty may have some."""
         disabled = (self._manifest.raw.get("disabled") or {}).values()
         nodes = [*self._manifest.tables.values(), *(node for versions in disabled for node in versions)]
         for kind in TABLE_TYPES:
             paths = [node["fqn"] for node in nodes if node["resource_type"] == kind]
             for path, known, level in _unused_folders(self._file.get(f"{kind}s"), paths, [f"{kind}s"]):
                 for attempt in attempts_below(level):
+                    place = f"dbt_project.yml: {attempt.written} under {'.'.join(path)} applies to no table"
+                    mistake = Mistake(
+                        f"{place}: {unknown('name', path[-1], known)}", attempt.is_about_privacy
+                    )
                     if attempt.is_about_privacy or nearest(path[-1], known, 0.8):
-                        place = (
-                            f"dbt_project.yml: {attempt.written} under {'.'.join(path)} applies to no table"
-                        )
-                        yield (
-                            None,
-                            Mistake(f"{place}: {unknown('name', path[-1], known)}", attempt.is_about_privacy),
-                        )
+                        yield None, mistake
+                    elif self._on_disk and not (attempt.is_off or self._on_disk.has(path[-1])):
+                        yield f"{kind}.{path[-1]}", mistake
 
 
 def folder_settings(project_file: Mapping[str, Any], node: Node) -> list[Mapping[str, Any]]:
     """The config and the meta of each level of dbt_project.yml that applies to a table, outermost first."""
     places: list[Mapping[str, Any]] = []
-    level = project_file.get(f"{node['resource_type']}s")
-    for step in (*node["fqn"], None):
-        if not isinstance(level, Mapping):
-            break
+    for level in _levels_over(project_file, node):
         config = {
             str(name).removeprefix("+"): value for name, value in level.items() if _is_config(name, value)
         }
         places += [place for place in (config, config.get("meta")) if place and isinstance(place, Mapping)]
-        level = level.get(step)
     return places
+
+
+def _levels_over(project_file: Mapping[str, Any], node: Node) -> Iterator[Mapping[str, Any]]:
+    level = project_file.get(f"{node['resource_type']}s")
+    for step in (*node["fqn"], None):
+        if not isinstance(level, Mapping):
+            break
+        yield level
+        level = level.get(step)
+
+
+def _lacking_a_plus(
+    project_file: Mapping[str, Any], node: Node, written: Container[str]
+) -> Iterator[Mistake]:
+    """In dbt_project.yml, dbt takes a key that holds a map for a folder's name, unless it begins with a plus."""
+    for level in _levels_over(project_file, node):
+        maps = {
+            name: value for name, value in level.items() if name in _ON_TABLES and isinstance(value, Mapping)
+        }
+        for attempt in (*attempts_in(level.get("meta")), *attempts_in(maps)):
+            if attempt.written in _ON_TABLES and attempt.written not in written:
+                problem = (
+                    f"dbt_project.yml: {attempt.written} has no effect. Write it under +meta, with the plus."
+                )
+                yield Mistake(problem, attempt.is_about_privacy)
 
 
 def as_switch(value: Any) -> bool | None:
@@ -170,11 +198,11 @@ def as_switch(value: Any) -> bool | None:
 def _mistakes_in(
     place: Any, allowed: frozenset[str], lead: str = "", *, skip: Container[str] = ()
 ) -> Iterator[Mistake]:
-    for attempt in (*attempts_in(place), *buried_privacy(place, skip=skip)):
+    for attempt in (*attempts_in(place), *buried_settings(place, skip=skip)):
         name, key, value = attempt
         if name not in allowed:
             spelling = next((right for right in sorted(allowed) if right.endswith(f"dq_{key}")), None)
-            if spelling:
+            if spelling and not name.endswith(f".{spelling}"):
                 problem = f"unknown key '{name}'. Did you mean '{spelling}'?"
             elif attempt.may_be_a_label:
                 continue
@@ -212,7 +240,7 @@ def _unused_folders(
 ) -> Iterator[tuple[list[str], set[str], Any]]:
     """Each level of dbt_project.yml that matches no table, with the names that would."""
     known = {steps[0] for steps in paths if steps}
-    for name, inner in level.items() if isinstance(level, Mapping) and known else ():
+    for name, inner in level.items() if isinstance(level, Mapping) and (known or path[1:]) else ():
         if name in known:
             below = [steps[1:] for steps in paths if steps[:1] == [name]]
             yield from _unused_folders(inner, below, [*path, name])

@@ -1,16 +1,17 @@
 """Settings in dbt's YAML files that dbt leaves out of the manifest."""
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from dq_dagster.errors import ProjectError, nearest, unknown
 from dq_dagster.project.artifacts.manifest import TABLE_TYPES, Manifest, Node
-from dq_dagster.project.artifacts.parsing import source_files
 from dq_dagster.project.config.repeats import repeated_settings
+from dq_dagster.project.config.sources_on_disk import SourcesOnDisk
 from dq_dagster.project.config.spelling import (
     KEYS,
     PRIVATE,
@@ -18,7 +19,7 @@ from dq_dagster.project.config.spelling import (
     Attempt,
     attempts_below,
     attempts_in,
-    buried_privacy,
+    buried_settings,
     key_meant_by,
     may_hold_a_setting,
     where_it_belongs,
@@ -28,21 +29,24 @@ from dq_dagster.project.files import MAX_YAML_MEGABYTES, parse_yaml, read_bytes
 _KEY_LINE = re.compile(r"(?m)^([ -]*)['\"]?([^\s#'\"]+?)['\"]? *:(?: +(.*))?\r?$")
 #: What stands under these keys of an entry reaches the manifest, or is an entry of its own.
 _READ_BY_DBT = ("meta", "config", "columns", "versions", "tables")
+_TESTS = ("tests", "data_tests")
 _TABLE_SECTIONS = [f"{kind}s" for kind in TABLE_TYPES]
 _OTHER_SECTIONS = ("exposures", "groups", "unit_tests", "macros", "analyses", "semantic_models", "metrics")
+_ANCHOR = re.compile(r"[:-]\s+&\w")
 _NAMED_AS_OURS = re.compile(
     r"\.?dq([_.-](dagster|config|settings|rules|monitors?|monitoring))?", re.IGNORECASE
 )
+_OUR_SECTION = re.compile(r"(?ms)^\[(?:tool[.:])?dq(?:[_-]dagster)?[].](.*?)(?=^\[|\Z)")
+_ASSIGNED_KEY = re.compile(r"""(?m)^ *['"]?([\w:]+)['"]? *=""")
 
-#: The table that a setting was meant for, the setting, and what is wrong.
+#: The table that a setting was meant for, the setting, and what is wrong. A missing table is given as `kind.name`.
 Dropped = tuple[str | None, Attempt, str]
+Entry = Mapping[str, Any]
 #: By section of a file, such as `models`, the names that its entries may have.
 EntryNames = Mapping[str, Container[str]]
 
 
-def dropped_settings(
-    manifest: Manifest, project_file: Mapping[str, Any], directory: Path
-) -> Iterator[Dropped]:
+def dropped_settings(manifest: Manifest, on_disk: SourcesOnDisk) -> Iterator[Dropped]:
     """Those that stand outside `meta` and `config`, or on an entry that describes no table."""
     disabled = (node for versions in (manifest.raw.get("disabled") or {}).values() for node in versions)
     nodes = [*disabled, *manifest.tables.values()]
@@ -52,7 +56,9 @@ def dropped_settings(
         }
         for kind in TABLE_TYPES
     }
-    read_by_dbt = {file for file in source_files(directory, project_file) if file.suffix in (".yml", ".yaml")}
+    directory = on_disk.directory
+    yield from _dropped_with_other_formats(directory)
+    read_by_dbt = {file for file in on_disk.files if file.suffix in (".yml", ".yaml")}
     for file in sorted({*read_by_dbt, *directory.glob("*.yml"), *directory.glob("*.yaml")}):
         is_at_top = file.parent == directory
         # The files at the top of an installed package are that package's affair.
@@ -64,11 +70,25 @@ def dropped_settings(
                     found = _dropped_with_file(file, text)
                 elif _needs_a_closer_look(text, names):
                     content = parse_yaml(text)
-                    in_entries = () if is_at_top else _dropped_from(content, manifest, names)
-                    found = chain(in_entries, _dropped_by_repeats(text, manifest))
+                    is_gone = partial(_is_gone, on_disk, file)
+                    found = chain(
+                        _dropped_with_sections(content, text, is_of_properties=not is_at_top),
+                        () if is_at_top else _dropped_with_entries(content, manifest, names, is_gone),
+                        _dropped_by_repeats(text, manifest),
+                    )
                 else:
                     continue
                 yield from ((key, attempt, f"{file.name}: {problem}") for key, attempt, problem in found)
+
+
+def _dropped_with_other_formats(directory: Path) -> Iterator[Dropped]:
+    """The settings in dq.toml, or in a section of ours in pyproject.toml or setup.cfg."""
+    for file in sorted(file for pattern in ("*.toml", "*.ini", "*.cfg") for file in directory.glob(pattern)):
+        with suppress(ProjectError):
+            text = read_bytes(file, MAX_YAML_MEGABYTES).decode(errors="replace")
+            ours = text if _NAMED_AS_OURS.fullmatch(file.stem) else "".join(_OUR_SECTION.findall(text))
+            for attempt in _any_of_our_keys(dict.fromkeys(_ASSIGNED_KEY.findall(ours))):
+                yield None, attempt, f"{file.name}: this file is not read. {where_it_belongs(attempt.key)}"
 
 
 def _dropped_with_file(file: Path, text: str) -> Iterator[Dropped]:
@@ -128,6 +148,7 @@ def _needs_a_closer_look(text: str, names: EntryNames) -> bool:
         if meant is not None:
             path = [step for _, step, *_ in above]
             is_in_place = path[-1:] == ["meta"] or (path[-1:] == ["config"] and path[0] != "sources")
+            is_in_place &= all(step in _READ_BY_DBT for step in path[1:])
             if not is_in_place or above[0][2] not in names.get(path[0], ()):
                 return True
         above.append([len(indent), key, None, set()])
@@ -135,21 +156,25 @@ def _needs_a_closer_look(text: str, names: EntryNames) -> bool:
     return not above
 
 
-def _dropped_from(content: Any, manifest: Manifest, names: EntryNames) -> Iterator[Dropped]:
-    for attempt in (
-        *attempts_in(content),
-        *buried_privacy(content, skip=[*_TABLE_SECTIONS, "anchors"]),
-    ):
-        yield None, attempt, _outside_meta(attempt)
-    for section, entries in content.items() if isinstance(content, Mapping) else ():
+def _dropped_with_sections(content: Any, text: str, *, is_of_properties: bool) -> Iterator[Dropped]:
+    """The settings that stand outside `models` and the other sections that describe tables."""
+    sections = content.items() if isinstance(content, Mapping) else ()
+    for section, entries in sections:
         is_misspelt = section not in _TABLE_SECTIONS and nearest(str(section), _TABLE_SECTIONS, 0.8)
         for attempt in attempts_below(entries) if is_misspelt or section in _OTHER_SECTIONS else ():
             if not attempt.may_be_a_label:
-                yield (
-                    None,
-                    attempt,
-                    f"{attempt.written} has no effect under '{section}'. {where_it_belongs(attempt.key)}",
-                )
+                problem = f"{attempt.written} has no effect under '{section}'."
+                yield None, attempt, f"{problem} {where_it_belongs(attempt.key)}"
+    if is_of_properties:
+        buried = buried_settings(content, skip=[*_TABLE_SECTIONS, "anchors"])
+        # Any section may hold the anchors that entries refer to.
+        strays = (attempt for attempt in buried if attempt.is_about_privacy or not _ANCHOR.search(text))
+        yield from ((None, attempt, _outside_meta(attempt)) for attempt in (*attempts_in(content), *strays))
+
+
+def _dropped_with_entries(
+    content: Any, manifest: Manifest, names: EntryNames, is_gone: Callable[[Entry], bool]
+) -> Iterator[Dropped]:
     for kind in TABLE_TYPES:
         tables = [node for node in manifest.tables.values() if node["resource_type"] == kind]
         for entry in _entries(content, f"{kind}s"):
@@ -172,10 +197,10 @@ def _dropped_from(content: Any, manifest: Manifest, names: EntryNames) -> Iterat
                         f"{attempt.written} has no effect under '{kind}s'. {fix}",
                     )
             elif "{{" not in name:
-                yield from _dropped_with_entry(entry, name, kind, tables)
+                yield from _dropped_with_entry(entry, kind, tables, is_gone=is_gone(entry))
 
 
-def _dropped_from_entry(entry: Mapping[str, Any], tables: list[Node]) -> Iterator[Dropped]:
+def _dropped_from_entry(entry: Entry, tables: list[Node]) -> Iterator[Dropped]:
     places = [("", entry), *(("", version) for version in _entries(entry, "versions"))]
     places += [
         (f"column {column.get('name')}: ", column)
@@ -183,23 +208,33 @@ def _dropped_from_entry(entry: Mapping[str, Any], tables: list[Node]) -> Iterato
         for column in _entries(place, "columns")
     ]
     for lead, place in places:
-        for attempt in (*attempts_in(place), *buried_privacy(place, skip=_READ_BY_DBT)):
+        for attempt in (*attempts_in(place), *buried_settings(place, skip=(*_READ_BY_DBT, *_TESTS))):
             yield from ((node["unique_id"], attempt, lead + _outside_meta(attempt)) for node in tables)
 
 
-def _dropped_with_entry(
-    entry: Mapping[str, Any], name: str, kind: str, tables: list[Node]
-) -> Iterator[Dropped]:
-    """An entry often outlives its table. That is wrong only if its name is a slip, or if it makes a column private."""
+def _dropped_with_entry(entry: Entry, kind: str, tables: list[Node], *, is_gone: bool) -> Iterator[Dropped]:
+    """The settings of an entry that the manifest has no table for. dbt only warns of such an entry."""
+    name = str(entry.get("name"))
     undescribed = {node["name"]: node["unique_id"] for node in tables if not node.get("patch_path")}
     meant = nearest(name, undescribed, 0.8)
     for attempt in attempts_below(entry):
         if meant or attempt.is_about_privacy:
             problem = f"{attempt.written} has no effect: {unknown(kind, name, undescribed)}"
             yield undescribed.get(meant), attempt, problem
+        elif is_gone and not (attempt.is_off or attempt.may_be_a_label):
+            problem = f"{attempt.written} has no effect, as the project has no {kind} named '{name}'."
+            yield f"{kind}.{name}", attempt, f"{problem} Correct the entry's name, or delete the entry."
 
 
-def _entries(parent: Any, key: str) -> list[Mapping[str, Any]]:
+def _is_gone(on_disk: SourcesOnDisk, file: Path, entry: Entry) -> bool:
+    """Whether no file defines the entry's table. What a package has left behind is not the user's to mend."""
+    if "relation" in entry or on_disk.is_of_a_package(file):
+        return False
+    names = (entry.get("name"), *(version.get("defined_in") for version in _entries(entry, "versions")))
+    return not any(on_disk.has(str(name)) for name in names if name)
+
+
+def _entries(parent: Any, key: str) -> list[Entry]:
     listed = parent.get(key) if isinstance(parent, Mapping) else None
     return [entry for entry in listed if isinstance(entry, Mapping)] if isinstance(listed, list) else []
 

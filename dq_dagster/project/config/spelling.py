@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from dq_dagster.errors import nearest
-from dq_dagster.project.config.settings import ProjectSettings, TableSettings
+from dq_dagster.project.config.settings import PREFIXES, ProjectSettings, TableSettings
 from dq_dagster.project.config.validation import as_list
 from dq_dagster.project.environment import VARIABLES
 
@@ -14,6 +14,9 @@ from dq_dagster.project.environment import VARIABLES
 PRIVATE = "private"
 PRIVATE_COLUMNS = "private_columns"
 KEYS = frozenset({PRIVATE, *TableSettings.model_fields, *ProjectSettings.model_fields})
+_EXACT_NAMES = frozenset(f"{prefix}{mark}{key}" for prefix in PREFIXES for mark in "_:" for key in KEYS)
+#: Under a key of its own, a catalogue may well use these names.
+_ALSO_LABELS = ("dimensions", "rules", "metrics", "owners", "columns")
 #: These are set only as environment variables, since most hold secrets.
 _IN_ENVIRONMENT = frozenset(name.removeprefix("DQ_").lower() for name in VARIABLES)
 
@@ -34,6 +37,11 @@ class Attempt(NamedTuple):
     @property
     def is_about_privacy(self) -> bool:
         return self.key in (PRIVATE, PRIVATE_COLUMNS)
+
+    @property
+    def is_off(self) -> bool:
+        """Whether it only says that a table is not monitored, which holds of one that does not exist too."""
+        return self.key == "monitored" and self.value is False
 
     @property
     def may_be_a_label(self) -> bool:
@@ -67,12 +75,18 @@ def attempts_below(value: Any) -> Iterator[Attempt]:
         yield from attempts_below(inner)
 
 
-def buried_privacy(place: Any, *, skip: Container[str] = ()) -> Iterator[Attempt]:
-    """Privacy settings that stand under some other key of a map, such as a misspelt `meta`."""
+def buried_settings(place: Any, *, skip: Container[str] = ()) -> Iterator[Attempt]:
+    """Settings that stand under some other key of a map, such as a misspelt `meta`.
+
+    That key may be another tool's, so only exact names count, and any that is about privacy.
+    """
     for name, value in place.items() if isinstance(place, Mapping) else ():
         if value and isinstance(value, dict | list) and name not in skip and key_meant_by(str(name)) is None:
             for attempt in attempts_below(value):
-                if attempt.is_about_privacy:
+                is_ours = attempt.written.removeprefix("+") in _EXACT_NAMES and (
+                    attempt.key not in _ALSO_LABELS or nearest(str(name), ("meta", "config"))
+                )
+                if is_ours or attempt.is_about_privacy:
                     yield attempt._replace(written=f"{name}.{attempt.written}")
 
 
