@@ -1,8 +1,8 @@
 """A table's stored and fresh windows, laid out as arrays over today's series."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
-from functools import cached_property
+from datetime import datetime, tzinfo
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,7 @@ class Grid:
         #: Whether the window gets a verdict now, or got one from an earlier run.
         self.is_reported: Flags = np.array([bool(record and record.status) for record in self.records])
         self.is_reported[self.to_judge] = True
+        self._local_starts, self._seconds = _times_of(tuple(windows), schedule.calendar.zone)
         self.place_of = {series: at for at, series in enumerate(plan.layout.series)}
         self.is_history: Flags = np.array([bool(record and record.is_history) for record in self.records])
         #: Where clocks repeat an hour and the column has no zone, the second window holds the rows of both.
@@ -147,20 +148,6 @@ class Grid:
         return tuple((m.series.column, m.metric.name if m.metric else "custom") for m in self.plan.measures)
 
     @cached_property
-    def _local_starts(self) -> NDArray[np.datetime64]:
-        local = (window.start.astimezone(self.schedule.calendar.zone) for window in self.windows)
-        seconds = [
-            start.timestamp() + offset.total_seconds()
-            for start in local
-            if (offset := start.utcoffset()) is not None
-        ]
-        return np.array(seconds, dtype=np.int64).astype("datetime64[s]")
-
-    @cached_property
-    def _seconds(self) -> Floats:
-        return np.array([(window.end - window.start).total_seconds() for window in self.windows])
-
-    @cached_property
     def _segment_counts(self) -> NDArray[np.int64]:
         return np.array([max(len(record.segments), 1) if record else 1 for record in self.records], np.int64)
 
@@ -174,6 +161,19 @@ class Grid:
         for later in range(_DAYS_WITH_HOLIDAYS.get(self.schedule.grain, 0) if len(dates) else 0):
             flags |= np.isin(days + np.timedelta64(later, "D"), dates)
         return flags
+
+
+@lru_cache(maxsize=32)
+def _times_of(windows: tuple[Window, ...], zone: tzinfo) -> tuple[NDArray[np.datetime64], Floats]:
+    """[window] The starts on the zone's clocks, and the lengths in seconds. Most tables of a run share them."""
+    local = (window.start.astimezone(zone) for window in windows)
+    seconds = [
+        start.timestamp() + offset.total_seconds()
+        for start in local
+        if (offset := start.utcoffset()) is not None
+    ]
+    lengths = np.array([(window.end - window.start).total_seconds() for window in windows])
+    return np.array(seconds, dtype=np.int64).astype("datetime64[s]"), lengths
 
 
 def _find_series(wanted: Sequence[Series], stored: Sequence[Series]) -> NDArray[np.intp]:

@@ -46,7 +46,7 @@ def lay_out(
     return _windows_between(calendar, calendar.shift(to_judge[0].start, -depth), to_judge[-1].end)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _windows_between(calendar: Calendar, start: datetime, end: datetime) -> Sequence[Window]:
     """The windows that start in a range. It is cached, as most tables of a run ask for the same ones."""
     return tuple(calendar.starting_in(start, end))
