@@ -76,11 +76,12 @@ def test_a_daily_run_asks_no_more_of_an_older_history(duck, tmp_path):
     assert 0 < instructions_after(900) <= 1.05 * instructions_after(200)
 
 
-def test_dagsters_definitions_import_neither_the_store_nor_the_engines():
+def test_dagsters_definitions_import_neither_the_store_nor_the_engines_nor_numpy():
     program = "import sys; from dq_dagster import build_dq_definitions; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
     assert "dq_dagster.integrations.dagster.definitions" in imported
+    assert "numpy" not in imported
     assert not {f"dq_dagster.{name}" for name in ("history.store", "monitoring.run", "diffing.run")} & set(
         imported
     )

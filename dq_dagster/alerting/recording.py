@@ -10,7 +10,8 @@ from dq_dagster.errors import SettingsError
 from dq_dagster.history import History, Transaction
 from dq_dagster.model.ending import Ending
 from dq_dagster.model.finding import DBT_KINDS, Finding
-from dq_dagster.model.incident import DbtTestNote, Incident, IncidentTable, Member, Problem
+from dq_dagster.model.incident import DbtTestNote, Incident, IncidentTable, Problem
+from dq_dagster.model.member import Member
 from dq_dagster.model.notice import Notice
 from dq_dagster.model.results import TableResult
 from dq_dagster.model.window import Window

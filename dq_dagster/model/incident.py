@@ -3,32 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from pydantic import AliasPath, BaseModel, Field
 
 from dq_dagster.model.ending import ENDINGS, EndedAs, Ending
 from dq_dagster.model.finding import Finding
+from dq_dagster.model.member import Member
 from dq_dagster.model.sentences.incidents import word_ending
 from dq_dagster.model.serializing import IsoDatetime
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.model.window import Baseline, Window
-
-#: A `name` is an owner in dbt or Dagster that no destination can reach. It is only shown.
-MemberKind = Literal["email", "slack_user", "slack_group", "slack_channel", "name"]
-
-
-class Member(NamedTuple):
-    """One of a table's owners."""
-
-    kind: MemberKind
-    identifier: str
-    name: str | None = None
-
-    @property
-    def label(self) -> str:
-        return self.name or self.identifier
 
 
 class DagsterCheck(NamedTuple):

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from dq_dagster.errors import DqError, SettingsError
-from dq_dagster.model.incident import IncidentTable, Member, MemberKind, now
+from dq_dagster.model.incident import IncidentTable, now
+from dq_dagster.model.member import Member, MemberKind
 from dq_dagster.privacy.screened_history import ScreenedHistory
 from dq_dagster.rendering.messages import Message
 

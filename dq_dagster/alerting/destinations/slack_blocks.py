@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from dq_dagster.model.incident import Member
+from dq_dagster.model.member import Member
 from dq_dagster.rendering.messages import MOST_LINES, Message, MessageSection, shortened
 from dq_dagster.wording import counted, listed
 

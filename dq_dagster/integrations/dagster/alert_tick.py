@@ -94,8 +94,11 @@ def _alert_settings(resource: DqResource) -> AlertSettings:
 
 
 def _summary(result: NotifyResult) -> str:
+    """Dagster calls every tick that launches no run skipped, and shows this as the reason."""
     sent = sum(delivery.state == "sent" for delivery in result.deliveries)
     left = len(result.deliveries) - sent
     if not result.deliveries:
         return result.skipped or "No message is waiting."
-    return f"Sent {counted(sent, 'message')}" + (f"; {left} wait for the next tick." if left else ".")
+    return f"No run was needed. Sent {counted(sent, 'message')}" + (
+        f"; {left} wait for the next tick." if left else "."
+    )

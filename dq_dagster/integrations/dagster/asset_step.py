@@ -7,17 +7,23 @@ from typing import Any
 import dagster as dg
 
 from dq_dagster.errors import DqError
-from dq_dagster.integrations.dagster.compat import CheckTarget, events_in_batches
+from dq_dagster.integrations.dagster.compat import check_target, events_in_batches
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
+from dq_dagster.integrations.dagster.materializations import newest_of_partitions
 from dq_dagster.integrations.dagster.metadata import (
     CheckReport,
     failed_report,
     partition_metadata,
     passed_report,
 )
-from dq_dagster.integrations.dagster.runner import METRICS_KINDS, MeasuredTable, measure
+from dq_dagster.integrations.dagster.runner import MeasuredTable, measure
+from dq_dagster.model.finding import Finding
+from dq_dagster.model.incident import DagsterCheck
 from dq_dagster.model.results import Outcome, WindowResult
 from dq_dagster.monitoring.windows.schedule import WindowRequest
+
+#: A partition's `metrics` check shows findings of these kinds, and its `anomalies` check all others.
+METRICS_KINDS = ("error", "rule", "schema_change")
 
 
 def run_asset_step(
@@ -35,13 +41,26 @@ def run_asset_step(
         else {}
     )
     request = WindowRequest(partitions=list(starts.values()) or None)
+    assets = [asset for asset in tables if asset.dq_key in selected]
     try:
-        results = measure(context, setup, [asset for asset in tables if asset.dq_key in selected], request)
+        results = measure(context.op_execution_context, setup, assets, request, _check_showing)
     except DqError as error:
         raise dg.Failure(str(error)) from None
+    shown = [(measured, _windows_by_key(measured, starts, partitions)) for measured in results]
     with events_in_batches():
-        for measured in results:
-            yield from _events(context, measured, _windows_by_key(measured, starts, partitions), starts)
+        for measured, windows in shown:
+            if measured.asset.dq_key in context.selected_asset_keys:
+                yield from _materializations(context, measured, windows, starts)
+    newest = newest_of_partitions(context.instance, {table.asset.dq_key: windows for table, windows in shown})
+    for measured, windows in shown:
+        yield from _evaluations(context, measured, windows, newest[measured.asset.dq_key])
+    for measured, windows in shown:
+        if measured.result.state.exit_code("never") and not windows:
+            raise dg.Failure(str(measured.result.reason))
+
+
+def _check_showing(asset: MonitoredAsset, finding: Finding) -> DagsterCheck:
+    return DagsterCheck(tuple(asset.dq_key.path), "metrics" if finding.kind in METRICS_KINDS else "anomalies")
 
 
 def _windows_by_key(
@@ -65,27 +84,31 @@ def _windows_by_key(
     return dict(sorted({**shown, **own}.items(), key=lambda item: item[1].start.timestamp()))
 
 
-def _events(
+def _materializations(
     context: dg.AssetExecutionContext,
     measured: MeasuredTable,
     windows: Mapping[str, WindowResult],
     own: Collection[str],
 ) -> Iterator[Any]:
     key = measured.asset.dq_key
-    if measured.result.state.exit_code("never") and not windows:
-        raise dg.Failure(str(measured.result.reason))
-    if key in context.selected_asset_keys:
-        for partition, window in windows.items():
-            if partition in own:
-                context.add_asset_metadata(partition_metadata(measured, window), key, partition)
-            else:
-                yield dg.AssetMaterialization(
-                    key, metadata=partition_metadata(measured, window), partition=partition
-                )
-        if own:
-            yield dg.MaterializeResult(asset_key=key)
-    # An AssetCheckResult cannot name a partition, and the grid ignores an evaluation that has no target.
-    targets = _newest_materializations(context.instance, key, windows)
+    for partition, window in windows.items():
+        metadata = partition_metadata(measured, window)
+        if partition in own:
+            context.add_asset_metadata(metadata, key, partition)
+        else:
+            yield dg.AssetMaterialization(key, metadata=metadata, partition=partition)
+    if own:
+        yield dg.MaterializeResult(asset_key=key)
+
+
+def _evaluations(
+    context: dg.AssetExecutionContext,
+    measured: MeasuredTable,
+    windows: Mapping[str, WindowResult],
+    materializations: Mapping[str, dg.EventLogRecord],
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """These are evaluations, as an AssetCheckResult cannot name a partition."""
+    key = measured.asset.dq_key
     for partition, window in windows.items():
         for name, found in _reports(measured, window):
             if dg.AssetCheckKey(key, name) in context.selected_asset_check_keys:
@@ -93,7 +116,7 @@ def _events(
                     key,
                     name,
                     partition=partition,
-                    target_materialization_data=targets.get(partition),
+                    target_materialization_data=check_target(materializations.get(partition)),
                     **vars(found),
                 )
 
@@ -117,23 +140,3 @@ def _reports(measured: MeasuredTable, window: WindowResult) -> Iterator[tuple[st
         yield "anomalies", failed_report(unusual, traces)
     elif window.anomalies.status == "pass":
         yield "anomalies", passed_report("Nothing unusual.")
-
-
-def _newest_materializations(
-    instance: dg.DagsterInstance, key: dg.AssetKey, partitions: Collection[str]
-) -> dict[str, CheckTarget]:
-    targets: dict[str, CheckTarget] = {}
-    wanted: Sequence[str] = list(partitions)
-    while wanted:
-        page = instance.fetch_materializations(
-            dg.AssetRecordsFilter(asset_key=key, asset_partitions=wanted[:1000]), limit=len(wanted[:1000])
-        )
-        for record in page.records:
-            targets.setdefault(
-                str(record.partition_key),
-                CheckTarget(storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp),
-            )
-        wanted = (
-            [partition for partition in wanted if partition not in targets] if page.records else wanted[1000:]
-        )
-    return targets

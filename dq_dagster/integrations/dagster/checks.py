@@ -55,7 +55,7 @@ def _multi_check(setup: Setup, name: str, tables: Sequence[MonitoredAsset]) -> d
     def check_tables(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         from dq_dagster.integrations.dagster.check_step import run_check_step
 
-        yield from run_check_step(context, setup, tables, NAME)
+        yield from run_check_step(context, setup, tables)
 
     return check_tables
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData as CheckTarget,
+    AssetCheckEvaluationTargetMaterializationData,
 )
 from dagster._time import get_current_datetime as current_time
 
-__all__ = ["CheckTarget", "current_time", "events_in_batches", "partition_range_tags", "preview_allowed"]
+__all__ = ["current_time", "events_in_batches", "partition_range_tags", "preview_allowed"]
 
 DBT_UNIQUE_ID = "dagster_dbt/unique_id"
 DBT_TRANSLATOR = "dagster_dbt/dagster_dbt_translator"
@@ -33,11 +33,20 @@ def partition_range_of(run: dg.DagsterRun) -> tuple[str, str] | None:
     return (first, last) if first and last else None
 
 
+def check_target(record: dg.EventLogRecord | None) -> AssetCheckEvaluationTargetMaterializationData | None:
+    """The materialization that a check's evaluation is about. Dagster's grid ignores one that names none."""
+    if record is None:
+        return None
+    return AssetCheckEvaluationTargetMaterializationData(
+        storage_id=record.storage_id, run_id=record.run_id, timestamp=record.timestamp
+    )
+
+
 def check_results_by_partition(
-    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
+    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey], partitions: Sequence[str]
 ) -> Iterator[tuple[str, bool]]:
     """The partition and whether it passed, for each check and partition whose last run gave a result."""
-    for info in instance.event_log_storage.get_asset_check_partition_info(checks):
+    for info in instance.event_log_storage.get_asset_check_partition_info(checks, partition_keys=partitions):
         status = info.latest_execution_status.value
         if info.partition_key and status in ("SUCCEEDED", "FAILED"):
             yield info.partition_key, status == "SUCCEEDED"

@@ -7,48 +7,58 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from dq_dagster.integrations.dagster import checks
-from dq_dagster.integrations.dagster.compat import partition_range_of
-from dq_dagster.integrations.dagster.lookup import Setup
+from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
 
-JOB = "dq_missed_checks"
-#: The partitions that the failed run built. Dagster's own tags are for partitioned jobs, and this job has none.
-BUILT_RANGE_TAGS = ("dq/first_built_partition", "dq/last_built_partition")
+JOB, _OP = "dq_missed_checks", "dq_missed_checks_op"
 _EventType = dg.DagsterEventType
 
 
-def missed_checks_job(setup: Setup) -> Any:
-    return dg.define_asset_job(
-        JOB,
-        selection=dg.AssetSelection.checks(*_check_keys(setup)),
+class MissedChecksConfig(dg.Config):
+    failed_run_id: str = Field(description="The run that built tables, and failed before it checked them.")
+
+
+def missed_checks_job(setup: Setup) -> dg.JobDefinition:
+    """A job of one op. For a job of the checks themselves, Dagster would copy every dbt asset at each load."""
+
+    @dg.op(name=_OP, out={}, pool=setup.pool)
+    def check_missed_tables(context: dg.OpExecutionContext, config: MissedChecksConfig) -> Iterator[Any]:
+        from dq_dagster.integrations.dagster.check_step import make_up_checks
+
+        run = context.instance.get_run_by_id(config.failed_run_id)
+        if run is None:
+            raise dg.Failure(f"There is no run {config.failed_run_id}. Give the failed run's whole ID.")
+        if tables := _unchecked_tables(context.instance, setup, run):
+            yield from make_up_checks(context, setup, tables, run)
+        else:
+            context.log.warning(
+                f"Run {run.run_id} left no table that it built unchecked, so none was checked."
+            )
+
+    @dg.job(
+        name=JOB,
         description="Checks the tables that a failed run built, but did not check.",
         executor_def=dg.in_process_executor,
     )
+    def job() -> None:
+        check_missed_tables()
+
+    return job
 
 
 def request_missed_checks(
     instance: dg.DagsterInstance, setup: Setup, runs: Sequence[dg.DagsterRun]
 ) -> Iterator[dg.RunRequest]:
-    ours = set(_check_keys(setup))
     for run in runs:
-        if run.status == dg.DagsterRunStatus.FAILURE and (missed := _missed_in(instance, run) & ours):
-            built = partition_range_of(run)
-            yield dg.RunRequest(
-                run_key=f"{JOB} {run.run_id}",
-                job_name=JOB,
-                asset_selection=[],
-                asset_check_keys=sorted(missed),
-                tags=dict(zip(BUILT_RANGE_TAGS, built, strict=True)) if built else {},
-            )
+        if run.status == dg.DagsterRunStatus.FAILURE and _unchecked_tables(instance, setup, run):
+            config = dg.RunConfig(ops={_OP: MissedChecksConfig(failed_run_id=run.run_id)})
+            yield dg.RunRequest(run_key=f"{JOB} {run.run_id}", job_name=JOB, run_config=config)
 
 
-def _check_keys(setup: Setup) -> list[dg.AssetCheckKey]:
-    return [dg.AssetCheckKey(asset.spec.key, checks.NAME) for asset in setup.monitored]
-
-
-def _missed_in(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.AssetCheckKey]:
-    """The checks that the run planned and did not evaluate, of the assets that it built."""
+def _unchecked_tables(instance: dg.DagsterInstance, setup: Setup, run: dg.DagsterRun) -> list[MonitoredAsset]:
+    """The tables that the run built, and whose check it planned and did not evaluate."""
     built, planned, evaluated = set(), set(), set()
     kinds = {
         _EventType.ASSET_MATERIALIZATION,
@@ -63,4 +73,5 @@ def _missed_in(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.Asset
             evaluated.add(entry.asset_check_evaluation.asset_check_key)
         else:
             planned.add(entry.get_dagster_event().asset_check_planned_data.asset_check_key)
-    return {check for check in planned - evaluated if check.asset_key in built}
+    missed = {check.asset_key for check in planned - evaluated if check.name == checks.NAME} & built
+    return [asset for asset in setup.monitored if asset.spec.key in missed]

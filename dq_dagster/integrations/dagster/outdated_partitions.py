@@ -15,6 +15,7 @@ from dq_dagster.history.periods import StoredVerdict
 from dq_dagster.integrations.dagster.assets import CHECKS, StartDate, request_partitions
 from dq_dagster.integrations.dagster.compat import check_results_by_partition
 from dq_dagster.integrations.dagster.lookup import MonitoredAsset, Setup
+from dq_dagster.integrations.dagster.materializations import newest_of_assets
 from dq_dagster.integrations.dagster.partitioning import partitions_for
 from dq_dagster.model.moments import UTC
 from dq_dagster.model.state import TROUBLE
@@ -38,19 +39,40 @@ def request_outdated_partitions(
     by_table: dict[tuple[str, str, str], list[StoredVerdict]] = {}
     for verdict in verdicts:
         by_table.setdefault((verdict.table_id, verdict.grain, verdict.time_zone), []).append(verdict)
+    judged = {
+        asset: own
+        for asset in setup.monitored
+        if (own := by_table.get((asset.id, asset.settings.time_gradient, asset.settings.time_zone)))
+    }
+    last_runs = newest_of_assets(context.instance, [asset.dq_key for asset in judged])
     requests: list[dg.RunRequest] = []
-    for asset in setup.monitored:
-        if own := by_table.get((asset.id, asset.settings.time_gradient, asset.settings.time_zone)):
-            partitions = partitions_for(asset.partitioning, start_date)
-            requests += _requests(asset, _outdated(context.instance, asset, partitions, own))
+    for asset, own in judged.items():
+        if last_run := last_runs.get(asset.dq_key):
+            newest = _newest_by_partition(own, partitions_for(asset.partitioning, start_date), last_run)
+            requests += _requests(asset, _outdated(context.instance, asset, newest) if newest else {})
     return requests, read_at
 
 
-def _outdated(
-    instance: dg.DagsterInstance,
-    asset: MonitoredAsset,
-    partitions: dg.TimeWindowPartitionsDefinition,
+def _newest_by_partition(
     verdicts: Sequence[StoredVerdict],
+    partitions: dg.TimeWindowPartitionsDefinition,
+    last_run: dg.EventLogRecord,
+) -> dict[str, StoredVerdict]:
+    """Each partition's newest verdict, without the one that the asset's last materialization has shown.
+
+    After a daily run that leaves none, which spares Dagster's storage two slow queries for each table.
+    """
+    newest = {partitions.get_partition_key_for_timestamp(v.window.start.timestamp()): v for v in verdicts}
+    return {
+        partition: verdict
+        for partition, verdict in newest.items()
+        if partition != last_run.partition_key or verdict.measured_at.timestamp() >= last_run.timestamp
+        if partitions.has_partition_key(partition)
+    }
+
+
+def _outdated(
+    instance: dg.DagsterInstance, asset: MonitoredAsset, verdicts: Mapping[str, StoredVerdict]
 ) -> dict[str, StoredVerdict]:
     """The stored verdicts that Dagster's checks do not show yet, by partition.
 
@@ -58,14 +80,13 @@ def _outdated(
     """
     is_red: dict[str, bool] = {}
     checks = [dg.AssetCheckKey(asset.dq_key, name) for name in CHECKS]
-    for partition, passed in check_results_by_partition(instance, checks):
+    for partition, passed in check_results_by_partition(instance, checks, list(verdicts)):
         is_red[partition] = is_red.get(partition, False) or not passed
-    newest = {partitions.get_partition_key_for_timestamp(v.window.start.timestamp()): v for v in verdicts}
     return {
         partition: verdict
-        for partition, verdict in newest.items()
+        for partition, verdict in verdicts.items()
         if partition in is_red and is_red[partition] != (verdict.status in TROUBLE)
-        if partitions.has_partition_key(partition) and not _has_run_since(instance, asset, partition, verdict)
+        if not _has_run_since(instance, asset, partition, verdict)
     }
 
 

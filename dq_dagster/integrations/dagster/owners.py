@@ -23,10 +23,11 @@ def check_owners(setup: Setup) -> None:
     for table in owners.checked(sound):
         if isinstance(table, BrokenTable):
             raise SettingsError(table.reason)
+    if not setup.loaded.settings.owners_config:
+        return
     # These were written for dbt's docs or Dagster's catalog, so they must not keep a code location from loading.
     members = (member for table in sound for member in owners.of(setup.loaded.manifest.tables[table.id]))
-    names = sorted({member.identifier for member in members if member.kind == "name"})
-    if names and setup.loaded.settings.owners_config:
+    if names := sorted({member.identifier for member in members if member.kind == "name"}):
         warnings.warn(
             f"Alerts cannot reach {listed(names, 10)}, named as owners in dbt or Dagster. "
             "Give each of them members in the var owners_config.",

@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from zoneinfo import ZoneInfo
 
 import dagster as dg
 
 from dq_dagster.model.moments import parse_moment
-from dq_dagster.monitoring.windows.calendar import Calendar
 from dq_dagster.project.config.settings import TableSettings
 
 _CRON = {
@@ -49,13 +48,14 @@ def partitions_for(
     partitioning: Partitioning, start_date: str | date | datetime
 ) -> dg.TimeWindowPartitionsDefinition:
     """The partitions of a partitioning. The first is the window that holds `start_date`."""
-    calendar = Calendar(partitioning.grain, ZoneInfo(partitioning.time_zone))
-    start = calendar.floor(parse_moment(start_date, calendar.zone, "start_date")).astimezone(calendar.zone)
-    key_format = "%Y-%m-%d-%H:%M" if partitioning.grain == "hour" else "%Y-%m-%d"
-    return dg.TimeWindowPartitionsDefinition(
-        start=start.strftime(key_format),
-        fmt=key_format,
+    zone = ZoneInfo(partitioning.time_zone)
+    moment = parse_moment(start_date, zone, "start_date").astimezone(zone)
+    starting_at = partial(
+        dg.TimeWindowPartitionsDefinition,
+        fmt="%Y-%m-%d-%H:%M" if partitioning.grain == "hour" else "%Y-%m-%d",
         cron_schedule=_CRON[partitioning.grain],
         timezone=partitioning.time_zone,
         end_offset=int(partitioning.has_open_period),
     )
+    # Given a moment inside a window, Dagster would start with the next one.
+    return starting_at(start=starting_at(start=moment).get_partition_key_for_timestamp(moment.timestamp()))

@@ -1,6 +1,6 @@
 """Monitoring from inside a Dagster step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,10 +26,6 @@ from dq_dagster.project.config.tables import BrokenTable, Table
 
 #: How many of a story's findings get a chart or a sparkline.
 _MOST_TRACED = 10
-#: A partition's `metrics` check shows findings of these kinds, and its `anomalies` check all others.
-METRICS_KINDS = ("error", "rule", "schema_change")
-
-StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
 
 @dataclass(frozen=True)
@@ -41,16 +37,20 @@ class MeasuredTable:
 
 
 def measure(
-    step: StepContext, setup: Setup, assets: Sequence[MonitoredAsset], request: WindowRequest
+    step: dg.OpExecutionContext,
+    setup: Setup,
+    assets: Sequence[MonitoredAsset],
+    request: WindowRequest,
+    check_showing: Callable[[MonitoredAsset, Finding], DagsterCheck],
 ) -> list[MeasuredTable]:
     """Monitor a step's tables. It records no event, so that the warehouse is held for as short a time as can be."""
-    context = setup.run_context()
+    context, by_id = setup.run_context(), {asset.id: asset for asset in assets}
     monitor = partial(
         monitor_tables,
         request=request,
         run_id=step.run.run_id,
         asset_owners=asset_owners(setup),
-        locate=partial(_check_showing, step, {asset.id: asset for asset in assets}),
+        locate=lambda finding: check_showing(by_id[finding.table_id], finding),
     )
     try:
         current = {table.id: table for table in context.project.tables}
@@ -81,22 +81,13 @@ def _traces(tx: Transaction, result: TableResult) -> dict[Finding, Trace]:
     return {trace.finding: trace for trace in traces}
 
 
-def _log(step: StepContext, measured: MeasuredTable) -> None:
+def _log(step: dg.OpExecutionContext, measured: MeasuredTable) -> None:
     asset, result = measured.asset, measured.result
     for finding in result.table_findings:
         step.log.warning(finding.message if finding.kind == "error" else f"{asset.name}: {finding.message}")
     if result.sample and result.sample.rows:
         metadata = rows_metadata("sample", result.sample.rows)
-        step.op_execution_context.log_event(
-            dg.AssetObservation(asset.spec.key, "A sample of the table's rows.", metadata)
-        )
-
-
-def _check_showing(step: StepContext, assets: Mapping[str, MonitoredAsset], finding: Finding) -> DagsterCheck:
-    asset = assets[finding.table_id]
-    if isinstance(step, dg.AssetCheckExecutionContext):
-        return DagsterCheck(tuple(asset.spec.key.path), next(iter(step.selected_asset_check_keys)).name)
-    return DagsterCheck(tuple(asset.dq_key.path), "metrics" if finding.kind in METRICS_KINDS else "anomalies")
+        step.log_event(dg.AssetObservation(asset.spec.key, "A sample of the table's rows.", metadata))
 
 
 def _table_of(

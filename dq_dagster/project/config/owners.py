@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dq_dagster.errors import SettingsError, unknown
-from dq_dagster.model.incident import Member, MemberKind
+from dq_dagster.model.member import Member, MemberKind
 from dq_dagster.project.artifacts.manifest import Node, meta_of
 from dq_dagster.project.config.tables import BrokenTable, Table, keys_on
 from dq_dagster.project.project import Project

@@ -53,7 +53,7 @@ def test_the_check_and_the_partition_of_one_window_are_one_incident(duck, pager,
 @pytest.mark.parametrize("is_partitioned", [False, True])
 def test_the_tables_that_a_failed_dbt_step_built_are_still_checked(duck, instance, is_partitioned):
     for name in ("built", "unbuilt"):
-        ruled(duck, name, [1])
+        ruled(duck, name, [1], blocking=not is_partitioned)
     days = dg.DailyPartitionsDefinition(str(day(0))) if is_partitioned else None
     defs = stand_in_definitions(duck, unbuilt=["unbuilt"], partitions_def=days)
     failed = execute(defs, instance, dg.AssetSelection.all() - dq_selection(), days and day(0))
@@ -62,9 +62,22 @@ def test_the_tables_that_a_failed_dbt_step_built_are_still_checked(duck, instanc
     [request], _ = requests_of(defs, instance, "dq_alerts")
     checked = launch(defs, instance, request)
     assert outcomes(checked, "data_quality") == {("built", None): False}
+    check = dg.AssetCheckKey(dg.AssetKey("built"), "data_quality")
+    shown = instance.get_latest_asset_check_evaluation_record(check)
+    assert (checked.success, shown.status.value) == (True, "FAILED")
+    assert shown.evaluation.target_materialization_data.run_id == failed.run_id
     judged = {finding["window_start"][:10] for finding in incidents(duck)[0].to_dict()["findings"]}
     assert judged == {str(day(0) if is_partitioned else YESTERDAY)}
     assert requests_of(defs, instance, "dq_alerts")[0] == []
+
+
+def test_the_job_for_missed_checks_refuses_a_run_that_does_not_exist(duck, instance):
+    ruled(duck, "t", [1])
+    job = stand_in_definitions(duck).resolve_job_def("dq_missed_checks")
+    ops = {"ops": {"dq_missed_checks_op": {"config": {"failed_run_id": "1a2b"}}}}
+
+    with pytest.raises(dg.Failure, match="There is no run 1a2b"):
+        job.execute_in_process({**QUIET, **ops}, instance=instance)
 
 
 def test_a_job_calls_an_incident_expected_and_takes_that_back(duck, instance):
@@ -109,7 +122,7 @@ def test_a_failed_delivery_fails_the_tick_and_the_next_one_delivers(duck, web, i
     with pytest.raises(dg.Failure, match="slack_webhook: HTTP 500"):
         tick(defs, instance)
     reasons = [tick(defs, instance).skip_reason.skip_message for _ in range(2)]
-    assert (reasons, len(web.hook)) == (["Sent 1 message.", "No message is waiting."], 1)
+    assert (reasons, len(web.hook)) == (["No run was needed. Sent 1 message.", "No message is waiting."], 1)
 
 
 @pytest.mark.parametrize("run_ends", [True, False])
@@ -139,12 +152,12 @@ def test_a_backfill_is_announced_before_dagster_has_recorded_it(duck, pager, web
         ruled(duck, name, [1, 1, 1])
     defs, pages_before_events = stand_in_definitions(duck), []
 
-    def tick_and_record(*arguments, record=asset_step._events):
+    def tick_and_record(*arguments, record=asset_step._materializations):
         tick(defs, instance)
         pages_before_events.append(len(web.pages))
         return record(*arguments)
 
-    monkeypatch.setattr(asset_step, "_events", tick_and_record)
+    monkeypatch.setattr(asset_step, "_materializations", tick_and_record)
     assert execute(defs, instance, dq_selection(), day(0), day(2)).success
     tick(defs, instance)
 
