@@ -19,6 +19,9 @@ from dq_dagster.errors import DqError
 
 T = TypeVar("T")
 
+#: What a pipe raises once the process at its other end is gone.
+_HUNG_UP = (EOFError, ConnectionError)
+
 
 class WorkerLost(DqError):
     """A worker ended before it had answered."""
@@ -64,14 +67,18 @@ class Workers:
 
     def start(self, count: int, work: Callable[[str], T]) -> Callable[[str], T]:
         """Fork the workers. Returns a function that has one of them do the work, and that threads may call at once."""
-        for _ in range(count):
-            to_worker, to_main = Pipe()
-            process_id = os.fork()
-            self._by_process_id[process_id] = to_worker
-            if process_id == 0:
-                self._serve(to_main, work)
-            to_main.close()
-            self._idle.put(to_worker)
+        # A terminal and a scheduler signal every process of a job. The workers stay deaf, and the main one decides.
+        blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        try:
+            for _ in range(count):
+                to_worker, to_main = Pipe()
+                if (process_id := os.fork()) == 0:
+                    self._serve(work, to_main, not_ours=[to_worker, *self._by_process_id.values()])
+                to_main.close()
+                self._by_process_id[process_id] = to_worker
+                self._idle.put(to_worker)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
         return self._delegate
 
     def close(self) -> None:
@@ -89,7 +96,7 @@ class Workers:
             while isinstance(message := worker.recv(), _Call):
                 method = self._attribute_of(message.place, message.method)
                 worker.send_bytes(_answer(method, *message.arguments))
-        except (EOFError, ConnectionError):
+        except _HUNG_UP:
             raise WorkerLost(
                 "One of the run's processes was killed, perhaps for lack of memory. The tables that were done are "
                 "stored. Run again, with fewer --threads if memory is short."
@@ -98,18 +105,17 @@ class Workers:
             self._idle.put(worker)
         return message.result()
 
-    def _serve(self, to_main: Connection, work: Callable[[str], object]) -> NoReturn:
+    def _serve(
+        self, work: Callable[[str], object], to_main: Connection, not_ours: list[Connection]
+    ) -> NoReturn:
         """A worker's whole life. It ends with the main process, even if that is killed."""
         try:
             # Collecting what was inherited would copy its memory, and could close the main process's connections.
             gc.freeze()
-            # A terminal and a scheduler signal every process of a job. The main one decides how the run ends.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_IGN)
             # The thread of a progress bar may have held the old stream's lock, and is not here to release it.
             sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
-            for main_end in self._by_process_id.values():
-                main_end.close()
+            for connection in not_ours:
+                connection.close()
             self._to_main = to_main
             while True:
                 to_main.send_bytes(_answer(work, to_main.recv()))
@@ -122,8 +128,12 @@ class Workers:
             return attribute
 
         def call_in_main(*arguments: Any) -> Any:
-            to_main.send(_Call(place, name, arguments))
-            return to_main.recv().result()
+            try:
+                to_main.send(_Call(place, name, arguments))
+                answer = to_main.recv()
+            except _HUNG_UP:
+                os._exit(0)
+            return answer.result()
 
         return call_in_main
 
