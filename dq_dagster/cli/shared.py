@@ -1,6 +1,7 @@
 """What the commands have in common: options, progress, and how a failure ends them."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -8,9 +9,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from dq_dagster.errors import DqError
-from dq_dagster.project.environment import exporting, locate_project
+from dq_dagster.project.environment import VARIABLES, exporting, locate_project
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -46,6 +48,7 @@ class Command(click.Command):
         try:
             try:
                 with exporting(locate_project(ctx.params.get("project_dir"))[1]):
+                    self._warn_of_unread_variables(ctx)
                     return super().invoke(ctx)
             finally:
                 sys.stdout.flush()
@@ -59,6 +62,14 @@ class Command(click.Command):
                 if ctx.params.get("as_json"):
                     print_json({"error": message})
         raise click.exceptions.Exit(2)
+
+    def _warn_of_unread_variables(self, ctx: click.Context) -> None:
+        """DQ_TARGET and the like may be a script's or a profile's own variables, so they are no error."""
+        for option in self.params:
+            variable = f"DQ_{option.opts[0].lstrip('-').replace('-', '_').upper()}"
+            is_left_out = ctx.get_parameter_source(str(option.name)) is ParameterSource.DEFAULT
+            if is_left_out and os.environ.get(variable) and variable not in VARIABLES:
+                click.echo(f"Warning: dq does not read {variable}. Use {option.opts[0]} instead.", err=True)
 
 
 def options(*decorators: Callable[[Function], Function]) -> Callable[[Function], Function]:

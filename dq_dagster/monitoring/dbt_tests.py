@@ -55,7 +55,9 @@ def read_run_results(
             return []
         command = arguments.get("which") or arguments.get("command") or "build"
         # Python 3.10 reads neither the Z nor more than microseconds.
-        run_at = parse_moment(metadata["generated_at"].removesuffix("Z")[:26], UTC, "generated_at")
+        run_at = parse_moment(
+            re.sub(r"Z$|(?<=\.\d{6})\d+", "", metadata["generated_at"]), UTC, "generated_at"
+        )
         readers: list[Callable[..., DbtResult | None]] = [
             *([result_of] if command in _TESTING_COMMANDS else []),
             *([_outcome_of] if command in BUILDING_COMMANDS else []),

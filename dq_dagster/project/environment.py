@@ -86,7 +86,8 @@ def _variable_meant_by(name: str) -> str | None:
     if not spelt.startswith("DQ") or spelt.endswith(("_PORT", "_HOST")):
         return None
     stems = {variable.removesuffix("_URL"): variable for variable in VARIABLES}
-    match = nearest(spelt.removesuffix("_URL").removesuffix("_URI"), stems, 0.85)
+    stem = spelt.removesuffix("_URL").removesuffix("_URI").replace("_DAGSTER_", "_")
+    match = nearest(stem, stems, 0.85)
     return match and stems[match]
 
 

@@ -140,7 +140,9 @@ def test_our_dbt_commands_suit_fusion(duck, tmp_path, monkeypatch):
         ("DQ_WAREHOSE", "Did you mean DQ_WAREHOUSE"),
         ("DQ_QUERY_TIMEOUT_S", "Did you mean DQ_QUERY_TIMEOUT"),
         ("DQ_TIME_ZONE", "as the var dq:time_zone"),
-        ("DQ_PRIVATE_COLUMNS", "as the var dq:private_columns"),
+        ("DQ_DAGSTER_STORE", "Did you mean DQ_STORE"),
+        ("DQ_TIMEZONE", "as the var dq:time_zone"),
+        ("DQ_PRIVATE_COLS", "as the var dq:private_columns"),
     ],
 )
 def test_a_variable_that_looks_like_ours_is_refused(duck, name, advice):
@@ -152,6 +154,14 @@ def test_a_variable_that_looks_like_ours_is_refused(duck, name, advice):
     assert advice in json.dumps(json.loads(finished.stdout))
 
 
+def test_a_variable_that_is_named_like_an_option_gets_a_warning(duck):
+    duck.monitor("t")
+    duck.write(".env", "DQ_TARGET=prod")
+
+    assert "dq does not read DQ_TARGET. Use --target instead." in duck.dq("incidents").stderr
+    assert duck.dq("incidents", "--target", "dev").stderr == ""
+
+
 def test_a_misspelt_destination_is_named(duck):
     duck.write(".env", "DQ_SLACK_WEBHOOK=https://hooks.example.com/secret")
     [problem] = dq_dagster.notify(project_dir=duck.folder).problems
@@ -160,7 +170,7 @@ def test_a_misspelt_destination_is_named(duck):
 
 def test_a_teams_own_variables_are_left_alone(duck):
     duck.configure(vars={"dq:time_zone": "{{ env_var('DQ_TIME_ZONE') }}"})
-    duck.write(".env", "DQ_TIME_ZONE=Asia/Tokyo\nDQ_STORE_PORT=5432\nDQ_STORE_PASSWORD=x\nDQ_TEAM=core")
+    duck.write(".env", "DQ_TIME_ZONE=Asia/Tokyo\nDQ_STORE_PORT=5432\nDQ_STORE_PASSWORD=x\nDQ_PRIVATE_KEY=x")
     assert RunContext.of(project_dir=duck.folder).project.table_defaults["time_zone"].value == "Asia/Tokyo"
 
 

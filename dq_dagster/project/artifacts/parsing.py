@@ -109,14 +109,14 @@ def source_files(project_dir: Path, project_file: Mapping[str, Any]) -> Iterator
                 skipped = _OUTPUT_FOLDERS if "dbt_project.yml" in names else ()
                 children[:] = [name for name in children if not name.startswith(".") and name not in skipped]
                 for name in names:
-                    if name.endswith((*_TEMPLATE_SUFFIXES, ".csv")) and not name.startswith("."):
+                    if name.lower().endswith((*_TEMPLATE_SUFFIXES, ".csv")) and not name.startswith("."):
                         yield Path(parent, name)
 
 
 def _find_lookups(files: Sequence[Path]) -> _Lookups:
     names: dict[bytes, set[str]] = {b"env_var": set(), b"var": set()}
     for file in files:
-        if file.suffix in _TEMPLATE_SUFFIXES:
+        if file.suffix.lower() in _TEMPLATE_SUFFIXES:
             for function, name in _LOOKUP.findall(file.read_bytes()):
                 names[function].add(name.decode())
     return _Lookups(sorted(names[b"env_var"]), sorted(names[b"var"]), any_env="" in names[b"env_var"])

@@ -58,8 +58,11 @@ def dropped_settings(manifest: Manifest, on_disk: SourcesOnDisk) -> Iterator[Dro
     }
     directory = on_disk.directory
     yield from _dropped_with_other_formats(directory)
-    read_by_dbt = {file for file in on_disk.files if file.suffix in (".yml", ".yaml")}
-    for file in sorted({*read_by_dbt, *directory.glob("*.yml"), *directory.glob("*.yaml")}):
+    read_by_dbt = set(on_disk.files)
+    files = (
+        file for file in {*read_by_dbt, *directory.iterdir()} if file.suffix.lower() in (".yml", ".yaml")
+    )
+    for file in sorted(files):
         is_at_top = file.parent == directory
         # The files at the top of an installed package are that package's affair.
         if is_at_top or not (file.parent / "dbt_project.yml").exists():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dq_dagster.errors import ProjectError, SettingsError, unknown
+from dq_dagster.errors import ProjectError, SettingsError, nearest, unknown
 from dq_dagster.project.artifacts.parsing import source_files
 from dq_dagster.project.config.settings import PREFIXES, ProjectSettings, TableSettings
 from dq_dagster.project.config.spelling import (
@@ -144,7 +144,7 @@ class Variables:
                 continue
             if key == "monitored":
                 raise SettingsError(f"{name} cannot be a var. Set dq_monitored on a table or a folder.")
-            if key not in known and f"DQ_{key.upper()}" in VARIABLES:
+            if key not in known and (key in KEYS or f"DQ_{key.upper()}" in VARIABLES):
                 raise SettingsError(f"{name} cannot be a var. {where_it_belongs(key)}")
             if key not in known:
                 raise SettingsError(unknown("var", name, (f"{prefix}:{key}" for key in known)))
@@ -155,8 +155,8 @@ class Variables:
 def _strays_in_environment(env: EnvVars) -> Iterator[tuple[str, Attempt]]:
     """Variables such as DQ_TIME_ZONE, which name a setting that is not read from the environment."""
     for name in env:
-        key = name.lower().removeprefix("dq_")
-        if key != name.lower() and key in KEYS and name.upper() not in VARIABLES and env[name]:
+        key = nearest(name[3:], KEYS, 0.85) if name.upper().startswith("DQ_") and env[name] else None
+        if key and f"DQ_{key.upper()}" not in VARIABLES:
             yield f"The environment variable {name}", Attempt(name, key, env[name])
 
 
@@ -168,14 +168,14 @@ def _is_spelt_as_our_var(name: Any) -> bool:
 def _declared_vars(project_file: Mapping[str, Any], directory: Path | None) -> Mapping[str, Any]:
     """The project's vars. As in dbt 1.12, they stand in dbt_project.yml or in vars.yml, and not in both."""
     source, declared = "dbt_project.yml", project_file.get("vars") or {}
-    for name in ("vars.yml", "vars.yaml"):
-        if directory is None or not (path := directory / name).is_file():
+    for path in sorted(directory.iterdir()) if directory else ():
+        if (name := path.name).lower() not in ("vars.yml", "vars.yaml") or not path.is_file():
             continue
         content = parse_yaml(read_bytes(path, MAX_YAML_MEGABYTES), str(path))
         in_file = content.get("vars") if isinstance(content, Mapping) else None
         if stray := next(attempts_in(content), None):
             raise SettingsError(f"{name}: {stray.written} has no effect. Put it under the key 'vars'.")
-        if name == "vars.yaml":
+        if name != "vars.yml":
             if stray := next(attempts_in(in_file), None):
                 raise SettingsError(f"{name}: {stray.written} has no effect. Name the file vars.yml.")
         elif in_file and declared:
