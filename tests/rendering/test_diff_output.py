@@ -240,3 +240,7 @@ def test_the_demo_prints_a_diff_of_the_example(tmp_path):
     assert "renamed first_ordered_at → customer_since" in output
     assert "✓ No order is gained or lost" in output
     assert "page = '/basket' has no rows" in output
+
+
+def test_frequent_values_that_may_not_be_named_are_counted(shop):
+    assert "the row count changed for 2 frequent values" in diff_markdown(shop.diff(diffs=["top_k"]))

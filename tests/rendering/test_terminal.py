@@ -5,6 +5,7 @@ import re
 import dq_dagster
 from dq_dagster.model.story import AlsoMoved
 from dq_dagster.rendering.terminal import as_plain_text, run_summary
+from tests.support.alerts import notify, ruled, run
 from tests.support.site import H, day
 
 
@@ -61,3 +62,16 @@ def test_a_steady_average_has_a_band_around_it(duck):
 
     [finding] = [found for found in duck.run_day(39).findings if found.metric == "avg"]
     assert 30 < finding.expected_low < 49.5 < finding.expected_high < 70
+
+
+def test_further_windows_are_told_in_words_and_under_the_first_ones_date(duck):
+    ruled(duck, "t", [9, 1, 2, 3, 4])
+    terminal = " ".join(as_plain_text(run_summary(run(duck, 0, 5))).split())
+    [delivery] = notify(duck, dry_run=True).deliveries
+
+    assert (
+        "Tue 6 Jan 2026 1 row; the rule is at least 5 (likewise 3 more windows, up to Fri 9 Jan 2026)"
+        in terminal
+    )
+    assert "Tue 6 Jan 2026 and 3 more windows: 1 row;" in delivery.message.text
+    assert "(over)" not in delivery.message.text

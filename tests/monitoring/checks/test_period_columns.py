@@ -40,11 +40,11 @@ WRONG = {
 }
 
 
-def monitor_columns(site, columns):
+def monitor_columns(site, columns, every="4 hour"):
     listed = ", ".join(f"{sql} as {name}" for name, sql in columns.items())
     site.sql(f"""
         create table t as select "at", {listed}
-        from generate_series(timestamp '2025-10-02', timestamp '2026-02-05 23:00', interval 4 hour) times("at")""")
+        from generate_series(timestamp '2025-10-02', timestamp '2026-02-05 23:00', interval {every}) times("at")""")
     site.monitor("t", time_filter="at")
     site.configure(vars={"dq:explain": False})
 
@@ -82,3 +82,13 @@ def test_a_stuck_period_stays_wrong_until_it_is_called_expected(duck, is_expecte
 
     [table] = duck.run(start="2026-01-20", end="2026-01-29").tables
     assert table.windows[-1].status == ("pass" if is_expected else "warn")
+
+
+@pytest.mark.parametrize(
+    ("grain", "start", "end"), [("hour", "2026-01-31", "2026-02-03"), ("week", "2025-12-29", "2026-02-02")]
+)
+def test_periods_turn_quietly_in_windows_of_other_lengths(duck, grain, start, end):
+    monitor_columns(duck, {name: sql for name, sql in RIGHT.items() if name != "billed"}, every="1 hour")
+    duck.monitor("t", time_filter="at", time_gradient=grain)
+
+    assert [finding.message for finding in duck.run(start=start, end=end).findings] == []
