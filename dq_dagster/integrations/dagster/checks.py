@@ -34,8 +34,10 @@ def model_checks(setup: Setup) -> list[dg.AssetChecksDefinition]:
 def _multi_check(setup: Setup, name: str, tables: Sequence[MonitoredAsset]) -> dg.AssetChecksDefinition:
     blocking = tables[0].settings.blocking
     # A reader locks dbt out of a DuckDB file, so checks that need not come first wait for every dbt step.
-    others = [assets for assets in setup.dbt_assets if assets is not tables[0].built_by]
-    after = [key for assets in others for key in assets.keys] if setup.locks_dbt_out and not blocking else []
+    must_wait = setup.locks_dbt_out and not blocking
+    others = [assets for assets in setup.dbt_assets if must_wait and assets is not tables[0].built_by]
+    # Given keys, Dagster would make each dependency again for each check.
+    after = [dg.AssetDep(key) for assets in others for key in assets.keys]
 
     @dg.multi_asset_check(
         name=name,

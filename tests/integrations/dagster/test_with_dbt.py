@@ -85,6 +85,17 @@ def test_a_sound_table_goes_on_and_a_check_that_does_not_block_fails_no_run(shop
     assert outcomes(result, "data_quality") == {("orders", None): True, ("report", None): False}
 
 
+def test_on_duckdb_a_check_that_does_not_block_waits_for_the_other_dbt_steps(shop):
+    graph = in_two_steps(shop).resolve_asset_graph()
+    specs = (graph.get_check_spec(key) for key in graph.asset_check_keys if key.name == "data_quality")
+
+    assert {s.asset_key.path[-1]: {dep.asset_key.path[-1] for dep in s.additional_deps} for s in specs} == {
+        "events": {"orders", "report"},
+        "orders": set(),
+        "report": {"orders"},
+    }
+
+
 def test_loading_keeps_no_second_copy_of_the_manifest(shop):
     project = DbtProject(shop.folder)
 
