@@ -128,7 +128,12 @@ def _are_all_newer(timed: _TimedPair, values: ValueDiff) -> bool:
     moment = timed.end_of_base()
     if moment is None:
         return False
-    newer = timed.since(moment).values()
+    since = timed.since(moment)
+    # Usually the newer rows are too few to hold every difference, and need not be compared.
+    counts = since.row_counts()
+    if counts.base < values.changed + values.removed or counts.current < values.changed + values.added:
+        return False
+    newer = since.values()
     # Where the base has only one time, its rows are not older than anything.
     has_older_rows = values.unchanged > newer.unchanged
     return has_older_rows and all(
