@@ -54,4 +54,10 @@ def test_a_file_of_any_name_may_be_given(tmp_path):
 
 
 def test_another_tools_file_is_left_alone(tmp_path):
-    assert problems(tmp_path, "checklist.yml", "dq.yml", text="jobs: {}") == []
+    names = ("checklist.yml", "dq.yml", "ci/recce.yml", "bin/recce", "requirements/recce.txt")
+
+    assert problems(tmp_path, *names, text="jobs: {}") == []
+
+
+def test_saved_output_is_left_alone(tmp_path):
+    assert problems(tmp_path, "dq.json", "target/recce.json", text='{"models": [], "checks": []}') == []

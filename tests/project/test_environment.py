@@ -170,7 +170,8 @@ def test_a_misspelt_destination_is_named(duck):
 
 def test_a_teams_own_variables_are_left_alone(duck):
     duck.configure(vars={"dq:time_zone": "{{ env_var('DQ_TIME_ZONE') }}"})
-    duck.write(".env", "DQ_TIME_ZONE=Asia/Tokyo\nDQ_STORE_PORT=5432\nDQ_STORE_PASSWORD=x\nDQ_PRIVATE_KEY=x")
+    others = "DQ_STORE_PORT=5432\nDQ_STORE_PASSWORD=x\nDQ_PRIVATE_KEY=x\nDQ_SELECTOR=tag:daily"
+    duck.write(".env", f"DQ_TIME_ZONE=Asia/Tokyo\n{others}")
     assert RunContext.of(project_dir=duck.folder).project.table_defaults["time_zone"].value == "Asia/Tokyo"
 
 

@@ -18,10 +18,12 @@ def read(tmp_path):
     """Read a project with the one model `staff`, which is not monitored."""
 
     def read_project(
-        *, meta=None, tags=(), column=None, test=None, settings=None, files=None, disabled=(), **options
+        *, meta=None, config=None, column=None, test=None, settings=None, files=None, disabled=(), **options
     ):
         columns = {"salary": {"name": "salary", "meta": column or {}}}
-        staff = model_node("staff", "db.staff", config={"meta": meta or {}, "tags": tags}, columns=columns)
+        staff = model_node(
+            "staff", "db.staff", config={"meta": meta or {}, **(config or {})}, columns=columns
+        )
         unique = {**generic_test("unique", "staff"), "name": "unique_id", "config": {"meta": test or {}}}
         manifest = {"nodes": {STAFF: staff, unique["unique_id"]: unique}, "macros": {}}
         manifest["disabled"] = {name: [model_node(name, None)] for name in disabled}
@@ -97,7 +99,7 @@ def test_another_spelling_of_the_switch_is_named(read, key):
         ({"meta": {"meta": {"dq_rules": [1]}}}, "meta.dq_rules has no effect here"),
         ({"meta": {"monitored": True, "time_filter": "at"}}, "Did you mean 'dq_time_filter'?"),
         (in_file("models:\n- name: staff\n  dq_muted: true", "models/staff.YML"), "no effect outside meta"),
-        ({"tags": ["dq_monitored"]}, "the tag dq_monitored has no effect"),
+        ({"config": {"tags": ["dq_monitored"]}}, "the tag dq_monitored has no effect"),
         ({"files": properties(metadata={"dq_monitored": True})}, "metadata.dq_monitored has no effect"),
         ({"files": properties(configs={"meta": {"dq_muted": True}})}, "configs.dq_muted has no effect"),
         (for_the_project(meta={"dq_monitored": True}), "Write it under +meta, with the plus."),
@@ -292,6 +294,10 @@ def test_vars_yml_is_read_and_the_command_line_only_adds_private_columns(read):
                 "models": {"re_data": {"+schema": "re", "enabled": True}, "shop": {"dq": {"+tags": "a"}}}
             }
         },
+        {"settings": {"models": {"re_data": {"re_data_metrics": {"materialized": "table"}}}}},
+        for_the_project(dq={"+enabled": True}, dq_metrics={"+schema": "dq"}, dq_metric={"+schema": "dq"}),
+        {**for_the_project(dq_rules={"enabled": False}), "disabled": ["dq_rules"]},
+        {"config": {"labels": {"dq_monitored": "false"}}},
         {"settings": {"vars": {"dq_enabled": True}}, "files": {"models/a.sql": "{{ var('dq_enabled') }}"}},
         {"meta": {"catalogue": {"dq_dimensions": ["accuracy"], "dq_rules": ["Ids are unique"]}}},
         in_file("x-quiet: &quiet\n  dq_muted: true\nmodels:\n- name: staff\n  meta: *quiet"),
@@ -307,4 +313,6 @@ def test_vars_yml_is_read_and_the_command_line_only_adds_private_columns(read):
     ids=str,
 )
 def test_what_is_not_ours_or_is_right_is_left_alone(read, written):
-    assert read(**written).tables == []
+    project = read(**written)
+
+    assert (project.tables, project.missing_tables) == ([], [])

@@ -12,10 +12,12 @@ from dq_dagster.project.files import MAX_YAML_MEGABYTES, read_bytes
 FILES = ("dq_checklist.yml", "dq_checklist.yaml", "recce.yml")
 #: The extensions that a slip or an editor gives. Those of backups and examples are not among them.
 _EXTENSIONS = re.compile(r"(\.(ya?ml|ym|yam|json|txt))*$")
-_STEMS = ("dqchecklist", "recce")
+#: A name without its extensions and punctuation.
+_OUR_STEM = "dqchecklist"
 #: A file of such a name may be another tool's, so it counts only if it holds a list of checks.
 _LOOSE_STEMS = ("checklist", "dq", "dqcheck", "dqchecks", "dqdagsterchecklist")
-_HAS_CHECKS = re.compile(rb"""(?m)(^|\xef\xbb\xbf)checks *:|"checks" *:""")
+#: Only in YAML, since the JSON that `dq diff` and Recce write has the key `checks` too.
+_HAS_CHECKS = re.compile(rb"(?m)(^|\xef\xbb\xbf)checks *:")
 
 
 def checklist_files(project_dir: Path, given: Path | None) -> list[Path]:
@@ -46,14 +48,12 @@ def _files_nearby(project_dir: Path) -> Iterator[Path]:
 
 def _is_meant_as_checklist(file: Path, *, has_checklist: bool) -> bool:
     stem = re.sub(r"[\W_]", "", _EXTENSIONS.sub("", file.name.lower()))
-    if stem in _STEMS:
+    if stem == _OUR_STEM:
         return file.is_file()
+    is_a_slip = abs(len(stem) - len(_OUR_STEM)) <= 1 and nearest(stem, [_OUR_STEM], 0.8)
     # Beside a checklist that is read, a file with a like name is a second one, for --checklist.
-    if has_checklist or not file.is_file():
-        return False
-    is_a_slip = abs(len(stem) - len(_STEMS[0])) <= 1 and nearest(stem, _STEMS[:1], 0.8)
-    with suppress(ProjectError):
-        return bool(
-            (is_a_slip or stem in _LOOSE_STEMS) and _HAS_CHECKS.search(read_bytes(file, MAX_YAML_MEGABYTES))
-        )
+    is_named_alike = stem == "recce" or (not has_checklist and (is_a_slip or stem in _LOOSE_STEMS))
+    if is_named_alike and file.is_file():
+        with suppress(ProjectError):
+            return bool(_HAS_CHECKS.search(read_bytes(file, MAX_YAML_MEGABYTES)))
     return False

@@ -87,7 +87,7 @@ class Mistakes:
             yield from _mistakes_in(column.get("config"), _ON_COLUMNS, lead, skip=["meta"])
             yield from _mistakes_in(column, frozenset(), lead, skip=["meta", "config"])
         written = {**config, **meta}
-        yield from _lacking_a_plus(self._file, node, written)
+        yield from self._lacking_a_plus(node, written)
         for key in _unprefixed_keys(meta) if written.get("dq_monitored") or meta.get("monitored") else ():
             if not any(f"{prefix}_{key}" in written for prefix in PREFIXES):
                 yield Mistake(f"unknown key '{key}'. Did you mean 'dq_{key}'?", False)
@@ -99,6 +99,33 @@ class Mistakes:
                 if written.get(name) and not any(name in place for place in inherited):
                     fix = "Add dq_monitored: true, or dq_monitored: false to keep the setting for later."
                     yield Mistake(f"{name} has no effect, as the table is not monitored. {fix}", False)
+
+    def _lacking_a_plus(self, node: Node, written: Container[str]) -> Iterator[Mistake]:
+        """In dbt_project.yml, dbt takes a key that holds a map for a folder's name, unless it begins with a plus."""
+        for level in _levels_over(self._file, node):
+            maps = {
+                name: value
+                for name, value in level.items()
+                if name in _ON_TABLES and isinstance(value, Mapping)
+                # A real folder or table may well be named dq_metrics.
+                if not (_holds_configs(value) or name in self._folders_and_tables)
+            }
+            for attempt in (*attempts_in(level.get("meta")), *attempts_in(maps)):
+                if attempt.written in _ON_TABLES and attempt.written not in written:
+                    fix = "Write it under +meta, with the plus."
+                    yield Mistake(
+                        f"dbt_project.yml: {attempt.written} has no effect. {fix}", attempt.is_about_privacy
+                    )
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        """The tables, with the disabled ones."""
+        disabled = (self._manifest.raw.get("disabled") or {}).values()
+        return [*self._manifest.tables.values(), *(node for versions in disabled for node in versions)]
+
+    @cached_property
+    def _folders_and_tables(self) -> set[str]:
+        return {name for node in self._nodes for name in node["fqn"]}
 
     @cached_property
     def _elsewhere(self) -> dict[str | None, list[Mistake]]:
@@ -136,10 +163,8 @@ class Mistakes:
 
     def _in_unused_folders(self) -> Iterator[tuple[str | None, Mistake]]:
         """The settings in dbt_project.yml for folders that hold no table. A folder that is only empty may have some."""
-        disabled = (self._manifest.raw.get("disabled") or {}).values()
-        nodes = [*self._manifest.tables.values(), *(node for versions in disabled for node in versions)]
         for kind in TABLE_TYPES:
-            paths = [node["fqn"] for node in nodes if node["resource_type"] == kind]
+            paths = [node["fqn"] for node in self._nodes if node["resource_type"] == kind]
             for path, known, level in _unused_folders(self._file.get(f"{kind}s"), paths, [f"{kind}s"]):
                 for attempt in attempts_below(level):
                     place = f"dbt_project.yml: {attempt.written} under {'.'.join(path)} applies to no table"
@@ -148,7 +173,7 @@ class Mistakes:
                     )
                     if attempt.is_about_privacy or nearest(path[-1], known, 0.8):
                         yield None, mistake
-                    elif self._on_disk and not (attempt.is_off or self._on_disk.has(path[-1])):
+                    elif self._on_disk and _needs_a_table(attempt, path) and not self._on_disk.has(path[-1]):
                         yield f"{kind}.{path[-1]}", mistake
 
 
@@ -172,20 +197,17 @@ def _levels_over(project_file: Mapping[str, Any], node: Node) -> Iterator[Mappin
         level = level.get(step)
 
 
-def _lacking_a_plus(
-    project_file: Mapping[str, Any], node: Node, written: Container[str]
-) -> Iterator[Mistake]:
-    """In dbt_project.yml, dbt takes a key that holds a map for a folder's name, unless it begins with a plus."""
-    for level in _levels_over(project_file, node):
-        maps = {
-            name: value for name, value in level.items() if name in _ON_TABLES and isinstance(value, Mapping)
-        }
-        for attempt in (*attempts_in(level.get("meta")), *attempts_in(maps)):
-            if attempt.written in _ON_TABLES and attempt.written not in written:
-                problem = (
-                    f"dbt_project.yml: {attempt.written} has no effect. Write it under +meta, with the plus."
-                )
-                yield Mistake(problem, attempt.is_about_privacy)
+def _needs_a_table(attempt: Attempt, path: list[str]) -> bool:
+    """Whether something under this path of dbt_project.yml is a setting that is lost if no table is there.
+
+    dbt's own configs are not: those of a folder named like ours, and those left from re_data's package.
+    """
+    is_for_dbt = path[1:] == ["re_data"] or ".+" in attempt.written or _holds_configs(attempt.value)
+    return not (attempt.is_off or is_for_dbt)
+
+
+def _holds_configs(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(str(name).startswith("+") for name in value)
 
 
 def as_switch(value: Any) -> bool | None:

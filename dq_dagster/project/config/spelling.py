@@ -15,8 +15,10 @@ PRIVATE = "private"
 PRIVATE_COLUMNS = "private_columns"
 KEYS = frozenset({PRIVATE, *TableSettings.model_fields, *ProjectSettings.model_fields})
 _EXACT_NAMES = frozenset(f"{prefix}{mark}{key}" for prefix in PREFIXES for mark in "_:" for key in KEYS)
-#: Under a key of its own, a catalogue may well use these names.
+#: A data catalogue may use `dq_rules` and the like for labels of its own, nested under its own key.
 _ALSO_LABELS = ("dimensions", "rules", "metrics", "owners", "columns")
+#: dbt passes what is under these configs on to the warehouse, which may be told that a table is monitored.
+_WAREHOUSE_LABELS = ("labels", "databricks_tags", "tblproperties")
 #: These are set only as environment variables, since most hold secrets.
 _IN_ENVIRONMENT = frozenset(name.removeprefix("DQ_").lower() for name in VARIABLES)
 
@@ -86,7 +88,7 @@ def buried_settings(place: Any, *, skip: Container[str] = ()) -> Iterator[Attemp
                 is_ours = attempt.written.removeprefix("+") in _EXACT_NAMES and (
                     attempt.key not in _ALSO_LABELS or nearest(str(name), ("meta", "config"))
                 )
-                if is_ours or attempt.is_about_privacy:
+                if (is_ours and name not in _WAREHOUSE_LABELS) or attempt.is_about_privacy:
                     yield attempt._replace(written=f"{name}.{attempt.written}")
 
 

@@ -155,7 +155,7 @@ class Variables:
 def _strays_in_environment(env: EnvVars) -> Iterator[tuple[str, Attempt]]:
     """Variables such as DQ_TIME_ZONE, which name a setting that is not read from the environment."""
     for name in env:
-        key = nearest(name[3:], KEYS, 0.85) if name.upper().startswith("DQ_") and env[name] else None
+        key = nearest(name[3:], KEYS, 0.88) if name.upper().startswith("DQ_") and env[name] else None
         if key and f"DQ_{key.upper()}" not in VARIABLES:
             yield f"The environment variable {name}", Attempt(name, key, env[name])
 
