@@ -142,7 +142,7 @@ def _prepare(
     if processes < 2 or dry_run:
         return run, examine
     for table in tables:
-        # Both follow the table's ancestors, which each worker would do again. The table's own plan reports a failure.
+        # Cache these before the fork, or each worker would walk the same ancestors. Planning reports any failure.
         with suppress(Exception), on_behalf_of(table.id):
             privacy.of(table.id)
             run.code.digest(table.id)

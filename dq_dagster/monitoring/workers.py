@@ -19,8 +19,8 @@ from dq_dagster.errors import DqError
 
 T = TypeVar("T")
 
-#: What a pipe raises once the process at its other end is gone.
-_HUNG_UP = (EOFError, ConnectionError)
+#: What a pipe raises once the process at its other end is gone. In the middle of a message it is a plain OSError.
+_HUNG_UP = (EOFError, OSError)
 
 
 class WorkerLost(DqError):
@@ -28,8 +28,9 @@ class WorkerLost(DqError):
 
 
 class _Call(NamedTuple):
-    """A worker asks the main process to call a method of the shared object in this place."""
+    """A worker asks the main process to call a method of a shared object."""
 
+    #: The object's index among the shared ones.
     place: int
     method: str
     arguments: tuple[Any, ...]
@@ -67,7 +68,7 @@ class Workers:
 
     def start(self, count: int, work: Callable[[str], T]) -> Callable[[str], T]:
         """Fork the workers. Returns a function that has one of them do the work, and that threads may call at once."""
-        # A terminal and a scheduler signal every process of a job. The workers stay deaf, and the main one decides.
+        # A terminal and a scheduler signal every process of a job. Workers ignore that, and the main one ends them.
         blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
         try:
             for _ in range(count):

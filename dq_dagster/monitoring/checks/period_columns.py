@@ -25,8 +25,12 @@ _OF_NUMBERS = ("min", "max", "avg", "sum", "stddev", "variance")
 _OF_NAMES = ("min_length", "max_length", "avg_length")
 _NUMBER_FORMATS = ("%Y%m%d", "%d", "%j", "%u", "%w", "%V", "%U", "%W", "%G", "%G%V")
 _NAME_FORMATS = ("%B", "%B %Y", "%A")
-#: A calendar excuses a value if it fits this share of the earlier windows, and demands one if it fits that.
-_MOSTLY, _NEARLY_ALWAYS = 0.5, 0.95
+#: The calendars that soon start over, by their place among the formats, with the fewest days in one round.
+_ROUNDS = {_NUMBER_FORMATS.index(form): days for form, days in (("%u", 7), ("%w", 7), ("%d", 28))}
+#: A calendar that fits this share of the earlier windows excuses a value that fits it too.
+_MOSTLY = 0.5
+#: If it fits this share of them, a value that does not fit is a finding.
+_NEARLY_ALWAYS = 0.95
 #: How many seasons, months or weeks a year may have.
 _PERIODS = (4, 12, 13, 52, 53)
 #: The longest of a column's periods is at most this many times its shortest.
@@ -111,9 +115,14 @@ class _PeriodColumn:
         return bool(has_turned and len(followed) >= _NEARLY_ALWAYS * (earlier <= followed[-1]).sum())
 
     def _fit(self, window: int) -> Flags:
-        """[calendar] The column's time zone may not be the table's, so the days next to the window count too."""
-        numbers = self._numbers_in(window, margin=_DAY)
-        fit: Flags = (numbers[:, :, None] == self._values[window]).any(axis=1).all(axis=1)
+        """[calendar] Whether the column's lowest and highest value are those of days in the window."""
+        # The column's time zone may not be the table's, so the days next to the window count too.
+        numbers, extremes = self._numbers_in(window, margin=_DAY), self._values[window]
+        fit: Flags = (numbers[:, :, None] == extremes).any(axis=1).all(axis=1)
+        for calendar, days in _ROUNDS.items() if self._metrics is _OF_NUMBERS else ():
+            # In a week, any number up to 7 is some day's. The column must then span the whole round.
+            if len(own := numbers[calendar, 1:-1]) >= days:
+                fit[calendar] &= extremes[0] == own.min() and extremes[1] >= own.max()
         return fit
 
     def _numbers_in(self, window: int, margin: timedelta = timedelta()) -> Floats:

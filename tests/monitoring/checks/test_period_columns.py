@@ -92,3 +92,17 @@ def test_periods_turn_quietly_in_windows_of_other_lengths(duck, grain, start, en
     duck.monitor("t", time_filter="at", time_gradient=grain)
 
     assert [finding.message for finding in duck.run(start=start, end=end).findings] == []
+
+
+@pytest.mark.parametrize(("grain", "start"), [("week", "2026-01-26"), ("month", "2026-01-01")])
+def test_small_numbers_do_not_pass_for_days_in_a_window_that_has_every_day(duck, grain, start):
+    duck.sql(f"""
+        create table t as
+        select "at", day("at") as day, if("at" < '{start}' or hour("at") = 0, 1 + hour("at") % 5, 5) as meals_per_day
+        from generate_series(timestamp '2024-01-01', timestamp '2026-02-05', interval 1 hour) times("at")""")
+    duck.monitor("t", time_filter="at", time_gradient=grain)
+    duck.configure(vars={"dq:explain": False})
+    findings = duck.run(start=start, end="2026-02-01").findings
+
+    assert ("meals_per_day", "avg") in {(finding.column, finding.metric) for finding in findings}
+    assert "day" not in {finding.column for finding in findings}
