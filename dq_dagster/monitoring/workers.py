@@ -10,6 +10,7 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
@@ -85,10 +86,13 @@ class Workers:
     def close(self) -> None:
         """End the workers. They write nothing, so they can be stopped wherever they are."""
         for process_id in self._by_process_id:
-            os.kill(process_id, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(process_id, signal.SIGKILL)
         for process_id, to_worker in self._by_process_id.items():
             to_worker.close()
-            os.waitpid(process_id, 0)
+            # Under a scheduler that ignores SIGCHLD, the system clears ended processes away by itself.
+            with suppress(ChildProcessError):
+                os.waitpid(process_id, 0)
 
     def _delegate(self, key: str) -> Any:
         worker = self._idle.get()

@@ -88,6 +88,19 @@ def test_workers_find_store_and_send_what_one_process_does(project, request, for
     assert "upstream" in [cause["kind"] for cause in finding["causes"]]
 
 
+def test_a_sample_with_binary_columns_reaches_a_worker(served, forks):
+    many(served, [3])
+    served.sql(
+        "create view files as select *, 'ab'::bytea as body, array['c'::bytea, null] as parts from events"
+    )
+    served.monitor("files", time_filter="at")
+    served.configure(vars={"dq:store_table_samples": True})
+    result = served.run(as_of=day(1), fork=True)
+
+    [row, *_] = next(table.sample.rows for table in result.tables if table.name == "files")
+    assert (forks, row["body"], row["parts"]) == ([4], "6162", ["63", None])
+
+
 def test_workers_share_one_budget_for_causes(duck, forks, sent):
     many(duck, H[:6], rules=[{"metric": "avg", "column": "amount", "max": 50}])
     duck.sql(f"""update events set amount = 1000 where "at" >= '{day(5)}' and id < 10""")
@@ -132,6 +145,17 @@ def test_a_shared_object_works_in_the_main_process_and_its_errors_leave_the_work
             [(served_by, worker)] = set(pool.map(ask, ["whose"] * 20))
 
     assert served_by == os.getpid() != worker
+    assert not is_alive(worker)
+
+
+def test_workers_end_quietly_where_the_system_clears_them_away():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with closing(Workers()) as workers:
+            worker = workers.start(1, lambda _: os.getpid())("")
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+
     assert not is_alive(worker)
 
 

@@ -35,6 +35,7 @@ _BASE_TYPE = """(
 )"""
 #: The object ids of DATE, TIMESTAMP and TIMESTAMPTZ, each with that of its array.
 _TIME_TYPE_IDS = {1082: 1182, 1114: 1115, 1184: 1185}
+_BYTEA_TYPE_IDS = {17: 1001}
 #: Any number will do, as long as every writer uses the same one.
 _ADVISORY_LOCK = 0x64715F7772697465
 
@@ -177,10 +178,11 @@ class PostgresWarehouse(RemoteWarehouse):
         given = {"connect_timeout": 10, **{key: options[key] for key in _LIBPQ_OPTIONS if options.get(key)}}
         connection = psycopg2.connect(**given, application_name="dq", client_encoding="utf8")
         connection.autocommit = True
-        for type_id, array_id in _TIME_TYPE_IDS.items():
-            reader = new_type((type_id,), "time", partial(_read_time, string_types[type_id]))
-            register_type(reader, connection)
-            register_type(new_array_type((array_id,), "times", reader), connection)
+        for type_ids, read in ((_TIME_TYPE_IDS, _read_time), (_BYTEA_TYPE_IDS, _read_bytes)):
+            for type_id, array_id in type_ids.items():
+                reader = new_type((type_id,), "value", partial(read, string_types[type_id]))
+                register_type(reader, connection)
+                register_type(new_array_type((array_id,), "values", reader), connection)
         return connection
 
     def _session_statements(self) -> Sequence[str]:
@@ -228,6 +230,11 @@ def _read_time(usual: Any, text: str | None, cursor: Any) -> Any:
         return text if text in ("infinity", "-infinity") else usual(text, cursor)
     except ValueError:
         return text
+
+
+def _read_bytes(usual: Any, text: str | None, cursor: Any) -> bytes | None:
+    """The driver's own value is a memoryview, which cannot be sent to a run's worker processes."""
+    return None if text is None else bytes(usual(text, cursor))
 
 
 class PostgresWriter(Writer):
