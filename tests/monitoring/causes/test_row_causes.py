@@ -40,7 +40,8 @@ def test_a_backfill_explains_all_its_findings_in_three_queries(site, sent):
     assert segments_on(table, shop.DOLLARS, "min") == [{"store": "3"}]
     assert segments_on(table, shop.RATE, "refund_rate") == [{"app": "web"}]
     assert segments_on(table, shop.EVEN, "row_count") == []
-    assert len(explaining(sent)) == 3
+    # Trino takes only five questions in a query, so the last two queries are sent four times.
+    assert len(explaining(sent)) == (9 if site.engine == "trino" else 3)
 
     again = dq_dagster.why("orders", **site.options())
     assert [cause.where for cause in again.findings[0].causes] == [{"app": "web"}]

@@ -59,17 +59,19 @@ class Tallies:
         runs = [(names, list(run)) for names, run in groupby(measured, lambda each: each[1].columns)]
         self.columns = tuple(dict.fromkeys([time_column, *(name for names, _ in runs for name in names)]))
         self.place_of = {name: at for at, name in enumerate(self.columns)}
-        counts = np.full((len(profiles), len(self.columns), len(TRAITS)), np.nan)
-        values = [np.empty((4, 0), np.intp)]
+        # Most of a young table's look-back has no profile, so the work is done on the other windows alone.
+        windows = np.array([at for at, _ in measured], np.intp)
+        counts = np.full((len(measured), len(self.columns), len(TRAITS)), np.nan)
+        values, done = [np.empty((4, 0), np.intp)], 0
         for names, run in runs:
-            windows, places = (
-                [at for at, _ in run],
-                np.array([self.place_of[name] for name in names], np.intp),
-            )
-            counts[np.ix_(np.array(windows), places)] = [profile.counts for _, profile in run]
+            places = np.array([self.place_of[name] for name in names], np.intp)
+            counts[done : done + len(run), places] = [profile.counts for _, profile in run]
             columns, codes, rows = np.hstack([profile.values for _, profile in run])
             sizes = [profile.values.shape[1] for _, profile in run]
-            values.append(np.stack([places[columns], np.repeat(windows, sizes), codes, rows]))
+            values.append(
+                np.stack([places[columns], windows[done : done + len(run)].repeat(sizes), codes, rows])
+            )
+            done += len(run)
 
         #: [column]
         self.is_text: list[bool] = (~np.isnan(counts[:, :, TRAITS.index("has_upper")])).any(axis=0).tolist()
@@ -82,9 +84,10 @@ class Tallies:
 
         self.questions: list[Question] = []
         self.codes: list[tuple[int, ...]] = []
-        parts = [self._add_traits(counts), *self._add_values(), *self._add_hours()]
+        parts = [self._add_traits(counts), *self._add_values(windows), *self._add_hours(windows)]
         #: [window, share] The rows that have each share, and those that could. Both are 0 where it is not measured.
-        self.rows, self.totals = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+        self.rows, self.totals = np.zeros((2, len(profiles), len(self.codes)))
+        self.rows[windows], self.totals[windows] = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
         sizes = [question.shares.stop - question.shares.start for question in self.questions]
         #: [share] The places of its question and of its column.
         self.question_of = np.repeat(np.arange(len(sizes)), sizes)
@@ -99,8 +102,7 @@ class Tallies:
         by_column = np.split(np.argsort(values[0], kind="stable"), sizes.cumsum())
         for column in np.flatnonzero(sizes).tolist():
             windows, codes, rows = values[1:].take(by_column[column], axis=1)
-            known = np.flatnonzero(np.bincount(codes).astype(bool))
-            places = np.searchsorted(known, codes)
+            known, places = np.unique(codes, return_inverse=True)
             totals = add_up(windows, rows, length)
             yield column, Sightings(windows, places, rows.astype(float), known, totals)
 
@@ -117,19 +119,19 @@ class Tallies:
         rows = rows[:, columns, metrics]
         return np.fmax(rows, 0), np.where(np.isnan(rows), 0, by_trait["filled"][:, columns])
 
-    def _add_values(self) -> Iterator[tuple[Floats, Floats]]:
+    def _add_values(self, windows: Indices) -> Iterator[tuple[Floats, Floats]]:
         for column, seen in self.sightings.items():
             is_regular = np.bincount(seen.values) >= PARAMETERS.least_windows
             if width := int(is_regular.sum()):
                 self._add_question(column, VALUE, [(code,) for code in seen.codes[is_regular].tolist()])
-                cells = seen.windows * width + (np.cumsum(is_regular) - 1)[seen.values]
+                cells = windows.searchsorted(seen.windows) * width + (np.cumsum(is_regular) - 1)[seen.values]
                 kept = is_regular[seen.values]
-                rows = add_up(cells[kept], seen.rows[kept], len(seen.totals) * width).reshape(-1, width)
-                yield rows, np.broadcast_to(seen.totals[:, None], rows.shape)
+                rows = add_up(cells[kept], seen.rows[kept], len(windows) * width).reshape(-1, width)
+                yield rows, np.broadcast_to(seen.totals[windows, None], rows.shape)
 
-    def _add_hours(self) -> Iterator[tuple[Floats, Floats]]:
-        if self.hours.any():
+    def _add_hours(self, windows: Indices) -> Iterator[tuple[Floats, Floats]]:
+        if (hours := self.hours[windows]).any():
             self._add_question(0, HOURS, _HOURS_OF_SPANS)
-            running = np.hstack([np.zeros((len(self.hours), 1)), self.hours, self.hours]).cumsum(axis=1)
+            running = np.hstack([np.zeros((len(hours), 1)), hours, hours]).cumsum(axis=1)
             rows = running[:, _SPANS[1]] - running[:, _SPANS[0]]
-            yield rows, np.broadcast_to(self.hours.sum(axis=1, keepdims=True), rows.shape)
+            yield rows, np.broadcast_to(hours.sum(axis=1, keepdims=True), rows.shape)
