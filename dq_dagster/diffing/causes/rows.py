@@ -51,7 +51,8 @@ class DifferingRows:
         if rows == "base" or rows == "current":
             return f"select {items}, 1 as dq_rows from {getattr(matcher.tables, rows)} as b"
         if rows == "changed":
-            tests = [each.differs() for each in matcher.others if each.name in self.found.mismatched_columns]
+            mismatched = self.found.mismatched_columns
+            tests = [each.differs() for each in matcher.others if each.name in mismatched]
             return f"select {items}, 1 as dq_rows from {matcher.joined} where {' or '.join(tests)}"
         return " union all ".join(
             f"select {items}, {copies} as dq_rows from {source}"
