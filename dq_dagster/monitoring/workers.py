@@ -79,9 +79,12 @@ class Workers:
                 to_main.close()
                 self._by_process_id[process_id] = to_worker
                 self._idle.put(to_worker)
+        except OSError:
+            # A container may allow no more processes. The work then only takes longer.
+            pass
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
-        return self._delegate
+        return self._delegate if self._by_process_id else work
 
     def close(self) -> None:
         """End the workers. They write nothing, so they can be stopped wherever they are."""

@@ -122,6 +122,17 @@ def test_no_worker_is_started_unasked_for_one_thread_or_for_few_tables(duck, for
     assert forks == []
 
 
+def test_a_run_that_may_not_fork_does_the_work_itself(duck, forks, monkeypatch):
+    def refuse():
+        raise BlockingIOError("Resource temporarily unavailable")
+
+    many(duck, [3])
+    monkeypatch.setattr(os, "fork", refuse)
+    result = duck.run(start=day(0), end=day(1), fork=True)
+
+    assert (forks, [table.status for table in result.tables]) == ([3], ["learning"] * TABLES)
+
+
 class Ledger:
     def whose(self):
         return os.getpid()
