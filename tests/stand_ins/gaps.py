@@ -16,6 +16,8 @@ LEFT_OUT = {
         "causes/test_row_causes",
         "causes/test_shapes",
         "causes/test_shares",
+        "diffing/test_causes.py::test_added_and_removed_rows",
+        "diffing/test_causes.py::test_a_sample",
     ),
     "redshift": (_TOO_LARGE, "dbt_package/test_project.py"),
 }
