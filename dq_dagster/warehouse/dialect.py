@@ -1,7 +1,7 @@
 """The SQL fragments whose spelling or meaning differs between engines."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
 from dq_dagster.warehouse.types import Column, Kind, find_by_type, fit_one_decimal
@@ -66,6 +66,8 @@ class Dialect:
     groups_sets_of_expressions = True
     #: Whether PERCENTILE_CONT is an aggregate that may stand beside any other.
     has_exact_median = True
+    #: Where that function keeps every value in memory, the most rows that it is given.
+    most_rows_in_a_median: int | None = None
     #: The kinds that are so slow to sort, or to turn into a double, that it pays to group equal values first.
     kinds_to_tally: tuple[Kind, ...] = ()
     #: For a decimal of a declared size. As floats, 0.1, 0.2 and 0.3 would not average 0.2.
@@ -359,9 +361,10 @@ class Dialect:
         summand = self.for_moments(column) if column.kind is Kind.FLOAT else self.finite(column)
         return self._fill(self.total_sql, column) or f"sum({summand})"
 
-    def median(self, value: str, table: str) -> str:
+    def median(self, value: str, table: str, count_rows: Callable[[], int]) -> str:
         """The exact median, among other aggregates of the table."""
-        if self.has_exact_median:
+        most = self.most_rows_in_a_median
+        if self.has_exact_median and (most is None or count_rows() <= most):
             return f"percentile_cont(0.5) within group (order by {value})"
         # Only the distinct values are sorted.
         return f"""(

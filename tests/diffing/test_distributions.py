@@ -6,6 +6,7 @@ import pytest
 
 import dq_dagster
 from dq_dagster.diffing.results import NotCompared
+from dq_dagster.warehouse.engines.duckdb import DuckDBDialect
 
 pytest_plugins = ["tests.support.branch"]
 
@@ -39,6 +40,19 @@ def test_every_kind_of_number_is_profiled(column, type_):
     )
     assert (base.null_percent, base.is_unique, current.is_unique, current.median) == (20, False, True, 2.5)
     assert changed == ("rows", "nulls", "distinct", "max", "avg", "median")
+
+
+@pytest.mark.parametrize("values", [[3, 1, 2, 2, None], [0.5, 7, "NaN", -2, 9], [None]])
+def test_a_table_too_large_for_duckdbs_own_median_has_the_same_profile(
+    duck_branch, monkeypatch, sent, values
+):
+    duck_branch.tables("v float8", [(value,) for value in values], [(1,), (2,)])
+    usual = duck_branch.diff(diffs="profile")["t"].profiles
+    monkeypatch.setattr(DuckDBDialect, "most_rows_in_a_median", 1)
+    sent.clear()
+
+    assert duck_branch.diff(diffs="profile")["t"].profiles == usual
+    assert not any("percentile_cont" in sql for sql in sent)
 
 
 def test_a_column_has_one_profile_and_one_histogram_however_they_are_asked_for(branch):

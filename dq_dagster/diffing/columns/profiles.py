@@ -55,6 +55,7 @@ class _RowAggregates:
 
     def __init__(self, of: SideColumn) -> None:
         self.side, self._dialect, self._value = of.side, of.dialect, of.quoted
+        self._count_rows = of.count_rows
 
     def rows(self) -> str:
         return "count(*)"
@@ -69,7 +70,7 @@ class _RowAggregates:
         return f"avg({value})"
 
     def median(self, value: str) -> str:
-        return self._dialect.median(self._dialect.as_double(value), self.side.source)
+        return self._dialect.median(self._dialect.as_double(value), self.side.source, self._count_rows)
 
 
 class _TalliedAggregates(_RowAggregates):

@@ -1,5 +1,6 @@
 """A table on one side, and two columns put in forms that can be compared."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dq_dagster.diffing.measures import LARGEST_NOISE, NOISE_SHARE, ROUNDING_SHARE, SIZE_WITHOUT_CENTS, Both
@@ -38,6 +39,8 @@ class ColumnPair:
 class SideColumn:
     side: Side
     column: Column
+    #: The rows of the larger side, so that both sides are measured in the same way.
+    count_rows: Callable[[], int]
 
     @property
     def dialect(self) -> Dialect:

@@ -295,7 +295,7 @@ class TablePair:
             raise NotCompared("it is private, so it has only counts and rates")
         return Both(
             *(
-                SideColumn(side, column) if column else None
+                SideColumn(side, column, lambda: max(self.row_counts())) if column else None
                 for side, column in zip(self.sides, columns, strict=True)
             )
         ), private

@@ -52,6 +52,7 @@ class DuckDBDialect(Dialect):
     max_select_items = 600
     # Planning a query for each column takes longer than counting so few rows.
     most_stacked_rows = 5000
+    most_rows_in_a_median = 20_000_000
 
     # Bytes are spelt as Postgres spells them.
     to_json_sql = {"BLOB": r"to_json('\x' || lower(hex({0})))", ".*": "to_json({0})"}
